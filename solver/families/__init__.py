@@ -1,0 +1,23 @@
+"""The families that cktune knows. A new one is a module here, and a line in `FAMILIES`."""
+
+from cktune.solver.errors import InputError, unknown
+from cktune.solver.families import conv_dl
+from cktune.solver.family import Family
+from cktune.solver.problem import OPS
+
+FAMILIES = (conv_dl.FAMILY,)
+BY_DEVICE_OP = {family.device_op: family for family in FAMILIES}
+
+
+def find_families(op: str, name: str | None = None) -> list[Family]:
+    """The family of that name for `op`, or all of them."""
+    if op not in OPS:
+        raise unknown("op", op, OPS)
+    families = [family for family in FAMILIES if family.op == op]
+    if not families:
+        tunable = ", ".join(dict.fromkeys(family.op for family in FAMILIES))
+        raise InputError(f"cktune has no family for {op}; it can tune {tunable}")
+    named = [family for family in families if name is None or family.name == name.lower()]
+    if not named:
+        raise unknown(f"{op} family", str(name), [family.name for family in families])
+    return named

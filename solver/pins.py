@@ -1,0 +1,64 @@
+"""Pins: values that the user fixes, as in `--set NPerBlock=64`."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
+from math import prod
+
+from cktune.solver.errors import InputError, quoted, unknown
+from cktune.solver.family import Family, Parameter, Value
+from cktune.solver.readers.words import whole_number
+
+# A pin is one value, several, or their text: 64, [32, 64], [8, 2], "32,64", "S<8,2>,S<4,4>".
+Pin = int | str | Sequence[int] | Sequence[Sequence[int]]
+Pins = Mapping[str, Pin]
+
+MOST_COMBINATIONS = 256
+_SEQUENCE = r"(?:S|(?:ck::)?Sequence)<([^<>]*)>"
+
+
+def split_pins(assignments: Iterable[str]) -> dict[str, str]:
+    """`NAME=VALUES` texts by name. A repeated name gathers its values."""
+    pins: dict[str, str] = {}
+    for assignment in assignments:
+        name, equals, values = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise InputError(f"a pin is NAME=VALUE, as in NPerBlock=64, not {quoted(assignment)}")
+        pins[name] = f"{pins[name]},{values}" if name in pins else values
+    return pins
+
+
+def pin_combinations(family: Family, pins: Pins) -> list[dict[str, Value]]:
+    """Every way to give each pinned parameter one of its values."""
+    choices = {}
+    for name, pin in pins.items():
+        if name not in family.by_name:
+            raise unknown("parameter", name, family.by_name)
+        choices[name] = _values(family.by_name[name], pin)
+    if (count := prod(map(len, choices.values()))) > MOST_COMBINATIONS:
+        raise InputError(f"the pins make {count} combinations; the limit is {MOST_COMBINATIONS}")
+    return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
+
+
+def _values(parameter: Parameter, pin: Pin) -> list[Value]:
+    if isinstance(pin, str):
+        pin = _read(parameter.name, pin)
+    items = [pin] if isinstance(pin, int) else pin
+    values: list[Value] = [item if isinstance(item, int) else tuple(item) for item in items]
+    if not values:
+        raise InputError(f"{parameter.name} is pinned to no value")
+    if parameter.length and all(isinstance(value, int) for value in values):
+        values = [tuple(value for value in values if isinstance(value, int))]
+    for value in values:
+        if complaint := parameter.malformed(value):
+            raise InputError(complaint)
+    return list(dict.fromkeys(values))
+
+
+def _read(name: str, text: str) -> list[int] | list[list[int]]:
+    def numbers(listed: str) -> list[int]:
+        return [whole_number(name, number.strip()) for number in listed.split(",")]
+
+    if re.fullmatch(rf"{_SEQUENCE}(\s*,\s*{_SEQUENCE})*", text.strip()):
+        return [numbers(listed) for listed in re.findall(_SEQUENCE, text)]
+    return numbers(text)
