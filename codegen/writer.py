@@ -1,0 +1,98 @@
+"""Instances to C++ and JSON."""
+
+import shlex
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, FunctionLoader, StrictUndefined
+
+from cktune.codegen.arguments import fixed_arguments
+from cktune.solver import Instance, Problem, Signature, Target
+from cktune.solver.family import show
+
+
+def compile_flags(target: Target, extra: Sequence[str] = ()) -> list[str]:
+    """What decides the kernel's code. Every build uses these, and every header states them."""
+    return ["-x", "hip", "-std=c++20", "-O3", f"--offload-arch={target.name}", *extra]
+
+
+def _template_name(instance: Instance) -> str:
+    return f"ck::tensor_operation::device::{instance.family.device_op}"
+
+
+def _arguments(instance: Instance) -> dict[str, str]:
+    fixed = fixed_arguments(instance.signature)
+    tuning = {name: show(v).replace("S<", "ck::Sequence<") for name, v in instance.params.items()}
+    return {name: fixed[name] for name in instance.family.fixed} | tuning
+
+
+def cpp_type(instance: Instance) -> str:
+    """The whole type, needing no alias."""
+    return f"{_template_name(instance)}<{', '.join(_arguments(instance).values())}>"
+
+
+def instance_line(instance: Instance) -> str:
+    """`DeviceOp: arguments` where that means this very kernel, and otherwise the whole type."""
+    if instance.signature == Signature():
+        return f"{instance.family.device_op}: {instance.row}"
+    return cpp_type(instance)
+
+
+def instance_json(instance: Instance, evidence: str = "model") -> dict[str, Any]:
+    return {
+        "device_op": instance.family.device_op,
+        "family": instance.family.name,
+        "params": dict(instance.params),
+        "row": instance.row,
+        "cpp": cpp_type(instance),
+        "evidence": evidence,
+    }
+
+
+def header(
+    instances: Sequence[Instance],
+    target: Target,
+    *,
+    problem: Problem | None = None,
+    evidence: str = "model",
+    flags: Sequence[str] = (),
+) -> str:
+    """A header that needs CK alone. `cktune::Instance` is the first instance."""
+    return _render(
+        "header.hpp.j2",
+        instances=instances,
+        problem=problem,
+        evidence=evidence,
+        flags=shlex.join(compile_flags(target, flags)),
+    )
+
+
+def harness(instances: Sequence[Instance]) -> str:
+    """One translation unit that exports `entry_point(i)` for each instance."""
+    return _render("harness.hip.j2", instances=instances, entry_point=entry_point)
+
+
+def entry_point(index: int) -> str:
+    return f"cktune_prepare_{index}"
+
+
+@cache
+def _environment() -> Environment:
+    folder = files("cktune.codegen") / "templates"
+    environment = Environment(
+        loader=FunctionLoader(lambda name: (folder / name).read_text(encoding="utf-8")),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(
+        cpp_type=cpp_type, template_name=_template_name, arguments=_arguments
+    )
+    return environment
+
+
+def _render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
