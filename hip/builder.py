@@ -1,0 +1,114 @@
+"""Compiling instances for their AMD target, several to a translation unit."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cktune.codegen import compile_flags, entry_point, harness
+from cktune.hip.cache import Cache
+from cktune.hip.clang import CompileError, run_compiler
+from cktune.hip.code_object import bundle
+from cktune.hip.outcomes import Failure, Outcome
+from cktune.hip.processes import Processes
+from cktune.hip.toolchain import NATIVE, Toolchain, digest
+from cktune.solver import Instance, Target
+
+LARGEST_BATCH = 4
+_RECIPE = "1"  # raise this when `_compile` changes what it makes
+
+
+@dataclass(frozen=True)
+class Build:
+    """One instance within a compiled batch. It serves every problem and every back end."""
+
+    instance: Instance
+    folder: Path
+    entry_point: str
+
+    @property
+    def ir(self) -> Path:
+        """Optimised amdgcn IR."""
+        return self.folder / "device.ll"
+
+    @property
+    def code_object(self) -> Path:
+        return self.folder / "device.co"
+
+    @property
+    def library(self) -> Path:
+        """CK's host code with the code object inside. It takes HIP from whoever loads it."""
+        return self.folder / "host.so"
+
+
+class Builder:
+    def __init__(
+        self,
+        toolchain: Toolchain,
+        target: Target,
+        flags: Sequence[str],
+        cache: Cache,
+        processes: Processes,
+    ) -> None:
+        self._toolchain, self._target, self._flags = toolchain, target, flags
+        self._cache, self._processes = cache, processes
+        self._salt = digest(
+            sorted([*NATIVE.glob("*.hpp"), NATIVE / "ck/config.h"]),
+            *(_RECIPE, toolchain.ck_digest, toolchain.compiler, *compile_flags(target, flags)),
+        )
+
+    def _key(self, kind: str, instances: Sequence[Instance]) -> str:
+        return f"{kind}-{digest([], self._salt, harness(instances))}"
+
+    def cached(self, instance: Instance) -> Build | None:
+        key = self._key("instance", [instance])
+        if pointer := self._cache.find(key):
+            batch, index = json.loads((pointer / "batch.json").read_text())
+            if folder := self._cache.find(batch):
+                return Build(instance, folder, entry_point(index))
+            self._cache.forget(key)
+        return None
+
+    def build(self, instances: Sequence[Instance]) -> list[Build | Failure]:
+        """Those that are not cached share one run of the compiler."""
+        found = {instance: self.cached(instance) for instance in instances}
+        missing = [instance for instance, build in found.items() if build is None]
+        built = dict(zip(missing, self._build_batch(missing), strict=True)) if missing else {}
+        return [found[instance] or built[instance] for instance in instances]
+
+    def _build_batch(self, instances: list[Instance]) -> list[Build | Failure]:
+        key = self._key("batch", instances)
+        try:
+            folder = self._cache.get(key, lambda folder: self._compile(harness(instances), folder))
+        except CompileError as error:
+            if len(instances) == 1:
+                return [Failure(Outcome.COMPILE_ERROR, str(error))]
+            half = len(instances) // 2
+            return self._build_batch(instances[:half]) + self._build_batch(instances[half:])
+        for index, instance in enumerate(instances):
+            self._point(instance, json.dumps([key, index]))
+        return [Build(each, folder, entry_point(index)) for index, each in enumerate(instances)]
+
+    def _point(self, instance: Instance, to: str) -> None:
+        key = self._key("instance", [instance])
+        self._cache.get(key, lambda folder: (folder / "batch.json").write_text(to))
+
+    def _compile(self, source: str, folder: Path) -> None:
+        """The steps of a plain HIP compile, taken one by one to keep the IR between them."""
+        (folder / "harness.hip").write_text(source)
+        clang, arch = self._toolchain.clang, self._target.name
+        hip = [*compile_flags(self._target, self._flags), *self._toolchain.search_flags, "-w"]
+
+        def run(*arguments: str) -> None:
+            run_compiler(self._processes, [clang, *arguments], folder)
+
+        run(*hip, "--cuda-device-only", "-emit-llvm", "-S", "harness.hip", "-odevice.ll")
+        amdgcn = ["--target=amdgcn-amd-amdhsa", f"-mcpu={arch}", "-nogpulib", "-O3", *self._flags]
+        run(*amdgcn, "-Xclang", "-disable-llvm-passes", "device.ll", "-odevice.co")
+        (folder / "device.hipfb").write_bytes(bundle((folder / "device.co").read_bytes(), arch))
+        # The host side only fills in the kernel's arguments, so it is not worth optimising.
+        embed = ["-Xclang", "-fcuda-include-gpubinary", "-Xclang", "device.hipfb"]
+        run(*hip, "--cuda-host-only", "-O0", "-fPIC", *embed, "-c", "harness.hip", "-ohost.o")
+        run("-shared", "-fuse-ld=lld", "-s", "host.o", "-ohost.so")
+        for name in ("device.hipfb", "host.o"):
+            (folder / name).unlink()

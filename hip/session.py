@@ -1,0 +1,136 @@
+"""`native/runner.cpp` from Python. Only the child process uses this."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from ctypes import byref, c_char, c_char_p, c_float, c_int, c_longlong, c_size_t, c_void_p
+from dataclasses import dataclass
+from pathlib import Path
+
+from cktune.hip.layout import shape_argument
+from cktune.hip.outcomes import Failure, NvidiaResources, Outcome
+from cktune.solver import Problem
+
+
+class RunError(Exception):
+    """An error of the runtime, or an exception of CK's."""
+
+
+class UnsupportedError(Exception):
+    """CK's IsSupportedArgument said no."""
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """A kernel of a build, as the stand-in runtime loads it."""
+
+    name: str
+    path: Path
+    lds_bytes: int
+
+
+@dataclass(frozen=True)
+class Program:
+    """A build, with what its back end needs to launch it."""
+
+    library: Path
+    entry_point: str
+    kernels: tuple[Lowered, ...] = ()
+
+
+@dataclass(frozen=True)
+class DeviceFacts:
+    name: str
+    arch: str
+    multiprocessors: int
+    clock_khz: int
+    memory_clock_khz: int
+    bus_bits: int
+    free_bytes: int
+    registers: int
+    lds_bytes: int
+    max_threads: int
+
+
+class _DeviceFacts(ctypes.Structure):
+    _fields_ = (("name", c_char * 256), ("arch", c_char * 256), ("numbers", c_longlong * 8))
+
+
+class Session:
+    """Nothing is freed: the process ends with its task."""
+
+    def __init__(self, library: ctypes.CDLL) -> None:
+        self._library = library
+
+    def _text(self, name: str, *arguments: object) -> str | None:
+        function = getattr(self._library, f"cktune_{name}")
+        function.restype = c_char_p
+        text: bytes | None = function(*arguments)
+        return None if text is None else text.decode(errors="replace")
+
+    def _call(self, name: str, *arguments: object) -> None:
+        if (error := self._text(name, *arguments)) is not None:
+            raise RunError(error)
+
+    def device(self) -> DeviceFacts:
+        facts = _DeviceFacts()
+        self._call("device", byref(facts))
+        return DeviceFacts(facts.name.decode(), facts.arch.decode(), *facts.numbers)
+
+    def allocate(self, size: int) -> int:
+        pointer = c_void_p()
+        self._call("allocate", byref(pointer), c_size_t(size))
+        return pointer.value or 0
+
+    def fill(self, device: int, byte: int, size: int) -> None:
+        self._call("fill", c_void_p(device), byte, c_size_t(size))
+
+    def upload(self, device: int, host: int, size: int) -> None:
+        self._call("upload", c_void_p(device), c_void_p(host), c_size_t(size))
+
+    def download(self, host: int, device: int, size: int) -> None:
+        self._call("download", c_void_p(host), c_void_p(device), c_size_t(size))
+
+    def bind(self, kernel: Lowered) -> NvidiaResources:
+        facts = (c_int * 2)()
+        self._call(
+            "bind", kernel.name.encode(), bytes(kernel.path), c_size_t(kernel.lds_bytes), facts
+        )
+        return NvidiaResources(*facts)
+
+    def prepare(self, program: Program, problem: Problem, tensors: Sequence[int]) -> c_void_p:
+        entry = getattr(ctypes.CDLL(str(program.library)), program.entry_point)
+        shape, launch = shape_argument(problem), c_void_p()
+        pointers = (c_void_p * len(tensors))(*tensors)
+        self._call("prepare", byref(launch), entry, (c_int * len(shape))(*shape), pointers)
+        if not launch:
+            raise UnsupportedError
+        return launch
+
+    def run(self, launch: c_void_p) -> None:
+        self._call("run", launch)
+
+    def time(self, launch: c_void_p, scratch: int, size: int) -> float:
+        milliseconds = c_float()
+        self._call("time", launch, c_void_p(scratch), c_size_t(size), byref(milliseconds))
+        return milliseconds.value
+
+    def dry_run(self, program: Program, problem: Problem) -> list[tuple[str, int]]:
+        """The kernels that CK launches for `problem`, each with its threads per block."""
+        self._library.cktune_record()
+        before = self._text("recorded") or ""
+        self.run(self.prepare(program, problem, [0] * 4))
+        lines = (self._text("recorded") or "").removeprefix(before).splitlines()
+        return [(name, int(threads)) for name, threads in map(str.split, lines)]
+
+
+def serve(library: ctypes.CDLL, pose_as: str | None, task: Callable[[Session], object]) -> object:
+    if pose_as:
+        library.cktune_pose_as(pose_as.encode())
+    try:
+        return task(Session(library))
+    except UnsupportedError:
+        return Failure(Outcome.UNSUPPORTED, "CK's IsSupportedArgument refuses this problem")
+    except RunError as error:
+        return Failure(Outcome.CRASHED, str(error))
+    except (OSError, MemoryError) as error:  # the machine's fault, not the instance's
+        return error
