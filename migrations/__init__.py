@@ -1,0 +1,3 @@
+"""Alembic's migrations. `service.database` runs them whenever it opens a database."""
+
+VERSION_TABLE = "cktune_version"

@@ -1,0 +1,46 @@
+"""The `cktune` command. Each command imports what only it needs, so that `solve` starts quickly."""
+
+import logging
+import signal
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from cktune.service.cli import best, check, doctor, serve, solve, tune
+from cktune.service.cli.output import MessageHandler, say
+from cktune.solver import CktuneError, NotFoundError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (solve.solve, check.check, tune.tune, best.best, serve.serve, doctor.doctor):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"cktune {version('cktune')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find, prove and serve template parameters for AMD's Composable Kernel."""
+
+
+def main() -> None:
+    logger = logging.getLogger("cktune")
+    logger.handlers, logger.propagate = [MessageHandler()], False
+    logger.setLevel(logging.INFO)
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # like Ctrl-C, so that no child is left behind
+        if signal.getsignal(ending) is signal.SIG_DFL:
+            signal.signal(ending, signal.default_int_handler)
+    try:
+        app()
+    except (CktuneError, OSError) as error:
+        say(f"cktune: {error}")
+        sys.exit(1 if isinstance(error, NotFoundError) else 2)

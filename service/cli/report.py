@@ -1,0 +1,73 @@
+"""Printing an answer, for `tune` and `best`."""
+
+import shlex
+
+from cktune.codegen import header, instance_line
+from cktune.hip.outcomes import Measurement
+from cktune.service.answer import Answer
+from cktune.service.cli.options import Format
+from cktune.service.cli.output import print_json, print_table
+from cktune.solver import find_target
+
+
+def print_answer(answer: Answer, form: Format, as_json: bool) -> None:
+    environment, best = answer.environment, answer.best.instance
+    if as_json:
+        print_json(answer.to_json())
+    elif form is Format.ROW:
+        print(instance_line(best))
+    elif form is Format.HEADER:
+        text = header(
+            [best],
+            find_target(environment.arch),
+            problem=answer.problem,
+            evidence=f"{answer.evidence} on the {environment.backend} back end",
+            flags=shlex.split(environment.flags),
+        )
+        print(text, end="")
+    else:
+        print(f"{answer.problem}, for {environment.arch}\n")
+        rows = {"best": answer.best, "stock": answer.stock}
+        cells = [{"": name} | _cells(answer, each) for name, each in rows.items() if each]
+        head = list(dict.fromkeys(name for row in cells for name in row))
+        print_table(head, ([row.get(name, "") for name in head] for row in cells))
+        print("", *_remarks(answer), "", instance_line(best), sep="\n")
+
+
+def _cells(answer: Answer, measurement: Measurement) -> dict[str, object]:
+    instance = measurement.instance
+    cells: dict[str, object] = {name: instance.params[name] for name in instance.family.tile}
+    if measurement.time_ms:
+        cells |= {
+            "ms": f"{measurement.time_ms:.4g}",
+            "TFLOP/s": f"{answer.tflops(measurement):.3g}",
+        }
+    if used := measurement.resources:
+        cells |= {"VGPRs": used.vgprs, "spilled": used.vgpr_spills, "LDS": used.lds_bytes}
+    if nvidia := measurement.nvidia:
+        cells |= {"NVIDIA registers": nvidia.registers, "bytes spilled": nvidia.spill_bytes}
+    return cells
+
+
+def _remarks(answer: Answer) -> list[str]:
+    environment = answer.environment
+    device = f"{environment.device} ({environment.compute_units} compute units)"
+    remarks = {
+        "rocm": [f"Verified and timed on {device}."],
+        "cuda": [f"Verified and timed on {environment.device}. These are not AMD times."],
+        "cpu": ["Verified on the CPU, on a reduced shape. Not timed: ranked by the cost estimate."],
+    }[environment.backend]
+    of_stock = f"best of {answer.stock_tried} of {answer.stock_shipped} that support the problem"
+    if answer.stock is None:
+        remarks.append("None of CK's shipped instances was verified, so there is no baseline.")
+    elif answer.stock.instance == answer.best.instance:
+        remarks.append(f"Nothing beat CK's shipped instance ({of_stock}).")
+    elif answer.speedup:
+        remarks.append(f"{answer.speedup:.2f}x the speed of CK's shipped instance ({of_stock}).")
+    else:
+        remarks.append(f"The stock row is CK's shipped instance ({of_stock}).")
+    if environment.flags:
+        remarks.append(f"Built with {environment.flags}.")
+    if answer.is_stale:
+        remarks.append("Tuned on another CK than the one that cktune's rules describe.")
+    return remarks

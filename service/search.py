@@ -1,0 +1,84 @@
+"""The Optuna study of one job, in terms of instances."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from math import log2
+
+import numpy as np
+import optuna
+from optuna.trial import TrialState
+
+from cktune.codegen import cpp_type
+from cktune.service.sampler import PARAMETER, CandidateSampler, Floats
+from cktune.solver import Instance
+
+optuna.logging.set_verbosity(optuna.logging.WARNING)
+
+
+class Search:
+    """Hands out each of `candidates` at most once, `first` before the rest.
+
+    `known` has the scores of earlier runs, with None for a failure. `others` are measured whatever
+    the search says, and it learns from them too.
+    """
+
+    def __init__(
+        self,
+        candidates: Sequence[Instance],
+        prior: Callable[[Instance], float],
+        *,
+        first: Iterable[Instance] = (),
+        others: Iterable[Instance] = (),
+        known: Mapping[Instance, float | None],
+    ) -> None:
+        taken = dict.fromkeys([*known, *others])
+        first = [instance for instance in dict.fromkeys(first) if instance not in taken]
+        fresh = [each for each in dict.fromkeys([*first, *candidates]) if each not in taken]
+        everything = [*fresh, *taken]
+        self.remaining = len(fresh)
+        self._instances = {cpp_type(instance): instance for instance in everything}
+        costs = np.array([prior(instance) for instance in everything])
+        sampler = CandidateSampler(list(self._instances), _features(everything), costs, len(fresh))
+        self._distributions = {PARAMETER: sampler.distribution}
+        self._study = optuna.create_study(sampler=sampler, direction="minimize")
+        self._running: dict[Instance, optuna.Trial] = {}
+        for instance, score in known.items():
+            self.tell(instance, score)
+        for instance in first:
+            self._study.enqueue_trial({PARAMETER: cpp_type(instance)})
+
+    def ask(self, count: int) -> list[Instance]:
+        asked = []
+        for _ in range(min(count, self.remaining)):
+            trial = self._study.ask(dict(self._distributions))
+            asked.append(self._instances[trial.params[PARAMETER]])
+            self._running[asked[-1]] = trial
+            self.remaining -= 1
+        return asked
+
+    def tell(self, instance: Instance, score: float | None) -> None:
+        state = TrialState.FAIL if score is None else TrialState.COMPLETE
+        if trial := self._running.pop(instance, None):
+            self._study.tell(trial, score, state=state)
+        else:
+            self._study.add_trial(
+                optuna.trial.create_trial(
+                    state=state,
+                    value=score,
+                    params={PARAMETER: cpp_type(instance)},
+                    distributions=dict(self._distributions),
+                )
+            )
+
+
+def _features(instances: Sequence[Instance]) -> Floats:
+    """The logarithm of every number of every parameter, and of the tile's lengths."""
+    rows = [
+        {
+            (instance.family.name, name, place): log2(max(number, 1))
+            for name, value in {**instance.params, "tile": instance.tile}.items()
+            for place, number in enumerate([value] if isinstance(value, int) else value)
+        }
+        for instance in instances
+    ]
+    columns = sorted({column for row in rows for column in row})
+    return np.array([[row.get(column, 0.0) for column in columns] for row in rows])

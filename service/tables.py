@@ -1,0 +1,104 @@
+"""The store's tables. A change here needs a migration in `migrations/versions`."""
+
+from sqlalchemy import (
+    JSON,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_name)s",
+    }
+)
+
+problems = Table(
+    "problems",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("text", Text, nullable=False, unique=True),  # the short form
+    Column("kind", Text, nullable=False, index=True),  # shared by problems that can share a winner
+)
+
+instances = Table(
+    "instances",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("digest", Text, nullable=False, unique=True),
+    Column("device_op", Text, nullable=False),
+    Column("signature", JSON, nullable=False),
+    Column("params", JSON, nullable=False),  # by CK's names
+)
+
+environments = Table(
+    "environments",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("arch", Text, nullable=False),
+    Column("backend", Text, nullable=False),
+    Column("device", Text, nullable=False),
+    Column("compute_units", Integer, nullable=False),
+    Column("ck", Text, nullable=False),
+    Column("compiler", Text, nullable=False),
+    Column("flags", Text, nullable=False),
+    Column("method", Text, nullable=False),
+    UniqueConstraint(
+        "arch", "backend", "device", "compute_units", "ck", "compiler", "flags", "method"
+    ),
+)
+
+# Append-only. Every `*_at` is in seconds since 1970.
+measurements = Table(
+    "measurements",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("problem_id", ForeignKey("problems.id"), nullable=False),
+    Column("environment_id", ForeignKey("environments.id"), nullable=False),
+    Column("instance_id", ForeignKey("instances.id"), nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("message", Text, nullable=False),
+    Column("samples_ms", JSON, nullable=False),
+    Column("resources", JSON),
+    Column("nvidia", JSON),
+    Column("created_at", Double, nullable=False),
+    Index(None, "problem_id", "environment_id"),
+)
+
+# Append-only too: the last row for a problem and an environment is the one that counts.
+winners = Table(
+    "winners",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("problem_id", ForeignKey("problems.id"), nullable=False),
+    Column("environment_id", ForeignKey("environments.id"), nullable=False),
+    Column("best_id", ForeignKey("measurements.id"), nullable=False),
+    Column("stock_id", ForeignKey("measurements.id")),
+    Column("stock_tried", Integer, nullable=False),
+    Column("stock_shipped", Integer, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Index(None, "problem_id", "environment_id"),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("state", Text, nullable=False, index=True),
+    Column("request", JSON, nullable=False),
+    Column("progress", JSON),
+    Column("result", JSON),
+    Column("error", Text),
+    Column("owner", Text),  # the runner that has claimed it
+    Column("alive_at", Double, nullable=False),  # when that runner last said so
+    Column("created_at", Double, nullable=False),
+)
