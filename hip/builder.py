@@ -102,13 +102,17 @@ class Builder:
         def run(*arguments: str) -> None:
             run_compiler(self._processes, [clang, *arguments], folder)
 
-        run(*hip, "--cuda-device-only", "-emit-llvm", "-S", "harness.hip", "-odevice.ll")
+        # The order of use lists decides ties in code generation, so the bitcode keeps it.
+        as_bitcode = ["-emit-llvm", "-c", "-Xclang", "-emit-llvm-uselists"]
+        run(*hip, "--cuda-device-only", *as_bitcode, "harness.hip", "-odevice.bc")
         amdgcn = ["--target=amdgcn-amd-amdhsa", f"-mcpu={arch}", "-nogpulib", "-O3", *self._flags]
-        run(*amdgcn, "-Xclang", "-disable-llvm-passes", "device.ll", "-odevice.co")
+        amdgcn += ["-Xclang", "-disable-llvm-passes", "device.bc"]
+        run(*amdgcn, "-odevice.co")
+        run(*amdgcn, "-emit-llvm", "-S", "-odevice.ll")
         (folder / "device.hipfb").write_bytes(bundle((folder / "device.co").read_bytes(), arch))
         # The host side only fills in the kernel's arguments, so it is not worth optimising.
         embed = ["-Xclang", "-fcuda-include-gpubinary", "-Xclang", "device.hipfb"]
         run(*hip, "--cuda-host-only", "-O0", "-fPIC", *embed, "-c", "harness.hip", "-ohost.o")
         run("-shared", "-fuse-ld=lld", "-s", "host.o", "-ohost.so")
-        for name in ("device.hipfb", "host.o"):
+        for name in ("device.bc", "device.hipfb", "host.o"):
             (folder / name).unlink()

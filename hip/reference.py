@@ -59,9 +59,9 @@ def convolve(problem: Problem, image: Array, weight: Array, extra: Array, out: A
             total += terms @ np.moveaxis(weight, (0, 2, 1), (-3, -2, -1))[tap].astype(np.float64)
         if problem.epilogue != "none":
             total += extra[where]
-        if problem.epilogue.endswith("relu"):
-            total = np.maximum(total, 0)
-        out[where] = encode(total, "int8") if problem.dtype == "int8" else total
+        if problem.dtype == "int8":  # as in CK, a sum that overflows wraps before the ReLU
+            total = encode(total, "int8")
+        out[where] = np.maximum(total, 0) if problem.epilogue.endswith("relu") else total
 
 
 @dataclass(frozen=True)

@@ -128,7 +128,8 @@ def _place_lds(code: str, module: str) -> tuple[str, int]:
 
 def _drop_annotations(code: str) -> str:
     """Metadata and attributes speak of amdgcn. Fences go too: every barrier here is one."""
-    code = re.sub(r"^.*(@llvm\.experimental\.noalias|  fence syncscope).*\n", "", code, flags=re.M)
+    dropped = r"  fence syncscope|.*@llvm\.experimental\.noalias"
+    code = re.sub(rf"^({dropped}).*\n", "", code, flags=re.M)
     code = re.sub(r", ![\w.]+ !\d+| #\d+", "", code)
     # A buffer resource becomes its four words, which take no pointer attributes.
     attributes = r"(?: (?:readonly|readnone|writeonly|nocapture|noundef|captures\(none\)))*"
@@ -146,7 +147,7 @@ def _bind_instructions(code: str) -> str:
         result = _type_of(result)
         kept = _split(operands)[: binding.operands]
         kinds = [_type_of(operand) for operand in kept]
-        name = f'@"{binding.function} {result} {" ".join(kinds)}"'
+        name = "@" + re.sub(r"\W+", "_", " ".join([binding.function, result, *kinds]))
         if name not in wrappers:
             wrappers[name] = _wrapper(name, binding.function, result, kinds)
             stand_ins.add(Binding(binding.function, len(kinds) + (result != "void")))

@@ -34,7 +34,7 @@ class CandidateSampler(BaseSampler):
         self._index = {candidate: i for i, candidate in enumerate(candidates)}
         self._log_prior = np.log(prior)
         self._proposable = proposable
-        scale = features[:proposable].std(axis=0)
+        scale = features[: proposable or None].std(axis=0)
         varying = features[:, scale > 1e-9] / scale[scale > 1e-9]
         self._features = varying / np.sqrt(max(varying.shape[1], 1))
 

@@ -59,7 +59,7 @@ def _shapes(ranges: list[range], most: int) -> Iterator[tuple[int, ...]]:
 
 
 def probes(instance: Instance, target: Target) -> list[Problem]:
-    """Problems for a legal instance that comes with none.
+    """Problems for an instance that comes with none.
 
     They take 1, 2, an odd and an even number of steps along K, which are all the paths through a
     double-buffered loop, and leave partial tiles wherever the instance pads.
@@ -67,6 +67,7 @@ def probes(instance: Instance, target: Target) -> list[Problem]:
     signature, (m, n, k) = instance.signature, instance.tile
     epilogue = next(name for name, op in EPILOGUES.items() if op == signature.elementwise)
     one = (1,) * signature.ndim
+    own_faults = violations(instance, target)
 
     def convolution(channels: int, taps: int, stride: int, batch: int, outputs: int) -> Problem:
         return Problem(
@@ -90,7 +91,7 @@ def probes(instance: Instance, target: Target) -> list[Problem]:
             pixels = convolution(*shape, 1, 1).gemm.m
             for batch, outputs in product((m // pixels + 1, m), (n + n // 2, 2 * n)):
                 problem = convolution(*shape, batch, outputs)
-                if not violations(instance, target, problem):
+                if violations(instance, target, problem) == own_faults:
                     yield problem
                     return
 

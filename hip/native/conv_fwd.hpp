@@ -36,10 +36,10 @@ template <typename Op, int NDim> Launch *prepare_conv_fwd(const int *shape, void
   const auto strides = take<NDim>(shape), dilations = take<NDim>(shape);
   const auto left_pads = take<NDim>(shape), right_pads = take<NDim>(shape);
 
-  const auto argument = Op::MakeArgument(
-      tensors[0], tensors[1], ds, tensors[3], a_lengths, a_strides, b_lengths, b_strides,
-      ds_lengths, ds_strides, e_lengths, e_strides, strides, dilations, left_pads, right_pads, {},
-      {}, {});
+  const auto argument =
+      Op::MakeArgument(tensors[0], tensors[1], ds, tensors[3], a_lengths, a_strides, b_lengths,
+                       b_strides, ds_lengths, ds_strides, e_lengths, e_strides, strides, dilations,
+                       left_pads, right_pads, {}, {}, {});
   return Op::IsSupportedArgument(argument) ? new OpLaunch<Op>(argument) : nullptr;
 }
 

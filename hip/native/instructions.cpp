@@ -54,17 +54,17 @@ template <typename T> static T load_if(u32 on, u64 at) {
 
 template <typename T> static void store_if(u32 on, u64 at, T v) {
   if constexpr (sizeof(T) == 1)
-    asm volatile(WHEN("%0", "st.global.u8 [%1], %2") ::"r"(on), "l"(at), "r"(u32(v)));
+    asm volatile(WHEN("%0", "st.global.u8 [%1], %2")::"r"(on), "l"(at), "r"(u32(v)));
   if constexpr (sizeof(T) == 2)
-    asm volatile(WHEN("%0", "st.global.u16 [%1], %2") ::"r"(on), "l"(at), "r"(u32(v)));
+    asm volatile(WHEN("%0", "st.global.u16 [%1], %2")::"r"(on), "l"(at), "r"(u32(v)));
   if constexpr (sizeof(T) == 4)
-    asm volatile(WHEN("%0", "st.global.u32 [%1], %2") ::"r"(on), "l"(at), "r"(v));
+    asm volatile(WHEN("%0", "st.global.u32 [%1], %2")::"r"(on), "l"(at), "r"(v));
   if constexpr (sizeof(T) == 8)
-    asm volatile(WHEN("%0", "st.global.v2.u32 [%1], {%2, %3}") ::"r"(on), "l"(at), "r"(v.x),
+    asm volatile(WHEN("%0", "st.global.v2.u32 [%1], {%2, %3}")::"r"(on), "l"(at), "r"(v.x),
                  "r"(v.y));
   if constexpr (sizeof(T) == 16)
-    asm volatile(WHEN("%0", "st.global.v4.u32 [%1], {%2, %3, %4, %5}") ::"r"(on), "l"(at),
-                 "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w));
+    asm volatile(WHEN("%0", "st.global.v4.u32 [%1], {%2, %3, %4, %5}")::"r"(on), "l"(at), "r"(v.x),
+                 "r"(v.y), "r"(v.z), "r"(v.w));
 }
 
 #else
@@ -138,7 +138,10 @@ INSTRUCTION amd_perm(u32 &out, const u32 &high, const u32 &low, const u32 &selec
   for (int shift = 0; shift < 32; shift += 8) {
     const u8 which = selectors >> shift;
     const u8 sign = (bytes >> (16 * (which & 3) + 15) & 1) ? 0xff : 0;
-    out |= u32(which < 8 ? u8(bytes >> 8 * which) : which < 12 ? sign : which == 12 ? 0 : 0xff)
+    out |= u32(which < 8     ? u8(bytes >> 8 * which)
+               : which < 12  ? sign
+               : which == 12 ? 0
+                             : 0xff)
            << shift;
   }
 }

@@ -180,6 +180,16 @@ def _(vector: int, patch: int) -> Complaint:
     )
 
 
+@rules.add(Kind.TEMPLATE, "epilogue-vector", [OUT_VECTOR, "N1PerThread", "signature"], GRIDWISE)
+def _(vector: int, patch: int, signature: Signature) -> Complaint:
+    """With a bias or a residual, one store covers a patch's whole row. Otherwise CK rewinds its
+    place in that tensor twice at the end of each row, and adds the wrong elements."""
+    return (signature.elementwise != "PassThrough" and vector < patch) and (
+        f"with the epilogue {signature.elementwise}, {OUT_VECTOR}={vector} must equal "
+        f"N1PerThread={patch}"
+    )
+
+
 # What the GPU needs. Every target that cktune knows runs this device op.
 
 

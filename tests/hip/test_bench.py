@@ -1,0 +1,188 @@
+"""Real builds of CK, run on the cpu back end."""
+
+import re
+import shlex
+import shutil
+import subprocess
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import pytest
+from elftools.elf.elffile import ELFFile
+
+from cktune.codegen import header
+from cktune.hip.bench import Bench, Plan
+from cktune.hip.cache import Cache
+from cktune.hip.code_object import bundle
+from cktune.hip.outcomes import Outcome, SetupError
+from cktune.hip.runtimes import Backend, Runtimes
+from cktune.hip.session import Program, Session
+from cktune.hip.stock import stock_instances
+from cktune.hip.toolchain import NATIVE, PINNED_CK
+from cktune.service.proving import prove
+from cktune.solver import Signature, check, find_target, read_problem, solve
+from samples import DENOISER, GARBAGE, GFX1030, SMALL, UNCOMPILABLE
+
+pytestmark = pytest.mark.compiles
+no_amd_gpu = pytest.mark.skipif(Path("/dev/kfd").exists(), reason="this machine has an AMD GPU")
+
+
+@pytest.fixture(scope="module")
+def bench(build_settings):
+    with Bench.open(GFX1030, "cpu", settings=build_settings) as bench:
+        yield bench
+
+
+@pytest.fixture(scope="module")
+def builds(bench):
+    instances = [UNCOMPILABLE, GARBAGE, SMALL]
+    return dict(zip(instances, bench.builder.build(instances), strict=True))
+
+
+@pytest.fixture(scope="module")
+def runtimes(bench):
+    return Runtimes(bench.toolchain, Cache(bench.toolchain.cache), bench.processes)
+
+
+def test_the_ck_is_the_pinned_one_and_its_shipped_instances_are_legal(bench):
+    assert bench.toolchain.ck_digest == PINNED_CK
+    for problem in (DENOISER, replace(DENOISER, dtype="fp32")):
+        shipped = stock_instances(bench.toolchain.ck, SMALL.family, problem)
+        assert len(shipped) == 3
+        assert all(check(each, arch="gfx1030", problem=problem).valid for each in shipped)
+
+
+def test_each_rule_cites_a_file_of_ck(bench):
+    files = {file.name for file in (bench.toolchain.ck / "include/ck").rglob("*.hpp")}
+    assert {rule.source for rule in SMALL.family.rules} - {""} <= files
+
+
+def test_a_bad_instance_does_not_sink_its_batch(bench, builds):
+    assert builds[UNCOMPILABLE].outcome is Outcome.COMPILE_ERROR
+    assert "static assertion failed" in builds[UNCOMPILABLE].message
+    assert builds[SMALL].folder == builds[GARBAGE].folder
+    assert bench.builder.cached(SMALL) == builds[SMALL]
+
+
+def test_other_flags_make_another_build(bench, builds, build_settings):
+    with Bench.open(GFX1030, "cpu", flags=["-ffast-math"], settings=build_settings) as other:
+        assert other.builder.cached(SMALL) is None
+
+
+def test_a_legal_instance_is_right_on_every_path(bench, builds):
+    (result,) = prove(bench, [SMALL], None, 1)
+    assert result.ok, result.message
+    assert result.resources.lds_bytes == 2 * (16 + 8) * 8 * 2
+    assert 0 < result.resources.vgprs < 100 and result.time_ms is None
+
+
+def test_verification_catches_a_kernel_that_ck_calls_supported(bench, builds):
+    result = bench.measure(bench.plan(builds[GARBAGE], DENOISER))
+    assert result.outcome is Outcome.WRONG
+    assert not check(GARBAGE, arch="gfx1030").valid
+
+
+def test_cks_own_refusal_is_an_outcome(bench, builds):
+    problem = read_problem("conv-fwd fp16 C=3 K=8 input=8x8 filter=3")
+    assert bench.plan(builds[SMALL], problem).outcome is Outcome.UNSUPPORTED
+
+
+@pytest.mark.parametrize(
+    ("arch", "problem"),
+    [
+        ("gfx942", "fp32 G=2 C=3 K=5 input=4x5x6 filter=3 pad=1 layout=GNDHWC epilogue=bias"),
+        ("gfx1201", "int8 G=2 C=16 K=6 input=40 filter=3 stride=2 epilogue=residual_relu"),
+    ],
+)
+def test_other_targets_types_and_epilogues(build_settings, arch, problem):
+    problem = read_problem(f"conv-fwd {problem}")
+    tile = {"BlockSize": 16, "MPerBlock": 16, "NPerBlock": 8, "K0PerBlock": 2}
+    instances = solve(problem, arch=arch, pins=tile, limit=1)
+    assert instances[0].signature == Signature.of(problem)
+    with Bench.open(find_target(arch), "cpu", settings=build_settings) as bench:
+        (result,) = prove(bench, instances, problem, 1)
+    assert result.ok, result.message
+
+
+def machine_code(code_object):
+    with code_object.open("rb") as file:
+        elf = ELFFile(file)
+        text = elf.get_section_by_name(".text")
+        return {
+            symbol.name: text.data()[symbol["st_value"] - text["sh_addr"] :][: symbol["st_size"]]
+            for symbol in elf.get_section_by_name(".symtab").iter_symbols()
+            if symbol["st_info"]["type"] == "STT_FUNC"
+        }
+
+
+def test_the_header_compiles_alone_to_the_kernels_that_were_verified(bench, builds, tmp_path):
+    text = header([SMALL], GFX1030)
+    (tmp_path / "tuned.hpp").write_text(text)
+    (tmp_path / "user.cpp").write_text(
+        '#include "tuned.hpp"\nauto invoker = cktune::Instance{}.MakeInvokerPointer();\n'
+    )
+    flags = shlex.split(re.search(r"// Flags: (.*)", text)[1])
+    command = [bench.toolchain.clang, *flags, *bench.toolchain.search_flags, "-c", "user.cpp"]
+    subprocess.run([*command, "--cuda-host-only"], cwd=tmp_path, check=True)
+    device = ["--cuda-device-only", "--no-gpu-bundle-output", "-ouser.co"]
+    subprocess.run([*command, *device], cwd=tmp_path, check=True)
+    theirs = machine_code(tmp_path / "user.co")
+    assert len(theirs) == 4
+    assert theirs.items() <= machine_code(builds[SMALL].code_object).items()
+
+
+def test_the_bundle_is_what_clangs_bundler_writes(bench, builds, tmp_path):
+    bundler = shutil.which("clang-offload-bundler", path=bench.toolchain.clang.resolve().parent)
+    if not bundler:
+        pytest.skip("this clang has no clang-offload-bundler")
+    code = builds[SMALL].code_object
+    targets = "-targets=host-x86_64-unknown-linux-gnu,hipv4-amdgcn-amd-amdhsa--gfx1030"
+    files = ["-input=/dev/null", f"-input={code}", f"-output={tmp_path}/out"]
+    subprocess.run([bundler, "-type=o", "-bundle-align=4096", targets, *files], check=True)
+    assert (tmp_path / "out").read_bytes() == bundle(code.read_bytes(), "gfx1030")
+
+
+def test_a_kernel_lowers_to_ptx(bench, builds, runtimes):
+    (kernel,) = bench.plan(builds[SMALL], DENOISER).program.kernels
+    ptx = runtimes.lower(Backend.CUDA, builds[SMALL], kernel.name).path.read_text()
+    assert ".entry cktune_kernel(" in ptx and "bar.sync" in ptx and "ld.shared" in ptx
+    assert ".extern .func" not in ptx and ".local" not in ptx
+
+
+@no_amd_gpu
+def test_rocm_without_a_gpu_fails_with_the_runtimes_own_reason(build_settings):
+    with (
+        pytest.raises(SetupError, match=r"needs an AMD GPU.*no ROCm-capable device"),
+        Bench.open(GFX1030, "rocm", settings=build_settings),
+    ):
+        pass
+
+
+@no_amd_gpu
+def test_a_build_loads_into_the_real_hip_runtime(builds, runtimes):
+    # Every symbol resolves, and CK's host code gets as far as asking for the GPU's name.
+    program = Program(builds[SMALL].library, builds[SMALL].entry_point)
+    task = partial(Session.prepare, program=program, problem=DENOISER, tensors=[0] * 4)
+    assert runtimes.call(Backend.ROCM, "", task, 60).outcome is Outcome.UNSUPPORTED
+
+
+@pytest.mark.parametrize(
+    ("entry", "outcome", "cause"),
+    [
+        ("throws", Outcome.CRASHED, "invalid setting"),
+        ("crashes", Outcome.CRASHED, "Segmentation fault"),
+        ("hangs", Outcome.HUNG, "no result after"),
+        ("writes_nothing", Outcome.WRONG, "is nan"),
+        ("writes_outside", Outcome.WRONG, "outside its output"),
+    ],
+)
+def test_a_misbehaving_candidate_is_an_outcome(bench, tmp_path, monkeypatch, entry, outcome, cause):
+    source, library = Path(__file__).with_name("misbehaving.cpp"), tmp_path / "bad.so"
+    options = ["-shared", "-fPIC", "-fuse-ld=lld", f"-I{NATIVE}", f"-o{library}"]
+    subprocess.run([bench.toolchain.clang, *options, source], check=True)
+    if outcome is Outcome.HUNG:
+        monkeypatch.setattr(bench, "_time_limit", lambda plan: 1)
+    problem = read_problem("conv-fwd fp16 C=8 K=8 input=4x4 filter=1")
+    result = bench.measure(Plan(SMALL, problem, Program(library, entry), None))
+    assert (result.outcome, cause in result.message) == (outcome, True), result.message

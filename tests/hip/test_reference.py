@@ -1,0 +1,78 @@
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cktune.hip.layout import tensors
+from cktune.hip.reference import CASES, Case, convolve, decode, encode
+from cktune.solver import read_problem
+
+PROBLEM = read_problem("conv-fwd fp16 G=2 N=2 C=32 K=8 input=6x7 filter=3 pad=1")
+
+
+@settings(max_examples=25)
+@given(st.tuples(*[st.integers(1, 2)] * 4), st.tuples(*[st.integers(0, 2)] * 4))
+def test_the_reference_is_the_definition(steps, pads):
+    p = replace(
+        PROBLEM,
+        C=2,
+        K=3,
+        filter=(2, 3),
+        strides=steps[:2],
+        dilations=steps[2:],
+        left_pads=pads[:2],
+        right_pads=pads[2:],
+        epilogue="residual_relu",
+    )
+    rng = np.random.default_rng(0)
+    image, weight, extra = (rng.integers(-9, 9, tensor.lengths) for tensor in tensors(p))
+    expected = extra.copy()
+    for g, n, k, h, w, y, x in product(*map(range, (*extra.shape, *p.filter))):
+        row = h * p.strides[0] + y * p.dilations[0] - p.left_pads[0]
+        column = w * p.strides[1] + x * p.dilations[1] - p.left_pads[1]
+        if 0 <= row < p.input[0] and 0 <= column < p.input[1]:
+            expected[g, n, k, h, w] += image[g, n, :, row, column] @ weight[g, k, :, y, x]
+    out = np.empty(extra.shape)
+    convolve(p, image, weight, extra, out)
+    assert (out == np.maximum(expected, 0)).all()
+
+
+def test_strides_follow_the_layouts_names():
+    image, weight, _ = tensors(PROBLEM)
+    assert image.strides == (32, 6 * 7 * 64, 1, 7 * 64, 64)
+    assert weight.strides == (8 * 9 * 32, 9 * 32, 1, 3 * 32, 32)
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("dtype", ["fp16", "bf16", "fp32", "int8"])
+def test_the_rounded_truth_passes_and_one_bad_output_does_not(dtype, name, tmp_path):
+    case = Case.load(replace(PROBLEM, dtype=dtype), name, tmp_path)
+    output = encode(case.expected, dtype)
+    assert case.mismatch(output.view(np.uint8)) is None
+    output[5] = encode(case.expected[5:6] + 1, dtype)[0]
+    assert case.mismatch(output.view(np.uint8)).startswith("1 of 1344 outputs")
+
+
+def test_an_unwritten_output_is_wrong(tmp_path):
+    case = Case.load(PROBLEM, "random", tmp_path)
+    assert case.mismatch(np.full(2 * 1344, 0xFF, np.uint8)).startswith("1344 of 1344")
+
+
+def test_fp16_computed_as_bf16_is_wrong(tmp_path):
+    case = Case.load(PROBLEM, "random", tmp_path)
+    a, b, e = tensors(PROBLEM)
+
+    def logical(flat, tensor):
+        return flat.reshape(tensor.stored_lengths).transpose(np.argsort(tensor.order))
+
+    def output(narrow):
+        out = np.zeros(len(case.expected))
+        image, weight = logical(narrow(case.image), a), logical(narrow(case.weight), b)
+        convolve(PROBLEM, image, weight, logical(out, e), logical(out, e))
+        return encode(out, "fp16").view(np.uint8)
+
+    assert case.mismatch(output(lambda values: values)) is None
+    assert case.mismatch(output(lambda values: decode(encode(values, "bf16"), "bf16")))

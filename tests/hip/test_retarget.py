@@ -1,0 +1,33 @@
+import pytest
+
+from cktune.hip.instructions import UnknownInstructionError
+from cktune.hip.retarget import retarget
+
+
+def module(body):
+    return (
+        "@first = internal addrspace(3) global [10 x half] undef, align 16\n"
+        "@first.1 = internal addrspace(3) global [8 x float] undef, align 16\n"
+        "@unused = internal addrspace(3) global [999 x float] undef, align 16\n"
+        f"define amdgpu_kernel void @kernel(i32 %0) #0 {{\n  {body}\n  ret void\n}}\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        ("@llvm.amdgcn.ds.swizzle(i32 %0, i32 1)", "llvm.amdgcn.ds.swizzle"),
+        ('asm sideeffect "\\0A v_mov_b32 $0, $1", "=v,v"(i32 %0)', "v_mov_b32"),
+    ],
+)
+def test_an_instruction_with_no_stand_in_is_refused_by_name(call, name):
+    with pytest.raises(UnknownInstructionError, match=name):
+        retarget(module(f"%2 = tail call i32 {call} #1"), "kernel", nvptx=False)
+
+
+def test_lds_arrays_lie_end_to_end_and_alignment_is_not_overstated():
+    loads = "%2 = load half, ptr addrspace(3) @first, align 2\n  "
+    loads += "%3 = load <8 x float>, ptr addrspace(3) @first.1, align 32, !tbaa !7"
+    code = retarget(module(loads), "kernel", nvptx=True)
+    assert code.lds_bytes == 32 + 32
+    assert "@cktune_lds, i32 32), align 16\n" in code.ir

@@ -1,0 +1,173 @@
+from dataclasses import replace
+from statistics import mean
+
+import pytest
+
+from cktune.hip.outcomes import Measurement, Outcome
+from cktune.hip.settings import BuildSettings
+from cktune.service.lookup import best_json, stored_answer
+from cktune.service.ranking import choose
+from cktune.service.request import Request, read_budget
+from cktune.service.search import Search
+from cktune.service.tuner import tune
+from cktune.solver import InputError, NotFoundError, Space, check, solve
+from fakes import STOCK, invented_ms
+from samples import DENOISER, GFX1030, SMALL
+
+
+@pytest.fixture
+def run(store):
+    def run(problem=DENOISER, listener=lambda *_: None, **options):
+        request = Request(problem=problem, target=GFX1030, **options)
+        return tune(request, store, settings=BuildSettings(jobs=1), listener=listener)
+
+    return run
+
+
+def test_a_job_tries_legal_instances_once_and_stores_the_fastest(run, use_bench, store):
+    bench = use_bench()
+    answer = run(trials=12).answer
+    assert len(bench.measured) == len(set(bench.measured)) == 12 + 1
+    assert all(check(each, arch="gfx1030", problem=DENOISER).valid for each in bench.measured)
+    assert answer.best.time_ms == min(map(invented_ms, bench.measured))
+    assert (answer.stock.instance, answer.speedup) == (STOCK, 9 / answer.best.time_ms)
+    assert stored_answer(store, DENOISER, GFX1030) == answer
+
+
+def test_a_second_job_repeats_nothing_that_is_settled(run, use_bench):
+    bench = use_bench()
+    run(trials=5)
+    run(trials=5)
+    assert len(bench.measured) == len(set(bench.measured)) == 11
+
+
+def test_a_wrong_instance_never_wins(run, use_bench):
+    bench = use_bench()
+    bench.outcome_of = lambda instance: Outcome.OK if instance == STOCK else Outcome.WRONG
+    answer = run(trials=4).answer
+    assert (answer.best.instance, answer.speedup) == (STOCK, 1)
+
+
+def test_a_job_with_nothing_right_says_so_and_stores_no_winner(run, use_bench, store):
+    use_bench().outcome_of = lambda instance: Outcome.CRASHED
+    with pytest.raises(NotFoundError, match="crashed"):
+        run(trials=2)
+    assert stored_answer(store, DENOISER, GFX1030) is None
+
+
+def test_a_gain_that_the_final_does_not_show_is_not_reported(run, use_bench):
+    use_bench().race_time_of = lambda instance: 9.0 if instance == STOCK else 8.95
+    assert run(trials=8).answer.best.instance == STOCK
+
+
+def test_a_pinned_job_answers_its_pins_and_keeps_the_better_winner(run, use_bench, store):
+    use_bench()
+    free = run(trials=10).answer
+    pinned = run(trials=3, pins={"MPerBlock": 512}).answer
+    assert pinned.best.instance.params["MPerBlock"] == 512
+    assert stored_answer(store, DENOISER, GFX1030).best.instance == free.best.instance
+
+
+def test_a_tiny_space_ends_early(run, use_bench):
+    bench = use_bench()
+    assert run(trials=50, stock=0, pins=SMALL.params).answer.stock is None
+    assert bench.measured == [SMALL]
+    assert run(trials=50, stock=0, pins=SMALL.params).answer.best.instance == SMALL
+
+
+def test_the_budget_ends_a_job_with_its_best_so_far(run, use_bench):
+    bench = use_bench()
+    bench.stall_after = 3
+    result = run(budget_seconds=6)
+    assert not result.interrupted
+    assert result.answer.best.instance in bench.measured
+
+
+def test_ctrl_c_keeps_what_was_measured(run, use_bench, store):
+    bench = use_bench()
+
+    def listener(progress, _):
+        if progress.done == 3:
+            raise KeyboardInterrupt
+
+    result = run(listener=listener)
+    assert result.interrupted
+    assert len(store.latest(DENOISER, bench.environment)) == 3
+    assert stored_answer(store, DENOISER, GFX1030) == result.answer
+
+
+def test_without_a_gpu_nothing_is_called_a_time(run, use_bench):
+    use_bench(backend="cpu", device="cpu")
+    answer = run().answer.to_json()
+    best = answer["best"]
+    assert (best["time_ms"], best["device"], answer["speedup"]) == (None, None, None)
+    assert (best["evidence"], best["verified_on"], answer["ranked_by"]) == (
+        "verified",
+        "cpu",
+        "estimate",
+    )
+
+
+def test_only_an_amd_time_is_measured_and_no_other_outranks_it(run, use_bench, store):
+    use_bench(backend="rocm", device="Radeon")
+    run(trials=1)
+    nvidia = use_bench()
+    nvidia.time_of = nvidia.race_time_of = lambda instance: 0.001
+    assert run(trials=1).answer.evidence == "verified"
+    best = best_json(store, DENOISER, GFX1030)["best"]
+    assert (best["device"], best["evidence"]) == ("Radeon", "measured")
+
+
+@pytest.mark.parametrize(("backend", "is_seeded"), [("cuda", True), ("rocm", False)])
+def test_a_near_shapes_winner_seeds_its_own_back_end_only(run, use_bench, backend, is_seeded):
+    use_bench()
+    run(trials=1, stock=0, pins=SMALL.params)
+    bench = use_bench(backend=backend)
+    run(replace(DENOISER, N=2), trials=2)
+    assert (SMALL in bench.measured) == is_seeded
+
+
+def test_a_winner_on_another_ck_is_stale_and_seeds_the_next_job(run, use_bench, store):
+    use_bench(ck="older")
+    run(trials=1, stock=0, pins=SMALL.params)
+    assert best_json(store, DENOISER, GFX1030)["stale"]
+    bench = use_bench()
+    run(trials=2)
+    assert SMALL in bench.measured
+    assert not best_json(store, DENOISER, GFX1030)["stale"]
+
+
+def test_the_search_learns_where_the_prior_is_wrong():
+    space = Space(DENOISER, arch="gfx1030")
+    candidates = space.shortlist(40, at_least=0)
+
+    def truth(instance):
+        return space.cost(instance) * (1 if instance.params["K1"] == 8 else 1.6)
+
+    search, tried = Search(candidates, space.cost, known={}), []
+    for _ in range(6):
+        for instance in search.ask(4):
+            search.tell(instance, truth(instance))
+            tried.append(instance)
+    by_prior = sorted(candidates, key=space.cost)[:24]
+    assert mean(map(truth, tried)) < 0.9 * mean(map(truth, by_prior))
+    assert min(map(truth, tried)) == min(map(truth, candidates))
+
+
+def test_a_noisy_gain_does_not_unseat_the_incumbent():
+    first, second = solve(arch="gfx1030", limit=2)
+    incumbent = Measurement(first, Outcome.OK, "", (0.8, 0.9, 1.0, 1.1, 1.2))
+
+    def winner(*samples):
+        challenger = Measurement(second, Outcome.OK, "", samples)
+        return choose([incumbent, challenger], [incumbent], lambda m: m.time_ms).instance
+
+    assert winner(0.75, 0.85, 0.95, 1.05, 1.15) == first
+    assert winner(0.5, 0.5, 0.5, 0.5, 0.5) == second
+
+
+def test_budgets():
+    assert [read_budget(text) for text in ("90", "1.5m", "1h 30M")] == [90, 90, 5400]
+    for text in ("", "0", "-5", "soon", "10d", "nan", "9999h"):
+        with pytest.raises(InputError, match="a budget is like"):
+            read_budget(text)

@@ -1,0 +1,159 @@
+from itertools import islice
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cktune.solver import ConflictError, InputError, Space, check, read_problem, solve
+from cktune.solver.pins import split_pins
+from cktune.solver.shapes import probes, reduced
+from cktune.solver.targets import TARGETS
+from samples import A_CLUSTER, A_LOAD, DENOISER, GFX1030, HALF_COPY, OUT_VECTOR, SMALL
+
+
+def test_n_per_block_64_has_many_tiles_best_first():
+    space = Space(arch="gfx1030", pins={"NPerBlock": 64})
+    found = list(islice(space.ranked(), 30))
+    assert len({instance.values[:5] for instance in found}) == 30
+    assert all(
+        each.params["NPerBlock"] == 64 and check(each, arch="gfx1030").valid for each in found
+    )
+    costs = [space.cost(instance) for instance in found]
+    assert costs == sorted(costs)
+
+
+def test_a_copy_by_half_of_the_threads_is_proposed():
+    tile = {name: HALF_COPY.params[name] for name in HALF_COPY.family.tile}
+    assert HALF_COPY in solve(arch="gfx1030", pins=tile, limit=10_000)
+
+
+@pytest.mark.parametrize("instance", [HALF_COPY, SMALL])
+def test_pinning_everything_gives_that_instance(instance):
+    assert solve(arch="gfx1030", pins=instance.params) == [instance]
+
+
+@pytest.mark.parametrize("channels", [16, 32, 64])
+def test_the_best_tile_wastes_nothing_on_padding(channels):
+    problem = f"conv-fwd fp16 C=64 K={channels} input=544x960 filter=3 pad=1"
+    assert channels % solve(problem, arch="gfx1030", limit=1)[0].tile.n == 0
+
+
+@pytest.mark.parametrize(
+    "pins",
+    [{"NPerBlock": 80}, {"BlockSize": 8}, {"K0PerBlock": 5}, {A_CLUSTER: (3, 1, 8, 1)}],
+    ids=str,
+)
+def test_a_pin_outside_the_usual_domain_is_solved(pins):
+    (instance,) = solve(arch="gfx1030", pins=pins, limit=1)
+    assert pins.items() <= instance.params.items()
+    assert check(instance, arch="gfx1030").valid
+
+
+def test_each_value_of_a_list_is_solved():
+    pins = split_pins(["NPerBlock=32,80", "NPerBlock=63", "K1=2", "K0PerBlock=8"])
+    assert {each.tile.n for each in solve(arch="gfx1030", pins=pins, limit=60)} == {32, 80}
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "C=3 K=64 input=224x224 filter=7 stride=2 pad=3 right_pad=2",
+        "C=64 K=3 input=64x64 filter=3",
+        "G=192 N=32 C=1 K=1 input=14x14 filter=3 pad=1",
+        "C=133 K=128 input=1x1 filter=1",
+    ],
+)
+def test_awkward_problems_have_an_instance(shape):
+    (instance,) = solve(f"conv-fwd fp16 {shape}", arch="gfx1030", limit=1)
+    assert check(instance, arch="gfx1030", problem=f"conv-fwd fp16 {shape}").valid
+
+
+@pytest.mark.parametrize(
+    ("problem", "pins", "rules"),
+    [
+        (None, {"BlockSize": 384}, {"launch-bound"}),
+        (None, {"NPerBlock": 63}, {"tile-n"}),
+        (None, {"NPerBlock": 8, OUT_VECTOR: 8}, {"tile-n", "output-vector"}),
+        (None, {"MPerBlock": 256, "NPerBlock": 256, "K0PerBlock": 64, "K1": 2}, {"lds-size"}),
+        ("conv-fwd fp16 C=3 K=8 input=9x9 filter=3", {A_LOAD: "S<4,1,1,2>"}, {"a-load-aligned"}),
+        ("convfp16 -F 1", {}, {"layout"}),
+        ("conv-fwd fp16 N=4096 C=64 K=64 input=224x224 filter=3", {}, {"offsets-fit-32-bits"}),
+    ],
+)
+def test_an_empty_space_names_exactly_the_rules_that_emptied_it(problem, pins, rules):
+    with pytest.raises(ConflictError) as raised:
+        solve(problem, arch="gfx1030", pins=pins)
+    assert {violation.rule for violation in raised.value.violations} == rules
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"pins": {"NperBlok": 64}}, "did you mean NPerBlock"),
+        ({"pins": {"NPerBlock": "wide"}}, "whole number"),
+        ({"pins": {"NPerBlock": 0}}, "from 1"),
+        ({"pins": {"NPerBlock": []}}, "no value"),
+        ({"pins": {A_CLUSTER: 4}}, "sequence of 4"),
+        ({"pins": {"NPerBlock": range(1, 999)}}, "the limit is"),
+        ({"family": "dll"}, "did you mean dl"),
+        ({"op": "gemm"}, "no family for gemm"),
+        ({"problem": DENOISER, "dtype": "fp32"}, "the problem is fp16"),
+        ({"problem": "conv -F 2"}, "no family for conv-bwd-data"),
+    ],
+)
+def test_a_bad_question_names_its_cause(arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        solve(arch="gfx1030", **arguments)
+
+
+def test_a_sample_is_distinct_and_repeats_with_its_seed():
+    space = Space(arch="gfx1030", pins={"NPerBlock": 64})
+    assert len(set(space.sample(30, 1))) == 30
+    assert space.sample(30, 1) == space.sample(30, 1) != space.sample(30, 2)
+
+
+def test_a_large_sample_is_the_whole_space():
+    space = Space(
+        arch="gfx1030", pins={name: HALF_COPY.params[name] for name in HALF_COPY.family.tile}
+    )
+    assert set(space.sample(10**5, 0)) == set(space.ranked())
+
+
+_PROBLEMS = st.builds(
+    "conv-fwd {} G={} N={} C={} K={} input={}x{} filter={} stride={} pad={}".format,
+    st.sampled_from(["fp16", "bf16", "fp32", "int8"]),
+    st.integers(1, 8),
+    st.integers(1, 8),
+    *[st.integers(1, 70) | st.sampled_from([128, 192, 1024])] * 2,
+    *[st.integers(5, 100)] * 2,
+    st.sampled_from([1, 3, 5]),
+    st.integers(1, 3),
+    st.integers(0, 2),
+).map(read_problem)
+
+
+@settings(max_examples=40)
+@given(_PROBLEMS, st.sampled_from(list(TARGETS)), st.integers(0, 99))
+def test_proposals_are_legal_and_stay_so_on_the_reduced_shape(problem, arch, seed):
+    proposals = Space(problem, arch=arch).sample(3, seed)
+    assert proposals
+    for instance in proposals:
+        small, tile = reduced(problem, instance), instance.tile
+        assert check(instance, arch=arch, problem=problem).valid
+        assert check(instance, arch=arch, problem=small).valid
+        assert small.flops <= problem.flops
+        assert bool(small.gemm.m % tile.m) == bool(problem.gemm.m % tile.m)
+        assert small.gemm.n % tile.n == problem.gemm.n % tile.n
+        assert small.gemm.k % (2 * tile.k) == problem.gemm.k % (2 * tile.k)
+        assert small.gemm.k >= min(problem.gemm.k, 5 * tile.k)
+
+
+def test_the_reduced_shape_of_a_large_problem_is_small():
+    assert reduced(DENOISER, HALF_COPY).flops < DENOISER.flops / 1000
+
+
+def test_probes_take_every_path_through_the_loop():
+    found = probes(HALF_COPY, GFX1030)
+    steps = {problem.gemm.k // HALF_COPY.tile.k for problem in found}
+    assert {(count > 2, count % 2) for count in steps} == {(a, b) for a in (0, 1) for b in (0, 1)}
+    assert all(p.gemm.m % HALF_COPY.tile.m and p.gemm.n % HALF_COPY.tile.n for p in found)
