@@ -14,7 +14,7 @@ from cktune.solver.family import Value
 LONGEST_TEXT = 8 * 2**20
 _DEEPEST = 8
 _TOKEN = re.compile(
-    r"""(?P<skip> \s+ | //[^\n]* | /\*.*?(?:\*/|\Z) | \#[^\n]* | \\ )
+    r"""(?P<skip> \s+ | //[^\n]* | /\*.*?(?:\*/|\Z) | (?:\#|```)[^\n]* | \\ )
       | (?:(?:::)?(?:[A-Za-z_]\w*::)+)? (?P<word> -?\w+ | "(?:\\.|[^"\\\n])*" | . )""",
     re.VERBOSE | re.DOTALL,
 )

@@ -60,7 +60,7 @@ def header(
     flags: Sequence[str] = (),
 ) -> str:
     """A header that needs CK alone. `cktune::Instance` is the first instance."""
-    return _render(
+    return render(
         "header.hpp.j2",
         instances=instances,
         problem=problem,
@@ -71,7 +71,7 @@ def header(
 
 def harness(instances: Sequence[Instance]) -> str:
     """One translation unit that exports `entry_point(i)` for each instance."""
-    return _render("harness.hip.j2", instances=instances, entry_point=entry_point)
+    return render("harness.hip.j2", instances=instances, entry_point=entry_point)
 
 
 def entry_point(index: int) -> str:
@@ -94,5 +94,5 @@ def _environment() -> Environment:
     return environment
 
 
-def _render(template: str, **values: object) -> str:
+def render(template: str, **values: object) -> str:
     return _environment().get_template(template).render(values)

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from cktune.hip import trials
 from cktune.hip.builder import Build, Builder
-from cktune.hip.cache import Cache
+from cktune.hip.cache import Cache, digest
 from cktune.hip.clang import CompileError
 from cktune.hip.code_object import read_kernels
 from cktune.hip.devices import Device, find_device, likely_backends
@@ -27,7 +27,7 @@ from cktune.hip.processes import Processes
 from cktune.hip.runtimes import Backend, Runtimes
 from cktune.hip.session import Program, Session
 from cktune.hip.settings import BuildSettings
-from cktune.hip.toolchain import Toolchain, digest, find_toolchain
+from cktune.hip.toolchain import Toolchain, find_toolchain
 from cktune.solver import InputError, Instance, Problem, Target
 from cktune.solver.shapes import reduced
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cktune.codegen import compile_flags, entry_point, harness
-from cktune.hip.cache import Cache
+from cktune.hip.cache import Cache, digest
 from cktune.hip.clang import CompileError, run_compiler
 from cktune.hip.code_object import bundle
 from cktune.hip.outcomes import Failure, Outcome
 from cktune.hip.processes import Processes
-from cktune.hip.toolchain import NATIVE, Toolchain, digest
+from cktune.hip.toolchain import NATIVE, Toolchain
 from cktune.solver import Instance, Target
 
 LARGEST_BATCH = 4
@@ -113,6 +113,6 @@ class Builder:
         # The host side only fills in the kernel's arguments, so it is not worth optimising.
         embed = ["-Xclang", "-fcuda-include-gpubinary", "-Xclang", "device.hipfb"]
         run(*hip, "--cuda-host-only", "-O0", "-fPIC", *embed, "-c", "harness.hip", "-ohost.o")
-        run("-shared", "-fuse-ld=lld", "-s", "host.o", "-ohost.so")
+        run("--driver-mode=g++", "-shared", "-fuse-ld=lld", "-s", "host.o", "-ohost.so")
         for name in ("device.bc", "device.hipfb", "host.o"):
             (folder / name).unlink()

@@ -1,16 +1,22 @@
 """The build cache: folders that appear whole, and are rebuilt if they are ever damaged."""
 
+import hashlib
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from cktune.hip.toolchain import digest
-
 _SEAL = ".digest"
 _ABANDONED_SECONDS = 7 * 24 * 3600
+
+
+def digest(files: Iterable[Path], *texts: str) -> str:
+    hashed = hashlib.sha256("\0".join(texts).encode())
+    for file in files:
+        hashed.update(file.name.encode() + b"\0" + file.read_bytes())
+    return hashed.hexdigest()[:24]
 
 
 class Cache:

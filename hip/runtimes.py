@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from cktune.hip.builder import Build
-from cktune.hip.cache import Cache
+from cktune.hip.cache import Cache, digest
 from cktune.hip.clang import CompileError, run_compiler
 from cktune.hip.outcomes import Failure, Outcome, SetupError
 from cktune.hip.processes import Processes
 from cktune.hip.retarget import retarget
 from cktune.hip.session import Lowered, Session
-from cktune.hip.toolchain import NATIVE, Toolchain, digest
+from cktune.hip.toolchain import NATIVE, Toolchain
 
 T = TypeVar("T")
 
@@ -45,6 +45,7 @@ class Runtimes:
         else:
             hip = [str(NATIVE / "standin.cpp"), str(NATIVE / f"standin_{backend}.cpp"), "-ldl"]
         arguments = [
+            "--driver-mode=g++",
             *("-std=c++20", "-O1", "-fPIC", "-shared", "-fuse-ld=lld", "-D__HIP_PLATFORM_AMD__"),
             *(f"-isystem{self._toolchain.hip}/include", str(NATIVE / "runner.cpp"), *hip),
         ]

@@ -1,17 +1,16 @@
 """Finding a compiler, HIP and CK: the machine's own where they serve, and otherwise pinned ones."""
 
-import hashlib
 import os
 import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from cktune.hip import provision
+from cktune.hip.cache import digest
 from cktune.hip.outcomes import SetupError
 from cktune.hip.provision import Part
 from cktune.hip.settings import BuildSettings
@@ -22,13 +21,6 @@ PINNED_CK = "4fbfe2a1b5a49d324b3cc718"  # the digest of the pinned CK's headers
 _USUAL_CLANGS = ("clang++-21", "clang++-20", "clang++-19", "clang++")
 _USUAL_VERSIONS = range(19, 22)  # those known to compile CK with the pinned HIP headers
 _DEVICE_LIBRARY_FOLDERS = ("amdgcn/bitcode", "lib/amdgcn/bitcode")
-
-
-def digest(files: Iterable[Path], *texts: str) -> str:
-    hashed = hashlib.sha256("\0".join(texts).encode())
-    for file in files:
-        hashed.update(file.name.encode() + b"\0" + file.read_bytes())
-    return hashed.hexdigest()[:24]
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,8 @@ class _Tensors:
 
     def load(self, case: Case) -> None:
         self._session.fill(self._output, _POISON, self._output_bytes)
-        for device, host in zip(self.pointers, (case.image, case.weight, case.extra), strict=False):
+        for device, file in zip(self.pointers, (case.image, case.weight, case.extra), strict=False):
+            host = np.array(file)  # ordinary memory, which a runtime can pin
             self._session.upload(device, host.ctypes.data, host.nbytes)
 
     def mismatch(self, case: Case) -> str | None:

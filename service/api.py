@@ -83,5 +83,7 @@ def _refuse(_: Request, error: CktuneError) -> JSONResponse:
 
 
 def _refuse_malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+    if isinstance(error.body, bytes):  # FastAPI parses no other type of content
+        return JSONResponse({"detail": "send the header `Content-Type: application/json`"}, 415)
     causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
     return JSONResponse({"detail": "; ".join(causes).encode(errors="replace").decode()}, 422)

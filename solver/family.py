@@ -105,6 +105,7 @@ class Family:
     name: str
     op: str
     device_op: str
+    introduction: str  # to its reference page
     header: str  # where CK defines the device op
     stock: tuple[str, ...]  # the files of CK's tree that list its shipped instances
     fixed: tuple[str, ...]  # the template arguments that the signature fills, in CK's order

@@ -1,5 +1,6 @@
 """The `cktune` command. Each command imports what only it needs, so that `solve` starts quickly."""
 
+import io
 import logging
 import signal
 import sys
@@ -33,12 +34,15 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a verdict may quote any character
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("cktune")
     logger.handlers, logger.propagate = [MessageHandler()], False
     logger.setLevel(logging.INFO)
-    for ending in (signal.SIGTERM, signal.SIGHUP):  # like Ctrl-C, so that no child is left behind
-        if signal.getsignal(ending) is signal.SIG_DFL:
-            signal.signal(ending, signal.default_int_handler)
+    # Being terminated, or losing the terminal, is like Ctrl-C: no child is left behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     try:
         app()
     except (CktuneError, OSError) as error:

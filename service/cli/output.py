@@ -34,4 +34,4 @@ def print_table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def tile_summary(instance: Instance) -> str:
-    return " ".join(f"{name}={show(instance.params[name])}" for name in instance.family.tile)
+    return " ".join(f"{name}={show(instance.params[name])}" for name in instance.family.summary)

@@ -1,7 +1,7 @@
 """The DL forward convolution: a GEMM on the ordinary vector ALU, for GPUs with no matrix cores.
 
 A block computes an MPerBlock x NPerBlock tile of the output. It walks along K in steps of
-K0PerBlock x K1, and in each step copies a tile of A (the image) and of B (the weights) to LDS.
+K0PerBlock x K1. A is the image, and B the weights.
 
 The tile is cut in 2 x 2 quadrants. A thread owns an M1PerThread x N1PerThread patch at the same
 place in each quadrant, and the two thread clusters say how the patches fill it:
@@ -14,6 +14,7 @@ place in each quadrant, and the two thread clusters say how the patches fill it:
 from math import ceil, gcd, prod, sqrt
 
 from cktune.solver.estimate import Work
+from cktune.solver.families import dl_copy
 from cktune.solver.families.conv import add_problem_rules
 from cktune.solver.families.dl_copy import (
     VECTOR_LENGTHS,
@@ -348,6 +349,7 @@ FAMILY = Family(
     name="dl",
     op="conv-fwd",
     device_op="DeviceGroupedConvFwdDlMultipleD_NHWC_KYXC_NHWK",
+    introduction=f"{__doc__}\n{dl_copy.__doc__}",
     header=f"ck/tensor_operation/gpu/device/impl/{DEVICE_OP}",
     stock=(
         "library/include/ck/library/tensor_operation_instance/gpu/grouped_conv_fwd/"

@@ -1,4 +1,4 @@
-"""How a DL kernel copies a tile of A or B from global memory to LDS.
+"""In each step, a DL kernel copies a tile of A and one of B from global memory to LDS.
 
 The tile is seen as [K0, 1, M, K1] (for B, N in place of M), and lies in LDS in that order. In
 global memory K is contiguous, with K = K0 x K1. A *cluster* of threads covers the tile, each

@@ -122,6 +122,7 @@ def test_limits_and_unknown_jobs(client, monkeypatch):
     service = client()
     assert service.get("/v1/jobs/nothing").status_code == 404
     assert service.post("/v1/jobs", json=JOB | {"problem": " " * 70_000}).status_code == 413
+    assert service.post("/v1/jobs", data=JOB).status_code == 415
     monkeypatch.setattr(jobs, "LONGEST_QUEUE", 1)
     assert [service.post("/v1/jobs", json=JOB).status_code for _ in range(2)] == [202, 429]
 
