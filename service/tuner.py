@@ -83,11 +83,17 @@ class Tuner:
             if not violations(instance, self._target, self._problem)
         ]
         self._shipped = sorted(shipped, key=self._space.cost)
-        self._winners = store.winners(self._problem, self._target.name)
-        stored = store.latest(self._problem, bench.environment)
-        self._ids = {measurement.instance: id_ for id_, measurement in stored.items()}
-        self._results = {m.instance: m for m in stored.values() if m.outcome in _SETTLED}
+        self._ids: dict[Instance, int] = {}  # of the stored results
+        self._results: dict[Instance, Measurement] = {}
         self._finalists: list[Instance] = []
+        self._read_store()
+
+    def _read_store(self) -> None:
+        """Take in the results of earlier jobs, and of any that run beside this one."""
+        self._winners = self._store.winners(self._problem, self._target.name)
+        for id_, stored in self._store.latest(self._problem, self._bench.environment).items():
+            if stored.outcome in _SETTLED:
+                self._ids[stored.instance], self._results[stored.instance] = id_, stored
         self._fastest_ms = min((m.time_ms or inf for m in self._verified()), default=inf)
 
     def run(self) -> Result:
@@ -98,8 +104,13 @@ class Tuner:
             with processes.until(budget and budget - reserve - self._seconds()):
                 self._explore()
             with processes.until(budget and budget - self._seconds()):
+                self._read_store()
                 self._final()
             interrupted = False
+        if not self._finalists:
+            self._read_store()
+            if self._bench.is_timed and self._verified():
+                log.warning("The finalists were not timed again, so their first times stand.")
         answer = self._settle()
         if answer is None and not interrupted:
             raise NotFoundError(self._why_nothing())
@@ -224,7 +235,6 @@ class Tuner:
         plans = [plan for plan in planned if not isinstance(plan, Failure)]
         raced = self._bench.race(plans) if len(plans) == len(instances) else None
         if raced is None or isinstance(raced, Failure):
-            log.warning("The finalists could not be timed again, so their first times stand.")
             return
         for plan, samples in zip(plans, raced, strict=True):
             self._record(replace(self._results[plan.instance], samples_ms=samples))

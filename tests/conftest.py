@@ -12,6 +12,12 @@ from cktune.service.store import Store
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# A shell that runs the tests in the background would leave Ctrl-C ignored.
+_COMMAND = """
+import signal; signal.signal(signal.SIGINT, signal.default_int_handler)
+from cktune.service.cli import main; main()
+"""
+
 
 @pytest.fixture(scope="session")
 def build_settings(tmp_path_factory):
@@ -43,7 +49,7 @@ def start(build_settings, tmp_path):
     def start(*arguments, **variables):
         ours = {"CKTUNE_CACHE": str(build_settings.cache), "CKTUNE_DB": "results.db"}
         process = subprocess.Popen(
-            [sys.executable, "-c", "from cktune.service.cli import main; main()", *arguments],
+            [sys.executable, "-c", _COMMAND, *arguments],
             cwd=tmp_path,
             env=os.environ | ours | {"CKTUNE_TOKEN": ""} | variables,
             stdin=subprocess.PIPE,

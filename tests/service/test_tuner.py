@@ -68,6 +68,18 @@ def test_a_pinned_job_answers_its_pins_and_keeps_the_better_winner(run, use_benc
     assert stored_answer(store, DENOISER, GFX1030).best.instance == free.best.instance
 
 
+def test_a_job_does_not_displace_a_better_winner_found_while_it_ran(run, use_bench, store):
+    use_bench()
+    beside = []
+
+    def listener(progress, _):
+        if progress.done == progress.total:
+            beside.append(run(trials=2, pins={"MPerBlock": 64}).answer)
+
+    run(trials=2, pins={"MPerBlock": 512}, listener=listener)
+    assert stored_answer(store, DENOISER, GFX1030).best.instance == beside[0].best.instance
+
+
 def test_a_tiny_space_ends_early(run, use_bench):
     bench = use_bench()
     assert run(trials=50, stock=0, pins=SMALL.params).answer.stock is None
