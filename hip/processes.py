@@ -68,10 +68,6 @@ class Processes:
         self._stopped = True
         self.pause()
 
-    @property
-    def is_stopped(self) -> bool:
-        return self._stopped
-
     @contextmanager
     def until(self, seconds: float | None) -> Iterator[None]:
         """Kill what still runs after `seconds`, and end the block there without an error."""

@@ -117,9 +117,8 @@ class Session:
     def dry_run(self, program: Program, problem: Problem) -> list[tuple[str, int]]:
         """The kernels that CK launches for `problem`, each with its threads per block."""
         self._library.cktune_record()
-        before = self._text("recorded") or ""
         self.run(self.prepare(program, problem, [0] * 4))
-        lines = (self._text("recorded") or "").removeprefix(before).splitlines()
+        lines = (self._text("recorded") or "").splitlines()
         return [(name, int(threads)) for name, threads in map(str.split, lines)]
 
 

@@ -32,12 +32,12 @@ class _Tensors:
 
     def __init__(self, session: Session, case: Case) -> None:
         self._session = session
-        self._in_place = case.problem.epilogue == "residual_relu"
+        in_place = case.problem.epilogue == "residual_relu"
         self._output_bytes = case.problem.tensor_bytes[2]
-        self._image, self._weight = map(self._allocate, (case.image.nbytes, case.weight.nbytes))
+        image, weight = map(self._allocate, (case.image.nbytes, case.weight.nbytes))
         self._output = self._allocate(self._output_bytes)
-        self._extra = self._output if self._in_place else self._allocate(case.extra.nbytes)
-        self.pointers = (self._image, self._weight, self._extra, self._output)
+        extra = self._output if in_place else self._allocate(case.extra.nbytes)
+        self.pointers = (image, weight, extra, self._output)
 
     def _allocate(self, size: int) -> int:
         start = self._session.allocate(size + 2 * _GUARD_BYTES)

@@ -6,12 +6,12 @@ from math import log
 from typing import Any
 
 from cktune.codegen import instance_json
+from cktune.hip.runtimes import Backend
 from cktune.service.answer import Answer
 from cktune.service.store import Store
 from cktune.solver import Instance, Problem, Signature, Space, Target
 from cktune.solver.verdict import violations
 
-_BACKENDS = ("rocm", "cuda", "cpu")
 _NEAR = 4.0  # the furthest that a shape can be and still say more than the estimate
 
 
@@ -22,7 +22,8 @@ def stored_answer(store: Store, problem: Problem, target: Target) -> Answer | No
 def _preference(answer: Answer) -> tuple[int, bool, bool]:
     """An AMD time beats any other; then the pinned CK, and plain flags. The newest wins a tie."""
     environment = answer.environment
-    return _BACKENDS.index(environment.backend), answer.is_stale, bool(environment.flags)
+    rank = list(Backend).index(Backend(environment.backend))
+    return rank, answer.is_stale, bool(environment.flags)
 
 
 def near_winners(

@@ -126,8 +126,9 @@ class Store:
         """The id of the row with `key`, which is added if it is new."""
         query = select(table.c.id).filter_by(**key)
         with suppress(IntegrityError), self._database.transaction() as connection:
-            if connection.scalar(query) is None:  # another process may add it first
-                connection.execute(insert(table), key | rest)
+            if (found := connection.scalar(query)) is not None:
+                return int(found)
+            connection.execute(insert(table), key | rest)  # another process may add it first
         with self._database.transaction() as connection:
             return int(connection.execute(query).scalar_one())
 

@@ -177,9 +177,19 @@ class Tuner:
         return Progress(done, total, trials, self._seconds(), best_ms)
 
     def _search(self, trials: int) -> Search:
-        """It starts from this problem's winners elsewhere, near shapes', and what is built."""
-        space, backend = self._space, self._bench.environment.backend
+        space = self._space
         candidates = space.shortlist(_SHORTLIST_TILES, at_least=trials + len(self._results) + 8)
+        return Search(
+            candidates,
+            space.cost,
+            first=self._seeds(candidates, trials) if self._bench.is_timed else candidates[:1],
+            others=self._shipped,
+            known={i: self._score(m) if m.ok else None for i, m in self._results.items()},
+        )
+
+    def _seeds(self, candidates: list[Instance], trials: int) -> list[Instance]:
+        """This problem's winners elsewhere, near shapes', and what is built."""
+        space, backend = self._space, self._bench.environment.backend
         own = [each.best.instance for each in self._winners if each.environment.backend == backend]
         near = near_winners(self._store, self._problem, self._target, backend)
         good_enough = 1.25 * space.cost(candidates[0])
@@ -187,13 +197,7 @@ class Tuner:
         built = [each for each in built if self._bench.builder.cached(each)]
         seeds = [*own, *(instance for _, instance in islice(near, _NEAR_SEEDS)), *built]
         seeds = [each for each in seeds if space.honours_pins(each) and each not in self._results]
-        return Search(
-            candidates,
-            space.cost,
-            first=seeds[: max(trials // 2, len(own))] if self._bench.is_timed else candidates[:1],
-            others=self._shipped,
-            known={i: self._score(m) if m.ok else None for i, m in self._results.items()},
-        )
+        return seeds[: max(trials // 2, len(own))]
 
     def _evaluate(
         self, batch: list[Instance], emit: Callable[[Measurement | BaseException | None], None]
@@ -218,8 +222,8 @@ class Tuner:
             (self._results[instance] for instance in own if instance in self._results), None
         )
 
-    def _best_stock(self) -> Measurement | None:
-        return next((m for m in self._verified() if m.instance in self._shipped), None)
+    def _best_stock(self, ranked: list[Measurement]) -> Measurement | None:
+        return next((m for m in ranked if m.instance in self._shipped), None)
 
     def _final(self) -> None:
         """Time the finalists again, interleaved with the baseline and the incumbent."""
@@ -227,7 +231,12 @@ class Tuner:
         if not (self._bench.is_timed and verified):
             return
         pinned = [m for m in verified if self._space.honours_pins(m.instance)]
-        finalists = [*pinned[:_FINALISTS], verified[0], self._best_stock(), self._incumbent()]
+        finalists = [
+            *pinned[:_FINALISTS],
+            verified[0],
+            self._best_stock(verified),
+            self._incumbent(),
+        ]
         instances = list(dict.fromkeys(m.instance for m in finalists if m))
         builds = [each for each in self._bench.builder.build(instances) if isinstance(each, Build)]
         with self._bench.pool(self._workers) as pool:
@@ -247,7 +256,7 @@ class Tuner:
         ]
         if not field:
             return None
-        stock = next((m for m in field if m.instance in self._shipped), None)
+        stock = self._best_stock(field)
         defenders = (stock, self._incumbent())
         answer = Answer(
             self._problem,
