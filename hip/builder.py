@@ -70,10 +70,13 @@ class Builder:
         return None
 
     def build(self, instances: Sequence[Instance]) -> list[Build | Failure]:
-        """Those that are not cached share one run of the compiler."""
+        """Those that are not cached share runs of the compiler, `LARGEST_BATCH` to a run."""
         found = {instance: self.cached(instance) for instance in instances}
         missing = [instance for instance, build in found.items() if build is None]
-        built = dict(zip(missing, self._build_batch(missing), strict=True)) if missing else {}
+        built: dict[Instance, Build | Failure] = {}
+        for start in range(0, len(missing), LARGEST_BATCH):
+            batch = missing[start : start + LARGEST_BATCH]
+            built.update(zip(batch, self._build_batch(batch), strict=True))
         return [found[instance] or built[instance] for instance in instances]
 
     def _build_batch(self, instances: list[Instance]) -> list[Build | Failure]:

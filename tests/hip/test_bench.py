@@ -65,6 +65,19 @@ def test_a_bad_instance_does_not_sink_its_batch(bench, builds):
     assert bench.builder.cached(SMALL) == builds[SMALL]
 
 
+def test_no_batch_is_larger_than_the_memory_bound_assumes(bench, monkeypatch):
+    sizes = []
+
+    def build_batch(batch):
+        sizes.append(len(batch))
+        return batch
+
+    monkeypatch.setattr(bench.builder, "_build_batch", build_batch)
+    instances = solve(arch="gfx1030", limit=7)
+    assert bench.builder.build(instances) == instances
+    assert sizes == [4, 3]
+
+
 def test_other_flags_make_another_build(bench, builds, build_settings):
     with Bench.open(GFX1030, "cpu", flags=["-ffast-math"], settings=build_settings) as other:
         assert other.builder.cached(SMALL) is None
