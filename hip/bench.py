@@ -211,7 +211,7 @@ class Bench:
 
     def _time_limit(self, plan: Plan) -> float:
         """A minute, plus the time for the padded work at a rate that only a hang falls below."""
-        flops = 2 * plan.problem.G
+        flops = 2 * plan.problem.gemms
         for whole, part in zip(plan.problem.gemm, plan.instance.tile, strict=True):
             flops *= -(-whole // part) * part
         return 60 + flops / (2e9 if self.is_timed else 5e7) + sum(plan.problem.tensor_bytes) / 1e7

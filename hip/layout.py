@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import prod
 
-from cktune.solver import Problem
+from cktune.solver import Conv
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Tensor:
         return tuple(prod(stored[self.order.index(dim) + 1 :]) for dim in range(len(stored)))
 
 
-def tensors(p: Problem) -> tuple[Tensor, Tensor, Tensor]:
+def tensors(p: Conv) -> tuple[Tensor, Tensor, Tensor]:
     """Input, weight and output."""
 
     def tensor(name: str, letters: str, space: str, *lengths: int) -> Tensor:
@@ -37,7 +37,7 @@ def tensors(p: Problem) -> tuple[Tensor, Tensor, Tensor]:
     )
 
 
-def shape_argument(p: Problem) -> list[int]:
+def shape_argument(p: Conv) -> list[int]:
     """The numbers that `native/conv_fwd.hpp` reads."""
     a, b, e = tensors(p)
     bias_strides = (p.K, 0, 1, *[0] * p.ndim)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cktune.hip.layout import Tensor, tensors
-from cktune.solver import Problem
+from cktune.solver import Conv
 
 Array = NDArray[Any]
 
@@ -35,7 +35,7 @@ def decode(stored: Array, dtype: str) -> Array:
     return stored.astype(np.float32)
 
 
-def convolve(problem: Problem, image: Array, weight: Array, extra: Array, out: Array) -> None:
+def convolve(problem: Conv, image: Array, weight: Array, extra: Array, out: Array) -> None:
     """All arrays have CK's order of dimensions. `extra` is the bias or the residual."""
     image, extra, out = (np.moveaxis(array, 2, -1) for array in (image, extra, out))
     extra = np.broadcast_to(extra, out.shape)
@@ -68,7 +68,7 @@ def convolve(problem: Problem, image: Array, weight: Array, extra: Array, out: A
 class Case:
     """One set of tensors, flat and in the order of memory. `expected` is float32."""
 
-    problem: Problem
+    problem: Conv
     name: str
     image: Array
     weight: Array
@@ -76,7 +76,7 @@ class Case:
     expected: Array
 
     @classmethod
-    def load(cls, problem: Problem, name: str, folder: Path) -> "Case":
+    def load(cls, problem: Conv, name: str, folder: Path) -> "Case":
         files = [folder / f"{name}-{part}.npy" for part in ("image", "weight", "extra", "expected")]
         if not files[-1].exists():
             for file, array in zip(files, _generate(problem, name), strict=True):
@@ -114,7 +114,7 @@ def _is_exact(dtype: str, name: str) -> bool:
     return name == "integers" or dtype == "int8"
 
 
-def _generate(problem: Problem, name: str) -> list[Array]:
+def _generate(problem: Conv, name: str) -> list[Array]:
     rng, dtype = np.random.default_rng(CASES.index(name)), problem.dtype
 
     def draw(shape: tuple[int, ...]) -> Array:

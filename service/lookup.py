@@ -33,7 +33,7 @@ def near_winners(
 
     def distance(other: Problem) -> float:
         # The best tile depends most on N, and little on M or K once they are large.
-        pairs = zip((*problem.gemm, problem.G), (*other.gemm, other.G), strict=True)
+        pairs = zip((*problem.gemm, problem.gemms), (*other.gemm, other.gemms), strict=True)
         return sum(w * abs(log(a / b)) for w, (a, b) in zip((0.5, 4, 1, 0.5), pairs, strict=True))
 
     for other in sorted(store.relatives(problem, target.name), key=distance):

@@ -3,7 +3,7 @@
 from cktune.solver.conflicts import ConflictError
 from cktune.solver.errors import CktuneError, InputError, NotFoundError
 from cktune.solver.family import Family, Instance, Signature
-from cktune.solver.problem import Problem
+from cktune.solver.problem import Conv, Gemm, Problem
 from cktune.solver.readers import read_problem
 from cktune.solver.rules import Violation
 from cktune.solver.space import Space, solve
@@ -13,7 +13,9 @@ from cktune.solver.verdict import Verdict, check
 __all__ = [
     "CktuneError",
     "ConflictError",
+    "Conv",
     "Family",
+    "Gemm",
     "InputError",
     "Instance",
     "NotFoundError",

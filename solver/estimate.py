@@ -35,7 +35,7 @@ def cost(work: Work, problem: Problem, chip: Chip) -> float:
     Things that overlap imperfectly are combined by `hypot`: between their maximum and their sum.
     """
     m, n, steps = (ceil(whole / part) for whole, part in zip(problem.gemm, work.tile, strict=True))
-    blocks_per_unit = ceil(problem.G * m * n / chip.compute_units)
+    blocks_per_unit = ceil(problem.gemms * m * n / chip.compute_units)
     waves = ceil(work.threads / chip.wave)
     spilled = max(work.registers - MOST_REGISTERS, 0)
     room = min(

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from cktune.solver.estimate import Work
-from cktune.solver.problem import CHANNELS_LAST, EPILOGUES, Mnk, Problem
+from cktune.solver.problem import CHANNELS_LAST, EPILOGUES, Conv, Mnk, Problem
 from cktune.solver.rules import Complaint, Rule
 from cktune.solver.targets import Chip
 
@@ -85,7 +85,7 @@ class Signature:
     @classmethod
     def of(cls, problem: Problem) -> "Signature":
         specialization = "Default"
-        if set(problem.filter) == {1} and set(problem.left_pads + problem.right_pads) == {0}:
+        if isinstance(problem, Conv) and problem.is_pointwise:
             unit_stride = set(problem.strides) == {1}
             specialization = "Filter1x1Stride1Pad0" if unit_stride else "Filter1x1Pad0"
         return cls(

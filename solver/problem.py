@@ -1,11 +1,13 @@
-"""A problem: one convolution, with its type, layout and epilogue."""
+"""A problem: one convolution or GEMM, with its type, layout and epilogue."""
 
+import re
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
 
-from cktune.solver.errors import InputError, unknown
+from cktune.solver.errors import InputError, quoted, unknown
 
 OPS = ("conv-fwd", "conv-bwd-data", "conv-bwd-weight", "gemm")
 DIRECTIONS = ("fwd", "bwd_data", "bwd_weight")
@@ -39,7 +41,63 @@ CHANNELS_FIRST = "NGCHW_GKCYX_NGKHW"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Problem:
+class Problem(ABC):
+    """What every op's problem has. Search, store and REST need no more than this."""
+
+    dtype: str
+    layout: str
+    epilogue: str = "none"
+
+    def __post_init__(self) -> None:
+        if self.dtype not in DTYPE_BYTES:
+            raise unknown("type", self.dtype, DTYPE_BYTES)
+        if self.epilogue not in EPILOGUES:
+            raise unknown("epilogue", self.epilogue, EPILOGUES)
+        for field in fields(self):
+            value = getattr(self, field.name)
+            least = 0 if field.name.endswith("pads") else 1
+            for number in value if isinstance(value, tuple) else (value,):
+                if isinstance(number, int) and not least <= number <= LARGEST:
+                    raise InputError(f"{field.name} must be from {least} to {LARGEST}: {number}")
+
+    @property
+    @abstractmethod
+    def op(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def ndim(self) -> int:
+        """Spatial dimensions. A GEMM has none."""
+
+    @property
+    @abstractmethod
+    def gemms(self) -> int:
+        """How many independent GEMMs it is made of: the groups, or the batch."""
+
+    @cached_property
+    @abstractmethod
+    def gemm(self) -> Mnk:
+        """The lengths of each."""
+
+    @cached_property
+    @abstractmethod
+    def tensor_bytes(self) -> tuple[int, int, int]:
+        """The sizes of the two inputs and the output."""
+
+    @abstractmethod
+    def __str__(self) -> str:
+        """The short form. Equal problems print alike, and the text reads back as this problem."""
+
+    @abstractmethod
+    def to_json(self) -> dict[str, Any]: ...
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.gemms * prod(self.gemm)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conv(Problem):
     """A grouped convolution. As in CK, `K` and `C` count the channels of one group.
 
     Spatial tuples are in [D,]H,W order. `layout` joins CK's names for input, weight and output.
@@ -55,31 +113,18 @@ class Problem:
     dilations: tuple[int, ...]
     left_pads: tuple[int, ...]
     right_pads: tuple[int, ...]
-    dtype: str
-    layout: str
     direction: str = "fwd"
-    epilogue: str = "none"
 
     def __post_init__(self) -> None:
-        for what, name, known in (
-            ("type", self.dtype, DTYPE_BYTES),
-            ("direction", self.direction, DIRECTIONS),
-            ("epilogue", self.epilogue, EPILOGUES),
-        ):
-            if name not in known:
-                raise unknown(what, name, known)
+        if self.direction not in DIRECTIONS:
+            raise unknown("direction", self.direction, DIRECTIONS)
         if not 1 <= self.ndim <= 3:
             raise InputError(f"a convolution has 1 to 3 spatial dimensions, not {self.ndim}")
         for field in fields(self):
             value = getattr(self, field.name)
-            if isinstance(value, str):
-                continue
             if isinstance(value, tuple) and len(value) != self.ndim:
                 raise InputError(f"{field.name} has {len(value)} lengths, input has {self.ndim}")
-            least = 0 if field.name.endswith("pads") else 1
-            for number in value if isinstance(value, tuple) else (value,):
-                if not least <= number <= LARGEST:
-                    raise InputError(f"{field.name} must be from {least} to {LARGEST}: {number}")
+        super().__post_init__()
         if min(self.output) < 1:
             raise InputError(
                 f"the filter ({_by(self.filter)}, dilation {_by(self.dilations)}) is larger than "
@@ -93,6 +138,11 @@ class Problem:
     @property
     def ndim(self) -> int:
         return len(self.input)
+
+    @property
+    def is_pointwise(self) -> bool:
+        """A filter of one tap, and no padding."""
+        return set(self.filter) == {1} and set(self.left_pads + self.right_pads) == {0}
 
     @cached_property
     def output(self) -> tuple[int, ...]:
@@ -108,18 +158,16 @@ class Problem:
         return Mnk(self.N * prod(self.output), self.K, self.C * prod(self.filter))
 
     @property
-    def flops(self) -> int:
-        return 2 * self.G * prod(self.gemm)
+    def gemms(self) -> int:
+        return self.G
 
     @cached_property
     def tensor_bytes(self) -> tuple[int, int, int]:
-        """The sizes of input, weight and output."""
         m, n, k = self.gemm
         each = self.G * DTYPE_BYTES[self.dtype]
         return each * self.N * prod(self.input) * self.C, each * n * k, each * m * n
 
     def __str__(self) -> str:
-        """The short form. Equal problems print alike, and the text reads back as this problem."""
         words = [
             f"{self.op} {self.dtype} G={self.G} N={self.N} C={self.C} K={self.K}",
             f"input={_by(self.input)} filter={_by(self.filter)} pad={_by(self.left_pads)}",
@@ -138,6 +186,88 @@ class Problem:
     def to_json(self) -> dict[str, Any]:
         own = {field.name: getattr(self, field.name) for field in fields(self)}
         return {"op": "conv", **own, "output": self.output, "text": str(self)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gemm(Problem):
+    """C[M, N] = A[M, K] x B[K, N], `batch` times.
+
+    `layout` has a letter for each of A, B and C: r for row-major, c for column-major. `strides` are
+    their leading dimensions, in elements.
+    """
+
+    M: int
+    N: int
+    K: int
+    strides: tuple[int, int, int]
+    out_dtype: str
+    batch: int = 1
+
+    @staticmethod
+    def packed_strides(layout: str, m: int, n: int, k: int) -> tuple[int, int, int]:
+        if not re.fullmatch("[rc]{3}", layout):
+            raise InputError(f"a GEMM's layout is r or c for each of A, B, C, not {quoted(layout)}")
+        a, b, c = (letter == "r" for letter in layout)
+        return k if a else m, n if b else k, n if c else m
+
+    def __post_init__(self) -> None:
+        for name, stride, least in zip("abc", self.strides, self.contiguous, strict=True):
+            if stride < least:
+                raise InputError(f"stride_{name} is {stride}, but must be at least {least}")
+        super().__post_init__()
+        if self.out_dtype not in DTYPE_BYTES:
+            raise unknown("output type", self.out_dtype, DTYPE_BYTES)
+
+    @property
+    def op(self) -> str:
+        return "gemm"
+
+    @property
+    def ndim(self) -> int:
+        return 0
+
+    @property
+    def gemms(self) -> int:
+        return self.batch
+
+    @cached_property
+    def gemm(self) -> Mnk:
+        return Mnk(self.M, self.N, self.K)
+
+    @property
+    def contiguous(self) -> tuple[int, int, int]:
+        """For A, B and C, the length of the dimension that lies together in memory."""
+        return self.packed_strides(self.layout, *self.gemm)
+
+    @cached_property
+    def tensor_bytes(self) -> tuple[int, int, int]:
+        elements = (self.M * self.K, self.K * self.N, self.M * self.N)
+        dtypes = (self.dtype, self.dtype, self.out_dtype)
+        a, b, c = (
+            self.batch * count // length * stride * DTYPE_BYTES[dtype]
+            for count, length, stride, dtype in zip(
+                elements, self.contiguous, self.strides, dtypes, strict=True
+            )
+        )
+        return a, b, c
+
+    def __str__(self) -> str:
+        words = [f"gemm {self.dtype} M={self.M} N={self.N} K={self.K} layout={self.layout}"]
+        for name, value, usual in (
+            *zip(("stride_a", "stride_b", "stride_c"), self.strides, self.contiguous, strict=True),
+            ("batch", self.batch, 1),
+            ("out", self.out_dtype, self.dtype),
+            ("epilogue", self.epilogue, "none"),
+        ):
+            if value != usual:
+                words.append(f"{name}={value}")
+        return " ".join(words)
+
+    def to_json(self) -> dict[str, Any]:
+        own = {field.name: getattr(self, field.name) for field in fields(self)}
+        for name, letter, stride in zip("abc", self.layout, own.pop("strides"), strict=True):
+            own |= {f"{name}_layout": "row" if letter == "r" else "col", f"stride_{name}": stride}
+        return {"op": "gemm", **own, "text": str(self)}
 
 
 def _by(lengths: tuple[int, ...]) -> str:

@@ -6,14 +6,14 @@ from itertools import product
 from math import prod
 
 from cktune.solver.family import Instance
-from cktune.solver.problem import EPILOGUES, Problem
+from cktune.solver.problem import EPILOGUES, Conv
 from cktune.solver.targets import Target
 from cktune.solver.verdict import violations
 
 _ALIGNMENT = 16  # the longest vector of any instance
 
 
-def reduced(problem: Problem, instance: Instance) -> Problem:
+def reduced(problem: Conv, instance: Instance) -> Conv:
     """`problem` with fewer whole tiles, so that the instance takes the same paths through it.
 
     Filter, strides and padding stay. So do the partial tiles, the alignment of the channels, and
@@ -58,7 +58,7 @@ def _shapes(ranges: list[range], most: int) -> Iterator[tuple[int, ...]]:
             yield from ((length, *rest) for rest in _shapes(ranges[1:], most // length))
 
 
-def probes(instance: Instance, target: Target) -> list[Problem]:
+def probes(instance: Instance, target: Target) -> list[Conv]:
     """Problems for an instance that comes with none.
 
     They take 1, 2, an odd and an even number of steps along K, which are all the paths through a
@@ -69,8 +69,8 @@ def probes(instance: Instance, target: Target) -> list[Problem]:
     one = (1,) * signature.ndim
     own_faults = violations(instance, target)
 
-    def convolution(channels: int, taps: int, stride: int, batch: int, outputs: int) -> Problem:
-        return Problem(
+    def convolution(channels: int, taps: int, stride: int, batch: int, outputs: int) -> Conv:
+        return Conv(
             G=2,
             N=batch,
             K=outputs,
@@ -86,7 +86,7 @@ def probes(instance: Instance, target: Target) -> list[Problem]:
             epilogue=epilogue,
         )
 
-    def first_legal(*shapes: tuple[int, int, int]) -> Iterator[Problem]:
+    def first_legal(*shapes: tuple[int, int, int]) -> Iterator[Conv]:
         for shape in shapes:
             pixels = convolution(*shape, 1, 1).gemm.m
             for batch, outputs in product((m // pixels + 1, m), (n + n // 2, 2 * n)):

@@ -9,13 +9,14 @@ from typing import Annotated
 
 import typer
 
-from cktune.service.cli import best, check, doctor, serve, solve, tune
+from cktune.service.cli import best, check, doctor, solve, team, tune
 from cktune.service.cli.output import MessageHandler, say
 from cktune.solver import CktuneError, NotFoundError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (solve.solve, check.check, tune.tune, best.best, serve.serve, doctor.doctor):
+for command in (solve.solve, check.check, tune.tune, best.best, doctor.doctor):
     app.command()(command)
+app.add_typer(team.commands)
 
 
 def _print_version(asked: bool) -> None:

@@ -5,7 +5,7 @@ over filter taps x input channels.
 """
 
 from cktune.solver.family import Signature
-from cktune.solver.problem import DTYPE_BYTES, Problem
+from cktune.solver.problem import DTYPE_BYTES, Conv
 from cktune.solver.rules import Complaint, Kind, RuleBook
 
 TWO_GIB = 2**31
@@ -16,7 +16,7 @@ def add_problem_rules(rules: RuleBook, m_and_n: tuple[str, str], gridwise: str) 
     """`m_and_n` names the parameters that hold the tile's M and N."""
 
     @rules.add(Kind.PROBLEM, "signature", ("signature", "problem"))
-    def _(signature: Signature, problem: Problem) -> Complaint:
+    def _(signature: Signature, problem: Conv) -> Complaint:
         """The instance has the problem's type, dimensions, layout and epilogue."""
         wanted = Signature.of(problem)
         differences = [
@@ -27,7 +27,7 @@ def add_problem_rules(rules: RuleBook, m_and_n: tuple[str, str], gridwise: str) 
         return bool(differences) and "the instance is for other problems: " + "; ".join(differences)
 
     @rules.add(Kind.PROBLEM, "specialization", ("signature", "problem"), _TRANSFORM)
-    def _(signature: Signature, problem: Problem) -> Complaint:
+    def _(signature: Signature, problem: Conv) -> Complaint:
         """A specialisation hard-codes the filter, stride or padding that it is named for."""
         best = Signature.of(problem).specialization
         fits = {
@@ -41,7 +41,7 @@ def add_problem_rules(rules: RuleBook, m_and_n: tuple[str, str], gridwise: str) 
         _add_whole_tiles(rules, axis, name, gridwise)
 
     @rules.add(Kind.PROBLEM, "offsets-fit-32-bits", (m_and_n[0], "problem"), gridwise)
-    def _(tile_m: int, problem: Problem) -> Complaint:
+    def _(tile_m: int, problem: Conv) -> Complaint:
         """Byte offsets are 32 bits, and the top bit marks a store to drop. So each tensor, and
         the output with its padded rows, is at most 2 GiB."""
         image, weight, _ = problem.tensor_bytes
@@ -57,7 +57,7 @@ def _add_whole_tiles(rules: RuleBook, axis: int, name: str, source: str) -> None
     @rules.add(
         Kind.PROBLEM, f"whole-tiles-{letter.lower()}", (name, "signature", "problem"), source
     )
-    def _(tile: int, signature: Signature, problem: Problem) -> Complaint:
+    def _(tile: int, signature: Signature, problem: Conv) -> Complaint:
         """A GEMM dimension that the GemmSpecialization does not pad is a whole number of tiles."""
         length = problem.gemm[axis]
         return (letter not in signature.padding and length % tile != 0) and (

@@ -28,8 +28,8 @@ from cktune.solver.problem import (
     CHANNELS_LAST,
     DTYPE_BYTES,
     GROUPS_FIRST,
+    Conv,
     Mnk,
-    Problem,
     layout_name,
 )
 from cktune.solver.rules import Complaint, Kind, RuleBook
@@ -226,7 +226,7 @@ add_problem_rules(rules, ("MPerBlock", "NPerBlock"), GRIDWISE)
 
 
 @rules.add(Kind.PROBLEM, "whole-steps", ["K0PerBlock", "K1", "signature", "problem"], DEVICE_OP)
-def _(k0: int, k1: int, signature: Signature, problem: Problem) -> Complaint:
+def _(k0: int, k1: int, signature: Signature, problem: Conv) -> Complaint:
     """The GEMM's K is a whole number of steps of K0PerBlock x K1. Padding helps little, because
     CK pads K to a multiple of K0PerBlock alone. It then refuses most such problems, and on the
     others drops the end of K."""
@@ -239,7 +239,7 @@ def _(k0: int, k1: int, signature: Signature, problem: Problem) -> Complaint:
 
 
 @rules.add(Kind.PROBLEM, "output-aligned", [OUT_VECTOR, "problem"], DEVICE_OP)
-def _(vector: int, problem: Problem) -> Complaint:
+def _(vector: int, problem: Conv) -> Complaint:
     """A store stays within one pixel, so its length divides the output channels."""
     return problem.K % vector != 0 and f"{OUT_VECTOR}={vector} does not divide K={problem.K}"
 
@@ -267,19 +267,19 @@ def _(block: int, m: int, n: int, k0: int, k1: int) -> Complaint:
 
 
 @rules.add(Kind.ADVICE, "tile-width", ["NPerBlock", "problem"])
-def _(n: int, problem: Problem) -> Complaint:
+def _(n: int, problem: Conv) -> Complaint:
     """The tile is under twice as wide as the output, and under 16 wide only for a narrow one."""
     return (n >= max(2 * problem.K, 5) or n < min(problem.K // 4, 16)) and "a poor width"
 
 
 @rules.add(Kind.ADVICE, "dot-products", ["K1", "problem"])
-def _(k1: int, problem: Problem) -> Complaint:
+def _(k1: int, problem: Conv) -> Complaint:
     """Where C is a multiple of 8, K1 fills the dot instruction."""
     return (problem.C % 8 == 0 and k1 < _dot_length(problem.dtype)) and "no dot instruction"
 
 
 @rules.add(Kind.ADVICE, "wide-output", [OUT_VECTOR, "N1PerThread", "problem"])
-def _(vector: int, patch: int, problem: Problem) -> Complaint:
+def _(vector: int, patch: int, problem: Conv) -> Complaint:
     """Stores are as wide as the patch and the problem allow."""
     return vector != widest_vector(gcd(patch, problem.K), problem) and "narrow stores"
 
@@ -295,7 +295,7 @@ def tile_lengths(values: Values) -> Mnk:
     return Mnk(values["MPerBlock"], values["NPerBlock"], values["K0PerBlock"] * values["K1"])
 
 
-def work(values: Values, problem: Problem, chip: Chip) -> Work:
+def work(values: Values, problem: Conv, chip: Chip) -> Work:
     tile, size = tile_lengths(values), DTYPE_BYTES[problem.dtype]
     block, k0, k1 = values["BlockSize"], values["K0PerBlock"], values["K1"]
     waves = ceil(block / chip.wave)

@@ -12,7 +12,7 @@ from math import ceil, gcd, prod
 from operator import mod, mul
 
 from cktune.solver.family import Lengths, Parameter, Signature, Values, show
-from cktune.solver.problem import DTYPE_BYTES, Problem
+from cktune.solver.problem import DTYPE_BYTES, Conv
 from cktune.solver.rules import Complaint, Kind, RuleBook
 
 VECTOR_LENGTHS = (1, 2, 4, 8, 16)  # that CK's buffer loads and stores are written for
@@ -23,7 +23,7 @@ _K_FASTEST = (1, 2, 0, 3)
 _K0 = (1, 2, 4, 8, 16, 32)
 
 
-def widest_vector(length: int, problem: Problem) -> int:
+def widest_vector(length: int, problem: Conv) -> int:
     """The longest vector that one instruction moves, of those that divide `length`."""
     return gcd(length, WIDEST_ACCESS // DTYPE_BYTES[problem.dtype])
 
@@ -177,7 +177,7 @@ class Copy:
             )
 
         @rules.add(Kind.PROBLEM, f"{x}-load-aligned", (self.source, "problem"), device_op)
-        def _(vector: Lengths, problem: Problem) -> Complaint:
+        def _(vector: Lengths, problem: Conv) -> Complaint:
             """A source vector stays within one filter tap, so its length divides C."""
             return problem.C % prod(vector) != 0 and (
                 f"{self.source}={show(vector)} loads {prod(vector)} channels at once, "
@@ -226,7 +226,7 @@ class Copy:
             return (2 * prod(cluster) < block and prod(piece) > 8) and "few threads copy"
 
         @rules.add(Kind.ADVICE, f"{x}-slice-shape", (self.slice, "K0PerBlock", "K1", "problem"))
-        def _(piece: Lengths, k0: int, k1: int, problem: Problem) -> Complaint:
+        def _(piece: Lengths, k0: int, k1: int, problem: Conv) -> Complaint:
             """A slice fits in few registers, and has room for loads of at least half width."""
             wide = widest_vector(gcd(problem.C, k0 * k1), problem)
             return (prod(piece) > 64 or 2 * piece[0] * piece[3] < wide) and "an awkward slice"
@@ -234,7 +234,7 @@ class Copy:
         over = (self.source, self.slice, "problem")
 
         @rules.add(Kind.ADVICE, f"{x}-wide-loads", over)
-        def _(vector: Lengths, piece: Lengths, problem: Problem) -> Complaint:
+        def _(vector: Lengths, piece: Lengths, problem: Conv) -> Complaint:
             """Loads are as wide as the slice and the problem allow."""
             wide = widest_vector(gcd(problem.C, piece[0] * piece[3]), problem)
             return prod(vector) != wide and "narrow loads"
@@ -244,7 +244,7 @@ class Copy:
             """Stores hold all of K1."""
             return vector[3] != k1 and "narrow stores"
 
-    def traffic(self, values: Values, problem: Problem) -> Traffic:
+    def traffic(self, values: Values, problem: Conv) -> Traffic:
         block, k1 = values["BlockSize"], values["K1"]
         depth = values["K0PerBlock"] * k1
         if not all(name in values for name in self.names):

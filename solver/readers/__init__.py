@@ -1,6 +1,7 @@
 """Problems, from the one-line forms in which people have them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from cktune.solver.errors import InputError, quoted, unknown
@@ -21,6 +22,7 @@ def read_problem(text: str, *, op: str | None = None, epilogue: str | None = Non
     # A lone # or one before a letter starts a comment; "-#" is a flag of MIOpenDriver.
     line, *comment = re.split(r"(?:^|\s)#", text, maxsplit=1)
     words = [word for word in line.split() if word != "\\"]
+    problems: Sequence[Problem]
     if short.recognises(words):
         problems = [short.read(words)]
     elif miopen.recognises(words):
@@ -41,7 +43,7 @@ def read_problem(text: str, *, op: str | None = None, epilogue: str | None = Non
     return replace(problem, epilogue=named.pop()) if named else problem
 
 
-def _pick(problems: list[Problem], op: str | None) -> Problem:
+def _pick(problems: Sequence[Problem], op: str | None) -> Problem:
     if op is not None and op not in OPS:
         raise unknown("op", op, OPS)
     ops = ", ".join(problem.op for problem in problems)

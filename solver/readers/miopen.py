@@ -7,7 +7,7 @@ from cktune.solver.problem import (
     CHANNELS_FIRST,
     CHANNELS_LAST,
     DIRECTIONS,
-    Problem,
+    Conv,
     layout_name,
 )
 from cktune.solver.readers.words import whole_number
@@ -81,7 +81,7 @@ def recognises(words: list[str]) -> bool:
     return bool(words) and (words[0].startswith("conv") or any("MIOpenDriver" in w for w in words))
 
 
-def read(words: list[str]) -> list[Problem]:
+def read(words: list[str]) -> list[Conv]:
     """One problem for each direction that the line asks for."""
     start = max((i + 1 for i, word in enumerate(words) if "MIOpenDriver" in word), default=0)
     base, *arguments = words[start:] or [""]
@@ -109,7 +109,7 @@ def read(words: list[str]) -> list[Problem]:
         raise InputError(f"-F is a sum of 1, 2 and 4, or 0 for all three, not {number('forw')}")
     size, taps, strides, dilations = map(spatial, ("in", "fil", "conv_stride", "dilation"))
     pads = _pads(flags["pad_mode"], spatial("pad"), size, taps, strides, dilations)
-    forward = Problem(
+    forward = Conv(
         G=groups,
         N=number("batchsize"),
         K=number("out_channels") // groups,

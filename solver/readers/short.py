@@ -7,23 +7,33 @@ from cktune.solver.problem import (
     DTYPE_BYTES,
     GROUPS_FIRST,
     OPS,
+    Conv,
+    Gemm,
     Problem,
     layout_name,
 )
 from cktune.solver.readers.words import whole_number
 
 EXAMPLE = "conv-fwd fp16 N=1 C=64 K=64 input=544x960 filter=3x3 pad=1"
-_REQUIRED = ("C", "K", "input", "filter")
+GEMM_EXAMPLE = "gemm fp16 M=3840 N=4096 K=4096 layout=rcr"
 _DEFAULTS = {"G": "1", "N": "1", "pad": "0", "stride": "1", "dilation": "1", "epilogue": "none"}
-_KEYS = {key.lower(): key for key in (*_REQUIRED, *_DEFAULTS, "right_pad", "layout")}
 _LAYOUTS = (CHANNELS_LAST, GROUPS_FIRST, CHANNELS_FIRST)
 
 
 def recognises(words: list[str]) -> bool:
-    return bool(words) and words[0].lower() in OPS and words[0].lower().startswith("conv-")
+    """ckProfiler's `gemm` is followed by numbers alone."""
+    op = words[0].lower() if words else ""
+    return op in OPS and (op != "gemm" or not "".join(words[1:2]).isdigit())
 
 
 def read(words: list[str]) -> Problem:
+    return _read_gemm(words) if words[0].lower() == "gemm" else _read_conv(words)
+
+
+def _fields(
+    words: list[str], required: tuple[str, ...], optional: tuple[str, ...], example: str
+) -> dict[str, str]:
+    keys = {key.lower(): key for key in (*required, *optional)}
     given: dict[str, str] = {}
     for word in words[1:]:
         name, equals, value = word.lower().partition("=")
@@ -33,15 +43,44 @@ def read(words: list[str]) -> Problem:
                     f"{quoted(word)} is neither NAME=VALUE nor a type ({', '.join(DTYPE_BYTES)})"
                 )
             key, value = "the type", name
-        elif name in _KEYS:
-            key = _KEYS[name]
+        elif name in keys:
+            key = keys[name]
         else:
-            raise unknown("field", word.partition("=")[0], _KEYS.values())
+            raise unknown("field", word.partition("=")[0], keys.values())
         if key in given:
             raise InputError(f"{key} is given twice")
         given[key] = value
-    if missing := [key for key in ("the type", *_REQUIRED) if key not in given]:
-        raise InputError(f'the problem lacks {", ".join(missing)}; for example "{EXAMPLE}"')
+    if missing := [key for key in ("the type", *required) if key not in given]:
+        raise InputError(f'the problem lacks {", ".join(missing)}; for example "{example}"')
+    return given
+
+
+def _read_gemm(words: list[str]) -> Gemm:
+    strides = ("stride_a", "stride_b", "stride_c")
+    optional = ("layout", *strides, "batch", "out", "epilogue")
+    given = _fields(words, ("M", "N", "K"), optional, GEMM_EXAMPLE)
+    M, N, K = (whole_number(key, given[key]) for key in "MNK")
+    layout = given.get("layout", "rrr")
+    a, b, c = (
+        whole_number(key, given[key]) if key in given else packed
+        for key, packed in zip(strides, Gemm.packed_strides(layout, M, N, K), strict=True)
+    )
+    return Gemm(
+        M=M,
+        N=N,
+        K=K,
+        strides=(a, b, c),
+        batch=whole_number("batch", given.get("batch", "1")),
+        dtype=given["the type"],
+        out_dtype=given.get("out", given["the type"]),
+        layout=layout,
+        epilogue=given.get("epilogue", "none"),
+    )
+
+
+def _read_conv(words: list[str]) -> Conv:
+    optional = (*_DEFAULTS, "right_pad", "layout")
+    given = _fields(words, ("C", "K", "input", "filter"), optional, EXAMPLE)
     given = _DEFAULTS | {"right_pad": given.get("pad", "0")} | given
     ndim = given["input"].count("x") + 1
 
@@ -50,7 +89,7 @@ def read(words: list[str]) -> Problem:
         return numbers * ndim if len(numbers) == 1 else numbers
 
     G, N, K, C = (whole_number(key, given[key]) for key in "GNKC")
-    return Problem(
+    return Conv(
         G=G,
         N=N,
         K=K,

@@ -1,0 +1,1 @@
+"""Tuning a whole network: many weighted problems, and a few instances that serve them all."""
