@@ -3,13 +3,16 @@
 import re
 from collections.abc import Mapping
 
-from cktune.solver import InputError, Signature
-from cktune.solver.errors import unknown
+from cktune.solver import Family, InputError, Instance, Signature
+from cktune.solver.errors import quoted, unknown
+from cktune.solver.families.parts.shuffle import NARROW, TYPE, WIDE
+from cktune.solver.parameter import Value, show
 from cktune.solver.problem import CHANNELS_LAST, EPILOGUES, layout_name
+from cktune.solver.signature import PADDINGS
 
 _DEVICE = "ck::tensor_operation::device::"
 _ELEMENTWISE = "ck::tensor_operation::element_wise::"
-_LAYOUT = "ck::tensor_layout::convolution::"
+_LAYOUT = "ck::tensor_layout::"
 # Each type, with its accumulator.
 _TYPES = {
     "fp16": ("ck::half_t", "float"),
@@ -17,81 +20,141 @@ _TYPES = {
     "fp32": ("float", "float"),
     "int8": ("int8_t", "int32_t"),
 }
+_MAJORS = {"r": "RowMajor", "c": "ColumnMajor"}
 _SPECIALIZATIONS = ("Default", "Filter1x1Pad0", "Filter1x1Stride1Pad0", "OddC", "Filter3x3")
-_PADDINGS = {"Default": ""} | {f"{p}Padding": p for p in ("M", "N", "K", "MN", "MK", "NK", "MNK")}
+_PADDINGS = {f"{padding}Padding" if padding else "Default": padding for padding in PADDINGS}
 # CK's names for "any strides, channels fastest", which the rules treat as channels last.
 _STRIDED = {
     layout_name(strided, ndim): layout_name(packed, ndim)
     for strided, packed in (("G_NHW_C", "NHWGC"), ("G_K_YX_C", "GKYXC"), ("G_NHW_K", "NHWGK"))
     for ndim in (1, 2, 3)
 }
+_EPILOGUE_ARGUMENTS = ("CDEElementwiseOperation", "CElementwiseOperation", "DsDataType", "DsLayout")
 
 
-def fixed_arguments(signature: Signature) -> dict[str, str]:
-    """Fully qualified C++. An epilogue's one extra tensor has the output's type and layout: a
-    bias is that tensor with zero strides."""
+def template_arguments(instance: Instance) -> dict[str, str]:
+    """Fully qualified C++, in CK's order. Optional ones are left out as in the instance's row."""
+    family, filled = instance.family, _filled(instance.signature)
+    if TYPE in instance.params:
+        filled[TYPE] = filled["AccDataType" if instance.params[TYPE] == WIDE else "ADataType"]
+
+    def argument(name: str) -> str:
+        if name in filled:
+            return filled[name]
+        enum = family.by_name[name].enum
+        text = show(instance.params[name]).replace("S<", "ck::Sequence<")
+        return f"ck::{enum}::{text}" if enum else text
+
+    return {name: argument(name) for name in (*family.fixed, *instance.row_names)}
+
+
+def _filled(signature: Signature) -> dict[str, str]:
     data, accumulator = _TYPES[signature.dtype]
-    a, b, e = (_LAYOUT + name for name in signature.layout.split("_"))
+    padding = next(name for name, axes in _PADDINGS.items() if axes == signature.padding)
+    same_type = "ADataType BDataType CDataType EDataType AComputeDataType BComputeDataType"
+    return {
+        **dict.fromkeys([*same_type.split(), "ComputeTypeA", "ComputeTypeB"], data),
+        **dict.fromkeys(["AccDataType", "GemmAccDataType"], accumulator),
+        **dict.fromkeys(["PermuteA", "PermuteB"], "false"),
+        **{f"{x}ElementwiseOperation": _ELEMENTWISE + "PassThrough" for x in "ABC"},
+        "GemmSpec": f"{_DEVICE}GemmSpecialization::{padding}",
+        **(_convolution(signature, data) if signature.ndim else _gemm(signature)),
+    }
+
+
+def _gemm(signature: Signature) -> dict[str, str]:
+    letters = zip("ABC", signature.layout, strict=True)
+    return {f"{x}Layout": f"{_LAYOUT}gemm::{_MAJORS[letter]}" for x, letter in letters}
+
+
+def _convolution(signature: Signature, data: str) -> dict[str, str]:
+    """An epilogue's one extra tensor has the output's type and layout: a bias is that tensor with
+    zero strides. With channels first it can only be a bias, which CK then calls G_K."""
+    a, b, e = (f"{_LAYOUT}convolution::{name}" for name in signature.layout.split("_"))
+    d = f"{_LAYOUT}convolution::G_K" if signature.is_channels_first else e
     has_d = signature.elementwise != "PassThrough"
-    padding = f"{signature.padding}Padding" if signature.padding else "Default"
     return {
         "NDimSpatial": str(signature.ndim),
-        "ADataType": data,
-        "BDataType": data,
         "DsDataType": f"ck::Tuple<{data if has_d else ''}>",
-        "EDataType": data,
-        "AccDataType": accumulator,
         "ALayout": a,
         "BLayout": b,
-        "DsLayout": f"ck::Tuple<{e if has_d else ''}>",
+        "DsLayout": f"ck::Tuple<{d if has_d else ''}>",
         "ELayout": e,
-        "AElementwiseOperation": _ELEMENTWISE + "PassThrough",
-        "BElementwiseOperation": _ELEMENTWISE + "PassThrough",
         "CDEElementwiseOperation": _ELEMENTWISE + signature.elementwise,
         "ConvForwardSpecialization": (
             f"{_DEVICE}ConvolutionForwardSpecialization::{signature.specialization}"
         ),
-        "GemmSpec": f"{_DEVICE}GemmSpecialization::{padding}",
     }
 
 
-def read_signature(given: Mapping[str, str]) -> Signature:
-    """The inverse, from names without their namespaces. Those left out take their defaults."""
+def read_signature(family: Family, given: Mapping[str, str]) -> tuple[Signature, str]:
+    """The inverse, from names without their namespaces. Those left out take their defaults.
+
+    The tuning rules do not depend on what an epilogue computes, so one that cktune does not know
+    gives way to one that it does. The second result then says so.
+    """
     given = {name: re.sub(r"\w+", _packed, text) for name, text in given.items()}
+    usual = family.short_form
 
-    def choice(name: str, known: Mapping[str, str], default: str | None) -> str:
-        if name not in given:
-            if default is None:
-                raise InputError(f"{name} is a template parameter here; put a type in its place")
-            return default
-        if given[name] not in known:
+    def choice(name: str, known: Mapping[str, str], default: str) -> str:
+        if name in given and given[name] not in known:
             raise unknown(name, given[name], known)
-        return known[given[name]]
+        return known[given[name]] if name in given else default
 
-    ndim = int(choice("NDimSpatial", {n: n for n in "123"}, "2"))
-    defaults = layout_name(CHANNELS_LAST, ndim).split("_")
-    layouts = [given.get(f"{x}Layout", name) for x, name in zip("ABE", defaults, strict=True)]
-    if not all(name.isalpha() and name.isupper() for name in layouts):
-        raise InputError(f"cannot read the layouts {', '.join(layouts)}")
+    if "ADataType" not in given:
+        raise InputError("ADataType is a template parameter here; put a type in its place")
+    dtype = choice("ADataType", {_bare(cpp): name for name, (cpp, _) in _TYPES.items()}, "")
+    ndim = int(choice("NDimSpatial", {n: n for n in "123"}, str(usual.ndim)))
+    if ndim:
+        defaults = layout_name(CHANNELS_LAST, ndim).split("_")
+        layouts = [given.get(f"{x}Layout", name) for x, name in zip("ABE", defaults, strict=True)]
+        if not all(name.isalpha() and name.isupper() for name in layouts):
+            raise InputError(f"cannot read the layouts {', '.join(layouts)}")
+        layout = "_".join(layouts)
+    else:
+        majors = {name: letter for letter, name in _MAJORS.items()}
+        pairs = zip("ABC", usual.layout, strict=True)
+        layout = "".join(choice(f"{x}Layout", majors, letter) for x, letter in pairs)
+
+    elementwise, note = _read_epilogue(given, dtype)
     signature = Signature(
-        dtype=choice("ADataType", {_bare(cpp): name for name, (cpp, _) in _TYPES.items()}, None),
+        dtype=dtype,
         ndim=ndim,
-        layout="_".join(layouts),
-        elementwise=choice(
-            "CDEElementwiseOperation", {op: op for op in EPILOGUES.values()}, "PassThrough"
-        ),
+        layout=layout,
+        elementwise=elementwise,
         specialization=choice(
             "ConvForwardSpecialization", {name: name for name in _SPECIALIZATIONS}, "Default"
         ),
-        padding=choice("GemmSpec", _PADDINGS, "MNK"),
+        padding=choice("GemmSpec", _PADDINGS, usual.padding),
     )
-    for name, cpp in fixed_arguments(signature).items():
+    for name, cpp in _filled(signature).items():
         is_bias = (name, given.get(name)) == ("DsLayout", "Tuple<G_K>") and "<>" not in cpp
-        if given.get(name, _bare(cpp)) != _bare(cpp) and not is_bias:
+        is_replaced = note and name in _EPILOGUE_ARGUMENTS
+        if given.get(name, _bare(cpp)) != _bare(cpp) and not (is_bias or is_replaced):
             raise InputError(
                 f"{name} is {given[name]}; with the other arguments, cktune knows {_bare(cpp)} only"
             )
-    return signature
+    return signature, note
+
+
+def _read_epilogue(given: Mapping[str, str], dtype: str) -> tuple[str, str]:
+    if (name := given.get("CElementwiseOperation", "PassThrough")) != "PassThrough":
+        ours = "PassThrough"
+    elif (name := given.get("CDEElementwiseOperation", "PassThrough")) in EPILOGUES.values():
+        return name, ""
+    elif given.get("DsDataType", "Tuple<>") == "Tuple<>":
+        ours = "PassThrough"
+    else:
+        ours = "AddRelu" if dtype == "int8" else "Add"
+    return ours, f"judged with the epilogue {ours} in place of {quoted(name)}"
+
+
+def read_shuffle_type(text: str, signature: Signature) -> Value:
+    data, accumulator = map(_bare, _TYPES[signature.dtype])
+    known = {accumulator: WIDE, data: NARROW}
+    if text not in known:
+        raise unknown(TYPE, text, known)
+    return known[text]
 
 
 def _packed(word: re.Match[str]) -> str:

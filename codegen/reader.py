@@ -5,20 +5,29 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cktune.codegen.arguments import read_signature
-from cktune.solver import Family, InputError, Instance, Signature
+from cktune.codegen.filling import OPEN, fill
+from cktune.solver import InputError, Instance
 from cktune.solver.errors import quoted
 from cktune.solver.families import BY_DEVICE_OP
-from cktune.solver.family import Value
+from cktune.solver.signature import PADDINGS
 
 LONGEST_TEXT = 8 * 2**20
 _DEEPEST = 8
 _TOKEN = re.compile(
-    r"""(?P<skip> \s+ | //[^\n]* | /\*.*?(?:\*/|\Z) | (?:\#|```)[^\n]* | \\ )
+    r"""(?P<skip> \s+ | //[^\n]* | /\*.*?(?:\*/|\Z) | \\
+          | \#[ ]*if[ ]+0\b.*?(?:\#[ ]*(?:endif|else)|\Z) | (?:\#|```)[^\n]* )
       | (?:(?:::)?(?:[A-Za-z_]\w*::)+)? (?P<word> -?\w+ | "(?:\\.|[^"\\\n])*" | . )""",
     re.VERBOSE | re.DOTALL,
 )
 _DEVICE_OP = re.compile(r"Device\w*(Conv|Gemm)\w*")
+# The abstract classes that a source file holds instances by.
+_INTERFACES = (
+    "DeviceGemm",
+    "DeviceGemmV2",
+    *(f"DeviceGroupedConvFwdMultiple{x}" for x in ("D", "ABD")),
+)
+# A run-time parameter, in a comment on the line where its instance ends.
+_RUNTIME = re.compile(r"(?://|/\*) *(KBatch) *= *(\w{1,12})")
 # What CK's tables and examples call things, for text that is cut out of its file.
 _USUAL_ALIASES = {
     "F16": "half_t",
@@ -28,6 +37,8 @@ _USUAL_ALIASES = {
     "I8": "int8_t",
     "I32": "int32_t",
     "int": "int32_t",
+    "Row": "RowMajor",
+    "Col": "ColumnMajor",
     "Empty_Tuple": "Tuple<>",
     "ConvFwdDefault": "Default",
     "ConvFwd1x1P0": "Filter1x1Pad0",
@@ -35,8 +46,7 @@ _USUAL_ALIASES = {
     "ConvFwdOddC": "OddC",
     "ConvFwd3x3": "Filter3x3",
     "GemmDefault": "Default",
-} | {f"Gemm{axes}Padding": f"{axes}Padding" for axes in ("M", "N", "K", "MN", "MK", "NK", "MNK")}
-_OPEN = "?"  # stands for a parameter of the template that the instance is written in
+} | {f"Gemm{axes}Padding": f"{axes}Padding" for axes in PADDINGS[1:]}
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,12 @@ class Entry:
     line: int
     instance: Instance | None = None
     error: str = ""
+    alternatives: tuple[Instance, ...] = ()  # what else its template parameters can make of it
+    note: str = ""
+
+    @property
+    def instances(self) -> tuple[Instance, ...]:
+        return (self.instance, *self.alternatives) if self.instance else ()
 
 
 class _Token(NamedTuple):
@@ -62,7 +78,12 @@ def read_instances(text: str) -> list[Entry]:
     """
     if len(text) > LONGEST_TEXT:
         raise InputError(f"the text is longer than the limit of {LONGEST_TEXT:,} characters")
-    return list(_Reader(list(_tokens(text))).entries())
+    runtime = {
+        number: {match[1]: match[2]}
+        for number, line in enumerate(text.split("\n"), 1)
+        if (match := _RUNTIME.search(line))
+    }
+    return list(_Reader(list(_tokens(text)), runtime).entries())
 
 
 def read_instance(text: str) -> Instance:
@@ -85,8 +106,8 @@ def _tokens(text: str) -> Iterator[_Token]:
 
 
 class _Reader:
-    def __init__(self, tokens: list[_Token]) -> None:
-        self._tokens = tokens
+    def __init__(self, tokens: list[_Token], runtime: dict[int, dict[str, str]]) -> None:
+        self._tokens, self._runtime = tokens, runtime
         self._at = 0
         self._aliases = dict(_USUAL_ALIASES)
 
@@ -96,11 +117,11 @@ class _Reader:
             start = self._at
             name, line, _ = self._tokens[start]
             if _DEVICE_OP.fullmatch(name) and self._peek(1) in ("<", ":"):
-                if is_source and self._peek(-1) in ("struct", "class"):
+                if is_source and (self._peek(-1) in ("struct", "class") or name in _INTERFACES):
                     self._at += 1
                     continue
                 try:
-                    yield Entry(line, self._instance())
+                    yield self._instance()
                 except InputError as error:
                     yield Entry(line, error=str(error))
                     self._recover(start, is_source)
@@ -156,7 +177,7 @@ class _Reader:
             # What cannot be read stays unknown, and is refused if an instance uses it.
             self._aliases[name] = value if self._peek() == ";" and len(value) < 200 else name
         elif after in (",", ">", "=") and self._peek(-2) in ("<", ","):
-            self._aliases[name] = _OPEN
+            self._aliases[name] = OPEN
 
     def _term(self, depth: int = 0) -> str:
         """One template argument, without namespaces or aliases."""
@@ -193,7 +214,7 @@ class _Reader:
                 self._at += 1
         return terms
 
-    def _instance(self) -> Instance:
+    def _instance(self) -> Entry:
         name, line, _ = self._tokens[self._at]
         if name not in BY_DEVICE_OP:
             raise InputError(
@@ -201,28 +222,8 @@ class _Reader:
             )
         family = BY_DEVICE_OP[name]
         self._at += 1
-        if self._peek() == ":":
-            return Instance(family, Signature(), _values(family, self._rest_of_line(line), 0))
-        terms = self._bracketed(0)
-        values = _values(family, terms, len(family.fixed))
-        fixed = {n: term for n, term in zip(family.fixed, terms, strict=False) if _OPEN not in term}
-        return Instance(family, read_signature(fixed), values)
-
-
-def _values(family: Family, terms: list[str], fixed: int) -> tuple[Value, ...]:
-    if len(terms) != fixed + len(family.parameters):
-        raise InputError(
-            f"this form of {family.device_op} takes {fixed + len(family.parameters)} arguments, "
-            f"not {len(terms)}"
-        )
-    number = r"-?(?:0|[1-9][0-9]{0,9})"
-    values: list[Value] = []
-    for parameter, term in zip(family.parameters, terms[fixed:], strict=True):
-        if re.fullmatch(number, term):
-            values.append(int(term))
-        elif re.fullmatch(rf"S<{number}(,{number})*>", term):
-            values.append(tuple(map(int, term[2:-1].split(","))))
-        else:
-            what = "a template parameter" if _OPEN in term else quoted(term)
-            raise InputError(f"{parameter.name} is {what}, not a number or a sequence of numbers")
-    return tuple(values)
+        is_whole = self._peek() == "<"
+        terms = self._bracketed(0) if is_whole else self._rest_of_line(line)
+        runtime = self._runtime.get(self._tokens[self._at - 1].line, {})
+        instances, note = fill(family, terms, runtime, is_whole=is_whole)
+        return Entry(line, instances[0], alternatives=tuple(instances[1:]), note=note)

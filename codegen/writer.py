@@ -8,9 +8,8 @@ from typing import Any
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
-from cktune.codegen.arguments import fixed_arguments
-from cktune.solver import Instance, Problem, Signature, Target
-from cktune.solver.family import show
+from cktune.codegen.arguments import template_arguments
+from cktune.solver import Instance, Problem, Target
 
 
 def compile_flags(target: Target, extra: Sequence[str] = ()) -> list[str]:
@@ -22,22 +21,20 @@ def _template_name(instance: Instance) -> str:
     return f"ck::tensor_operation::device::{instance.family.device_op}"
 
 
-def _arguments(instance: Instance) -> dict[str, str]:
-    fixed = fixed_arguments(instance.signature)
-    tuning = {name: show(v).replace("S<", "ck::Sequence<") for name, v in instance.params.items()}
-    return {name: fixed[name] for name in instance.family.fixed} | tuning
-
-
 def cpp_type(instance: Instance) -> str:
     """The whole type, needing no alias."""
-    return f"{_template_name(instance)}<{', '.join(_arguments(instance).values())}>"
+    return f"{_template_name(instance)}<{', '.join(template_arguments(instance).values())}>"
 
 
 def instance_line(instance: Instance) -> str:
-    """`DeviceOp: arguments` where that means this very kernel, and otherwise the whole type."""
-    if instance.signature == Signature():
-        return f"{instance.family.device_op}: {instance.row}"
-    return cpp_type(instance)
+    """`DeviceOp: arguments` where that means this very kernel, and otherwise the whole type.
+
+    A comment holds the run-time parameters that differ from their default.
+    """
+    family, unusual = instance.family, instance.unusual
+    is_short = instance.signature == family.short_form and unusual.keys().isdisjoint(family.fixed)
+    line = f"{family.device_op}: {instance.row}" if is_short else cpp_type(instance)
+    return line + "".join(f" // {n}={unusual[n]}" for n in instance.runtime if n in unusual)
 
 
 def instance_json(instance: Instance, evidence: str = "model") -> dict[str, Any]:
@@ -89,7 +86,7 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(
-        cpp_type=cpp_type, template_name=_template_name, arguments=_arguments
+        cpp_type=cpp_type, template_name=_template_name, arguments=template_arguments
     )
     return environment
 

@@ -6,14 +6,13 @@ import shutil
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from math import inf
+from math import gcd, inf
 from pathlib import Path
 
 import psutil
-from filelock import FileLock, Timeout
 
 from cktune.hip import trials
 from cktune.hip.builder import Build, Builder
@@ -21,6 +20,7 @@ from cktune.hip.cache import Cache, digest
 from cktune.hip.clang import CompileError
 from cktune.hip.code_object import read_kernels
 from cktune.hip.devices import Device, find_device, likely_backends
+from cktune.hip.gpu_lock import GpuLock
 from cktune.hip.instructions import UnknownInstructionError
 from cktune.hip.outcomes import Environment, Failure, Measurement, Outcome, Resources, SetupError
 from cktune.hip.processes import Processes
@@ -29,9 +29,11 @@ from cktune.hip.session import Program, Session
 from cktune.hip.settings import BuildSettings
 from cktune.hip.toolchain import Toolchain, find_toolchain
 from cktune.solver import InputError, Instance, Problem, Target
-from cktune.solver.shapes import reduced
+from cktune.solver.reducing import reduced
 
 log = logging.getLogger(__name__)
+
+_SLIGHT_BYTES = 64 * 2**20  # of a problem that can be verified while others are
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def choose_device(
 
 
 class Bench:
-    """Safe to use from several threads. A GPU runs one child at a time, across processes too."""
+    """Safe to use from several threads. What is timed has the GPU to itself, across processes too."""
 
     def __init__(
         self,
@@ -82,6 +84,7 @@ class Bench:
         self.builder = Builder(toolchain, device.target, flags, cache, processes)
         self._runtimes = Runtimes(toolchain, cache, processes)
         self._data = data
+        self._gpu = GpuLock(toolchain.cache, device, processes)
         self._data_locks: dict[Problem, threading.Lock] = {}
         self.environment = Environment(
             arch=device.target.name,
@@ -130,7 +133,7 @@ class Bench:
         """Refuse at once a problem that would run out of memory after minutes of compiling."""
         size = sum(problem.tensor_bytes)
         for what, needed, free in (
-            (f"{self.device.name}'s memory", size + trials.SCRATCH_BYTES, self.device.free_bytes),
+            (f"{self.device.name}'s memory", trials.device_bytes(problem), self.device.free_bytes),
             ("host memory for its reference", 10 * size, psutil.virtual_memory().available),
             (f"disk under {self.toolchain.cache}", 10 * size, shutil.disk_usage(self._data).free),
         ):
@@ -142,12 +145,12 @@ class Bench:
 
     def plan(self, build: Build, problem: Problem) -> Plan | Failure:
         """Ask CK which kernels it launches for `problem`, and get those ready for the back end."""
-        program = Program(build.library, build.entry_point)
+        program = Program(build.library, build.entry_point, split=build.instance.split)
         launches = self._dry_run(program, problem)
         if isinstance(launches, Failure):
             return launches
         if not self.is_timed:
-            smaller = reduced(problem, build.instance)
+            smaller = reduced(problem, build.instance, self.device.target)
             if smaller != problem and self._dry_run(program, smaller) == launches:
                 problem = smaller
         facts = read_kernels(build.code_object)
@@ -159,7 +162,8 @@ class Bench:
                 )
         if self.device.backend is not Backend.ROCM:
             try:
-                lower = partial(self._runtimes.lower, self.device.backend, build)
+                aligned = _is_aligned(problem)
+                lower = partial(self._runtimes.lower, self.device.backend, build, aligned=aligned)
                 program = replace(program, kernels=tuple(lower(name) for name, _ in launches))
             except (UnknownInstructionError, CompileError) as error:
                 return Failure(Outcome.COMPILE_ERROR, f"for {self.device.backend}: {error}")
@@ -190,7 +194,8 @@ class Bench:
             folder=self.reference(plan.problem),
             give_up_ms=give_up_ms if self.is_timed else None,
         )
-        with self._exclusive():
+        is_slight = give_up_ms is None and sum(plan.problem.tensor_bytes) < _SLIGHT_BYTES
+        with self._gpu.turn(alone=not is_slight):
             result = self._runtimes.call(
                 self.device.backend, self.device.target.name, task, self._time_limit(plan)
             )
@@ -205,8 +210,25 @@ class Bench:
         task = partial(
             trials.race, programs=programs, problem=problem, folder=self.reference(problem)
         )
-        with self._exclusive():
+        with self._gpu.turn(alone=True):
             seconds = sum(map(self._time_limit, plans))
+            return self._runtimes.call(self.device.backend, self.device.target.name, task, seconds)
+
+    def repeat(
+        self, plan: Plan, case: str, warmup: int, rounds: int
+    ) -> tuple[float, ...] | Failure:
+        """Exactly `rounds` samples, on the data of one of `reference.CASES` or on "zeros"."""
+        folder = self.reference(plan.problem)
+        task = partial(
+            trials.repeat,
+            program=plan.program,
+            problem=plan.problem,
+            folder=folder,
+            case=case,
+            counts=(warmup, rounds),
+        )
+        with self._gpu.turn(alone=True):
+            seconds = self._time_limit(plan) * (1 + (warmup + rounds) / 20)
             return self._runtimes.call(self.device.backend, self.device.target.name, task, seconds)
 
     def _time_limit(self, plan: Plan) -> float:
@@ -216,18 +238,8 @@ class Bench:
             flops *= -(-whole // part) * part
         return 60 + flops / (2e9 if self.is_timed else 5e7) + sum(plan.problem.tensor_bytes) / 1e7
 
-    @contextmanager
-    def _exclusive(self) -> Iterator[None]:
-        if not self.is_timed:
-            yield
-            return
-        lock = FileLock(self.toolchain.cache / f"{self.device.backend}.lock")
-        while True:
-            self.processes.raise_if_stopped()
-            with suppress(Timeout):
-                lock.acquire(timeout=0.2)
-                break
-        try:
-            yield
-        finally:
-            lock.release()
+
+def _is_aligned(problem: Problem) -> bool:
+    """Whether every vector that divides a tensor's rows also divides its stride."""
+    pairs = zip(problem.contiguous, problem.alignment, strict=True)
+    return all(gcd(length, 16) == gcd(alignment, 16) for length, alignment in pairs)

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cktune.codegen import compile_flags, entry_point, harness
+from cktune.codegen import compile_flags, cpp_type, entry_point, harness
 from cktune.hip.cache import Cache, digest
 from cktune.hip.clang import CompileError, run_compiler
 from cktune.hip.code_object import bundle
@@ -15,6 +15,7 @@ from cktune.hip.toolchain import NATIVE, Toolchain
 from cktune.solver import Instance, Target
 
 LARGEST_BATCH = 4
+_HARNESS_HEADERS = ("ck/config.h", "launch.hpp", "op_launch.hpp", "conv_fwd.hpp", "gemm.hpp")
 _RECIPE = "1"  # raise this when `_compile` changes what it makes
 
 
@@ -53,7 +54,7 @@ class Builder:
         self._toolchain, self._target, self._flags = toolchain, target, flags
         self._cache, self._processes = cache, processes
         self._salt = digest(
-            sorted([*NATIVE.glob("*.hpp"), NATIVE / "ck/config.h"]),
+            [NATIVE / name for name in _HARNESS_HEADERS],
             *(_RECIPE, toolchain.ck_digest, toolchain.compiler, *compile_flags(target, flags)),
         )
 
@@ -71,13 +72,19 @@ class Builder:
 
     def build(self, instances: Sequence[Instance]) -> list[Build | Failure]:
         """Those that are not cached share runs of the compiler, `LARGEST_BATCH` to a run."""
-        found = {instance: self.cached(instance) for instance in instances}
-        missing = [instance for instance, build in found.items() if build is None]
-        built: dict[Instance, Build | Failure] = {}
+        # Instances that differ only at run time are one type.
+        types = {cpp_type(instance): instance for instance in instances}
+        found: dict[str, Build | Failure | None] = {t: self.cached(i) for t, i in types.items()}
+        missing = [name for name, build in found.items() if build is None]
         for start in range(0, len(missing), LARGEST_BATCH):
             batch = missing[start : start + LARGEST_BATCH]
-            built.update(zip(batch, self._build_batch(batch), strict=True))
-        return [found[instance] or built[instance] for instance in instances]
+            found.update(zip(batch, self._build_batch([types[t] for t in batch]), strict=True))
+        builds = (found[cpp_type(instance)] for instance in instances)
+        return [
+            replace(build, instance=instance) if isinstance(build, Build) else build
+            for instance, build in zip(instances, builds, strict=True)
+            if build
+        ]
 
     def _build_batch(self, instances: list[Instance]) -> list[Build | Failure]:
         key = self._key("batch", instances)

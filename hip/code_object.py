@@ -2,6 +2,7 @@
 
 import struct
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import msgpack
@@ -17,6 +18,7 @@ class KernelFacts:
     launch_bound: int
 
 
+@lru_cache(maxsize=64)  # a path names its content
 def read_kernels(path: Path) -> dict[str, KernelFacts]:
     """By mangled name, from the MessagePack note that the HIP runtime itself reads."""
     with path.open("rb") as file:

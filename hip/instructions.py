@@ -1,7 +1,11 @@
-"""Which function of `native/instructions.cpp` stands in for which AMD instruction."""
+"""Which function in `native/` stands in for which AMD instruction."""
 
 import re
 from typing import NamedTuple
+
+from cktune.hip.toolchain import NATIVE
+
+SOURCES = ("instructions.cpp", "buffers.cpp", "waves.cpp", "matrix.cpp")
 
 
 class UnknownInstructionError(Exception):
@@ -10,29 +14,64 @@ class UnknownInstructionError(Exception):
 
 class Binding(NamedTuple):
     function: str
-    operands: int  # how many of the instruction's operands it takes, from the first
+    operands: tuple[int, ...]  # the instruction's operands that it takes
 
 
+def _first(count: int) -> tuple[int, ...]:
+    return tuple(range(count))
+
+
+_BUFFER, _ELEMENTS = r"raw\.(?:ptr\.)?buffer\.", r"(?:v(?P<lanes>\d+))?[if](?P<bits>\d+)"
+_HINTS = r"s\.(?:waitcnt|wait\.\w+cnt|barrier\.signal|setprio)|sched\.(?:group\.)?barrier|iglp\.opt"
+_WMMA = r"wmma\.\w+\.16x16x16\."
+# A function's name may use the pattern's groups, and `bytes`.
 _INTRINSICS = {
-    r"workitem\.id\.x": Binding("workitem_id_x", 0),
-    r"workgroup\.id\.(?P<suffix>[xyz])": Binding("workgroup_id_", 0),
-    r"implicitarg\.ptr": Binding("implicit_arguments", 0),
-    r"s\.barrier(\.wait)?": Binding("barrier", 0),
-    r"s\.(waitcnt|wait\.\w+cnt|barrier\.signal)|sched\.barrier": Binding("nothing", 0),
-    r"readfirstlane(\.i32)?": Binding("first_lane_i32", 1),
-    r"readfirstlane\.i64": Binding("first_lane_i64", 1),
-    r"fdot2": Binding("fdot2", 3),
-    r"perm": Binding("perm", 3),
-    r"sdot4": Binding("sdot4", 3),
-    r"sudot4": Binding("sudot4", 5),
-    r"make\.buffer\.rsrc\..*": Binding("make_buffer", 3),
-    r"raw\.(ptr\.)?buffer\.load\.(v(?P<lanes>\d+))?[if](?P<bits>\d+)": Binding("buffer_load_", 3),
-    r"raw\.(ptr\.)?buffer\.store\.(v(?P<lanes>\d+))?[if](?P<bits>\d+)": Binding("buffer_store_", 4),
+    r"workitem\.id\.x": Binding("workitem_id_x", ()),
+    r"workgroup\.id\.(?P<axis>[xyz])": Binding("workgroup_id_{axis}", ()),
+    r"implicitarg\.ptr": Binding("implicit_arguments", ()),
+    r"s\.barrier(\.wait)?": Binding("barrier", ()),
+    _HINTS: Binding("nothing", ()),
+    r"readfirstlane(\.i32)?": Binding("first_lane_i32", (0,)),
+    r"readfirstlane\.i64": Binding("first_lane_i64", (0,)),
+    r"mbcnt\.lo": Binding("count_low", _first(2)),
+    r"mbcnt\.hi": Binding("count_high", _first(2)),
+    r"permlane(?P<across>x?)16(\.i32)?": Binding("permute_{across}16", (1, 2, 3)),
+    r"(?P<name>fdot2|perm|sdot4)": Binding("{name}", _first(3)),
+    r"sudot4": Binding("sudot4", _first(5)),
+    r"make\.buffer\.rsrc\..*": Binding("make_buffer", _first(3)),
+    rf"{_BUFFER}load\.{_ELEMENTS}": Binding("buffer_load_{bytes}", _first(3)),
+    rf"{_BUFFER}store\.{_ELEMENTS}": Binding("buffer_store_{bytes}", _first(4)),
+    rf"{_BUFFER}load\.lds": Binding("buffer_load_to_lds", _first(5)),
+    rf"{_BUFFER}atomic\.fadd\.f32": Binding("buffer_add_f32", _first(4)),
+    rf"{_BUFFER}atomic\.fadd\.v2f16": Binding("buffer_add_f16x2", _first(4)),
+    r"global\.atomic\.fadd\.v2bf16.*": Binding("global_add_bf16x2", _first(2)),
+    r"global\.load\.tr\.b128\..*": Binding("load_transposed_16", (0,)),
+    r"global\.load\.tr\.b64\..*": Binding("load_transposed_8", (0,)),
+    r"mfma\.\w+\.(?P<shape>\d+x\d+x\d+)\.?(?P<type>b?f16|f32|i8)(\.1k)?": Binding(
+        "mfma_{shape}_{type}", _first(3)
+    ),
+    rf"{_WMMA}(?P<type>b?f16)\.v8f32\.v16\w+": Binding("wmma_gfx11_{type}", _first(3)),
+    rf"{_WMMA}(?P<type>b?f16)\.v8f32\.v8\w+": Binding("wmma_gfx12_{type}", _first(3)),
+    # CK's int8 is always signed, and never clamped.
+    rf"{_WMMA}iu8\.v8i32\.v4i32": Binding("wmma_gfx11_i8", (1, 3, 4)),
+    rf"{_WMMA}iu8\.v8i32\.v2i32": Binding("wmma_gfx12_i8", (1, 3, 4)),
 }
 _ASSEMBLY = {
-    "v_fmac_f32 $0, $1, $2": Binding("fmac", 3),
-    "s_barrier_signal -1 s_barrier_wait -1": Binding("barrier", 0),
+    "v_fmac_f32 $0, $1, $2": Binding("fmac", _first(3)),
+    "s_barrier": Binding("barrier", ()),
+    "s_waitcnt vmcnt(0) s_waitcnt lgkmcnt(0) s_barrier": Binding("barrier", ()),
+    "s_barrier_signal -1 s_barrier_wait -1": Binding("barrier", ()),
 }
+
+
+def matrix_functions(group: str = "") -> set[str]:
+    """Those that `matrix.hpp` lists, from the macro `group` on and within it."""
+    text = (NATIVE / "matrix.hpp").read_text().partition(f"#define {group}")[2]
+    listed = re.findall(r"X\((\w+), (\w+),", text.partition("#define")[0] if group else text)
+    return {f"amd_{name}_{element}" for name, element in listed}
+
+
+_MATRIX_FUNCTIONS = matrix_functions()
 
 
 def bind_intrinsic(name: str) -> Binding:
@@ -40,12 +79,10 @@ def bind_intrinsic(name: str) -> Binding:
     for pattern, (function, operands) in _INTRINSICS.items():
         if match := re.fullmatch(pattern, name):
             parts = match.groupdict()
-            suffix = parts.get("suffix", "")
-            if "bits" in parts:
-                suffix = str(int(parts["lanes"] or 1) * int(parts["bits"]) // 8)
-                if suffix not in ("1", "2", "4", "8", "16"):
-                    break
-            return Binding(f"amd_{function}{suffix}", operands)
+            size = int(parts.get("lanes") or 1) * int(parts.get("bits") or 8) // 8
+            function = "amd_" + function.format(bytes=size, **parts)
+            if size in (1, 2, 4, 8, 16) and ("shape" not in parts or function in _MATRIX_FUNCTIONS):
+                return Binding(function, operands)
     raise UnknownInstructionError(f"llvm.amdgcn.{name} has no stand-in")
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from cktune.hip.instructions import (
-    Binding,
+    SOURCES,
     UnknownInstructionError,
     bind_assembly,
     bind_intrinsic,
@@ -28,6 +28,8 @@ _LDS_ALIGNMENT = 16
 class Retargeted:
     ir: str
     lds_bytes: int
+    sources: tuple[str, ...]  # of the stand-ins, in `native/`
+    nvidia_flags: tuple[str, ...]
 
 
 class _Function(NamedTuple):
@@ -69,7 +71,9 @@ def retarget(module: str, kernel: str, *, nvptx: bool) -> Retargeted:
         ir += "zeroinitializer, align 8\n"
     else:
         ir += _host_entry(parameters)
-    return Retargeted(ir, lds_bytes)
+    # PTX for Volta runs on every later GPU. The large-tensor kernel has over 4 KiB of arguments.
+    version = 81 if "grouped_gemm" in kernel else 70
+    return Retargeted(ir, lds_bytes, SOURCES, ("-march=sm_70", f"--cuda-feature=+ptx{version}"))
 
 
 def _split(operands: str) -> list[str]:
@@ -139,18 +143,18 @@ def _drop_annotations(code: str) -> str:
 def _bind_instructions(code: str) -> str:
     """Turn each intrinsic and piece of inline assembly into a call of its stand-in."""
     wrappers: dict[str, str] = {}
-    stand_ins: set[Binding] = set()
+    stand_ins: set[tuple[str, int]] = set()
 
     def call(match: re.Match[str]) -> str:
         result, intrinsic, assembly, operands = match.groups()
         binding = bind_intrinsic(intrinsic) if intrinsic else bind_assembly(assembly)
         result = _type_of(result)
-        kept = _split(operands)[: binding.operands]
+        kept = [_split(operands)[i] for i in binding.operands]
         kinds = [_type_of(operand) for operand in kept]
         name = "@" + re.sub(r"\W+", "_", " ".join([binding.function, result, *kinds]))
         if name not in wrappers:
             wrappers[name] = _wrapper(name, binding.function, result, kinds)
-            stand_ins.add(Binding(binding.function, len(kinds) + (result != "void")))
+            stand_ins.add((binding.function, len(kinds) + (result != "void")))
         return f"call {result} {name}({', '.join(kept)})"
 
     callee = r'(?:@llvm\.amdgcn\.([\w.]+)|asm (?:sideeffect )?"([^"]*)", "[^"]*")'

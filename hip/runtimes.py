@@ -1,8 +1,6 @@
 """The native side of each back end: its runner, in a child process, and kernels lowered for it."""
 
-import pickle
-import signal
-import sys
+import threading
 from collections.abc import Callable
 from enum import StrEnum
 from math import ceil
@@ -11,6 +9,7 @@ from typing import TypeVar
 
 from cktune.hip.builder import Build
 from cktune.hip.cache import Cache, digest
+from cktune.hip.children import Child
 from cktune.hip.clang import CompileError, run_compiler
 from cktune.hip.outcomes import Failure, Outcome, SetupError
 from cktune.hip.processes import Processes
@@ -27,8 +26,7 @@ class Backend(StrEnum):
     CPU = "cpu"
 
 
-# PTX for Volta runs on every later GPU.
-_NVPTX = ["--target=nvptx64-nvidia-cuda", "-march=sm_70", "--cuda-feature=+ptx70", "-nogpulib"]
+_NVPTX = ["--target=nvptx64-nvidia-cuda", "-nogpulib", "-Xclang", "-fconvergent-functions"]
 _HOST = ["-fPIC", "-march=x86-64-v3"]
 
 
@@ -36,6 +34,9 @@ class Runtimes:
     def __init__(self, toolchain: Toolchain, cache: Cache, processes: Processes) -> None:
         self._toolchain, self._cache, self._processes = toolchain, cache, processes
         self._sources = digest(sorted(NATIVE.glob("*.?pp")), toolchain.compiler)
+        self._idle: dict[Backend, list[Child]] = {backend: [] for backend in Backend}
+        self._lowered: dict[object, Lowered] = {}
+        self._locks: dict[object, threading.Lock] = {}
 
     def runner(self, backend: Backend) -> Path:
         """`runner.cpp`, linked against the real HIP runtime or together with the stand-in."""
@@ -54,32 +55,53 @@ class Runtimes:
     def call(
         self, backend: Backend, pose_as: str, task: Callable[[Session], T], seconds: float
     ) -> T | Failure:
-        """Run `task` in a child process, where the stand-in says that it is the GPU `pose_as`."""
-        seconds = ceil(min(seconds, 10**6))
-        runner = self.runner(backend)
-        with self._cache.scratch() as folder:
-            request, result = folder / "task", folder / "result"
-            request.write_bytes(pickle.dumps((None if backend is Backend.ROCM else pose_as, task)))
-            child = [sys.executable, "-P", "-m", "cktune.hip.child", str(runner), str(seconds)]
-            done = self._processes.run([*child, request, result])
-            if done.returncode == -signal.SIGALRM:
-                return Failure(Outcome.HUNG, f"no result after {seconds} s")
-            if done.returncode:
-                cause = signal.strsignal(-done.returncode) if done.returncode < 0 else None
-                last_line = done.stdout.strip().splitlines()[-1:]
-                return Failure(Outcome.CRASHED, ": ".join(filter(None, [cause, *last_line]))[:500])
-            answer: T | Failure | Exception = pickle.loads(result.read_bytes())
-        if isinstance(answer, Exception):
-            raise SetupError(f"cannot run a kernel here: {str(answer) or 'out of memory'}")
-        return answer
+        """Run `task` in a child process, where the stand-in says that it is the GPU `pose_as`.
 
-    def lower(self, backend: Backend, build: Build, kernel: str) -> Lowered:
+        Children are reused until they fail. An earlier kernel may have damaged one unseen, so a
+        failure in a used child counts only if a new one repeats it.
+        """
+        request = None if backend is Backend.ROCM else pose_as, task, ceil(min(seconds, 10**6))
+        idle = self._idle[backend]
+        while True:
+            try:
+                child = idle.pop()
+            except IndexError:
+                child = Child(self.runner(backend), self._cache, self._processes)
+            answer: T | Failure | Exception = child.ask(request)
+            if isinstance(answer, Exception):
+                raise SetupError(f"cannot run a kernel here: {str(answer) or 'out of memory'}")
+            if not isinstance(answer, Failure) or answer.outcome is Outcome.UNSUPPORTED:
+                idle.append(child)
+                return answer
+            child.dismiss()
+            if child.tasks == 1 or answer.outcome is Outcome.HUNG:
+                return answer
+            idle = []
+
+    def lower(self, backend: Backend, build: Build, kernel: str, aligned: bool = True) -> Lowered:
+        """`aligned` says that no vector can start at an odd address, which NVIDIA needs to know."""
+        key = backend, build.folder, kernel, aligned or backend is Backend.CPU
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._lowered or not self._lowered[key].path.exists():
+                self._lowered[key] = self._lower(backend, build, kernel, key[-1])
+        return self._lowered[key]
+
+    def _lower(self, backend: Backend, build: Build, kernel: str, aligned: bool) -> Lowered:
         nvptx = backend is Backend.CUDA
-        machine = _NVPTX if nvptx else _HOST
-        source = ["-std=c++20", "-ffreestanding", str(NATIVE / "instructions.cpp")]
-        stand_ins = self._support("instructions.bc", [*machine, "-O2", "-emit-llvm", "-c", *source])
         code = retarget(build.ir.read_text(), kernel, nvptx=nvptx)
-        arguments = [*machine, "-w", "-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(stand_ins)]
+        machine = [*_NVPTX, *code.nvidia_flags] if nvptx else _HOST
+        options = [
+            *machine,
+            "-std=c++20",
+            "-ffreestanding",
+            f"-DCKTUNE_UNALIGNED={int(not aligned)}",
+        ]
+        arguments = [*machine, "-w"]
+        for source in code.sources:
+            bitcode = self._support(
+                "code.bc", [*options, "-O2", "-emit-llvm", "-c", str(NATIVE / source)]
+            )
+            arguments += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(bitcode)]
         arguments += ["-O3", "-S"] if nvptx else ["-O1", "-shared", "-fuse-ld=lld"]
         name = "kernel.ptx" if nvptx else "kernel.so"
 

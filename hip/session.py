@@ -2,13 +2,16 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from ctypes import byref, c_char, c_char_p, c_float, c_int, c_longlong, c_size_t, c_void_p
+from ctypes import byref, c_char, c_char_p, c_float, c_int, c_long, c_longlong, c_size_t, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from cktune.hip.layout import shape_argument
 from cktune.hip.outcomes import Failure, NvidiaResources, Outcome
 from cktune.solver import Problem
+
+_NOWHERE = 4096  # an address that is never read, and is not null
 
 
 class RunError(Exception):
@@ -35,6 +38,7 @@ class Program:
     library: Path
     entry_point: str
     kernels: tuple[Lowered, ...] = ()
+    split: int = 1  # KBatch, for the ops that have it
 
 
 @dataclass(frozen=True)
@@ -56,10 +60,15 @@ class _DeviceFacts(ctypes.Structure):
 
 
 class Session:
-    """Nothing is freed: the process ends with its task."""
+    """It lasts as long as the child, which may serve many tasks."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
+        self._bound: dict[str, tuple[Lowered, NvidiaResources]] = {}
+        self.kept: dict[object, Any] = {}  # what a task leaves for later ones
+
+    def pose_as(self, arch: str) -> None:
+        self._library.cktune_pose_as(arch.encode())
 
     def _text(self, name: str, *arguments: object) -> str | None:
         function = getattr(self._library, f"cktune_{name}")
@@ -81,6 +90,12 @@ class Session:
         self._call("allocate", byref(pointer), c_size_t(size))
         return pointer.value or 0
 
+    def free(self, device: int) -> None:
+        self._call("free", c_void_p(device))
+
+    def copy(self, device: int, source: int, size: int) -> None:
+        self._call("copy", c_void_p(device), c_void_p(source), c_size_t(size))
+
     def fill(self, device: int, byte: int, size: int) -> None:
         self._call("fill", c_void_p(device), byte, c_size_t(size))
 
@@ -91,17 +106,17 @@ class Session:
         self._call("download", c_void_p(host), c_void_p(device), c_size_t(size))
 
     def bind(self, kernel: Lowered) -> NvidiaResources:
-        facts = (c_int * 2)()
-        self._call(
-            "bind", kernel.name.encode(), bytes(kernel.path), c_size_t(kernel.lds_bytes), facts
-        )
-        return NvidiaResources(*facts)
+        if self._bound.get(kernel.name, (None,))[0] != kernel:
+            facts, size = (c_int * 2)(), c_size_t(kernel.lds_bytes)
+            self._call("bind", kernel.name.encode(), bytes(kernel.path), size, facts)
+            self._bound[kernel.name] = kernel, NvidiaResources(*facts)
+        return self._bound[kernel.name][1]
 
     def prepare(self, program: Program, problem: Problem, tensors: Sequence[int]) -> c_void_p:
         entry = getattr(ctypes.CDLL(str(program.library)), program.entry_point)
-        shape, launch = shape_argument(problem), c_void_p()
+        shape, launch = [*shape_argument(problem), program.split], c_void_p()
         pointers = (c_void_p * len(tensors))(*tensors)
-        self._call("prepare", byref(launch), entry, (c_int * len(shape))(*shape), pointers)
+        self._call("prepare", byref(launch), entry, (c_long * len(shape))(*shape), pointers)
         if not launch:
             raise UnsupportedError
         return launch
@@ -116,17 +131,20 @@ class Session:
 
     def dry_run(self, program: Program, problem: Problem) -> list[tuple[str, int]]:
         """The kernels that CK launches for `problem`, each with its threads per block."""
-        self._library.cktune_record()
-        self.run(self.prepare(program, problem, [0] * 4))
+        self._library.cktune_record(1)
+        try:
+            self.run(self.prepare(program, problem, [_NOWHERE] * 5))
+        finally:
+            self._library.cktune_record(0)
         lines = (self._text("recorded") or "").splitlines()
         return [(name, int(threads)) for name, threads in map(str.split, lines)]
 
 
-def serve(library: ctypes.CDLL, pose_as: str | None, task: Callable[[Session], object]) -> object:
+def serve(session: Session, pose_as: str | None, task: Callable[[Session], object]) -> object:
     if pose_as:
-        library.cktune_pose_as(pose_as.encode())
+        session.pose_as(pose_as)
     try:
-        return task(Session(library))
+        return task(session)
     except UnsupportedError:
         return Failure(Outcome.UNSUPPORTED, "CK's IsSupportedArgument refuses this problem")
     except RunError as error:

@@ -1,23 +1,34 @@
 """The instances that CK ships, read from its own instance library."""
 
-from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from cktune.codegen import read_instances
-from cktune.solver import Family, Instance, Problem, Signature
+from cktune.solver import Family, Instance, Problem
 
 
 def stock_instances(ck: Path, family: Family, problem: Problem) -> list[Instance]:
-    """Those of the problem's type, set up for its layout and epilogue. Not all will support it."""
-    signature = Signature.of(problem)
-    files = [ck / name for name in family.stock if (ck / name).exists()]
-    shipped = (
-        entry.instance for file in files for entry in read_instances(file.read_text("utf-8"))
+    """Those of the problem's type, with its specialisations. Not all will support it.
+
+    CK's convolution tables serve every layout, where its GEMM tables are for one each.
+    """
+    fitting = (
+        each
+        for each in _shipped(ck, family)
+        if each.signature.dtype == problem.dtype
+        and (each.signature.ndim > 0 or each.signature.layout == problem.layout)
     )
+    # ckProfiler tries each with several splits of K.
+    splits = [{"KBatch": n} for n in (1, 2, 4, 8, 16)] if "KBatch" in family.by_name else [{}]
     return list(
         dict.fromkeys(
-            replace(each, signature=signature)
-            for each in shipped
-            if each and each.family is family and each.signature.dtype == signature.dtype
+            each.with_params(**split).fitted(problem) for each in fitting for split in splits
         )
     )
+
+
+@lru_cache(maxsize=32)
+def _shipped(ck: Path, family: Family) -> tuple[Instance, ...]:
+    files = sorted(file for pattern in family.stock for file in ck.glob(pattern))
+    entries = (entry for file in files for entry in read_instances(file.read_text("utf-8")))
+    return tuple(each for entry in entries for each in entry.instances if each.family is family)

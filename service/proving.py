@@ -7,7 +7,7 @@ from cktune.hip.bench import Bench
 from cktune.hip.builder import LARGEST_BATCH, Build
 from cktune.hip.outcomes import Failure, Measurement, Outcome
 from cktune.solver import Instance, Problem
-from cktune.solver.shapes import probes
+from cktune.solver.probes import probes
 
 
 def prove(

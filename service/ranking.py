@@ -16,8 +16,7 @@ def score(measurement: Measurement, space: Space) -> float:
     """Its time. Where nothing is timed: its estimate, given the registers that it really uses."""
     if measurement.time_ms is not None:
         return measurement.time_ms
-    instance, used = measurement.instance, measurement.resources
-    work = instance.family.work(instance.params, space.problem, space.chip)
+    work, used = space.work(measurement.instance), measurement.resources
     if used:
         work = replace(work, registers=used.vgprs + used.vgpr_spills)
     return cost(work, space.problem, space.chip)

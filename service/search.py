@@ -7,9 +7,10 @@ import numpy as np
 import optuna
 from optuna.trial import TrialState
 
-from cktune.codegen import cpp_type
+from cktune.codegen import instance_line
 from cktune.service.sampler import PARAMETER, CandidateSampler, Floats
 from cktune.solver import Instance
+from cktune.solver.parameter import Value, numbers_in
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
@@ -35,7 +36,7 @@ class Search:
         fresh = [each for each in dict.fromkeys([*first, *candidates]) if each not in taken]
         everything = [*fresh, *taken]
         self.remaining = len(fresh)
-        self._instances = {cpp_type(instance): instance for instance in everything}
+        self._instances = {instance_line(instance): instance for instance in everything}
         costs = np.array([prior(instance) for instance in everything])
         sampler = CandidateSampler(list(self._instances), _features(everything), costs, len(fresh))
         self._distributions = {PARAMETER: sampler.distribution}
@@ -44,7 +45,7 @@ class Search:
         for instance, score in known.items():
             self.tell(instance, score)
         for instance in first:
-            self._study.enqueue_trial({PARAMETER: cpp_type(instance)})
+            self._study.enqueue_trial({PARAMETER: instance_line(instance)})
 
     def ask(self, count: int) -> list[Instance]:
         asked = []
@@ -64,7 +65,7 @@ class Search:
                 optuna.trial.create_trial(
                     state=state,
                     value=score,
-                    params={PARAMETER: cpp_type(instance)},
+                    params={PARAMETER: instance_line(instance)},
                     distributions=dict(self._distributions),
                 )
             )
@@ -76,9 +77,16 @@ def _features(instances: Sequence[Instance]) -> Floats:
         {
             (instance.family.name, name, place): log2(max(number, 1))
             for name, value in {**instance.params, "tile": instance.tile}.items()
-            for place, number in enumerate([value] if isinstance(value, int) else value)
+            for place, number in enumerate(_numbers(instance, name, value))
         }
         for instance in instances
     ]
     columns = sorted({column for row in rows for column in row})
     return np.array([[row.get(column, 0.0) for column in columns] for row in rows])
+
+
+def _numbers(instance: Instance, name: str, value: Value) -> Sequence[int]:
+    """A choice becomes a 2 in its own place, and a 1 in each other's."""
+    if name in instance.params and (parameter := instance.family.by_name[name]).is_choice:
+        return [1 + (value == each) for each in parameter.usual]
+    return numbers_in(value)

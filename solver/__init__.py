@@ -2,10 +2,11 @@
 
 from cktune.solver.conflicts import ConflictError
 from cktune.solver.errors import CktuneError, InputError, NotFoundError
-from cktune.solver.family import Family, Instance, Signature
+from cktune.solver.family import Family, Instance
 from cktune.solver.problem import Conv, Gemm, Problem
 from cktune.solver.readers import read_problem
 from cktune.solver.rules import Violation
+from cktune.solver.signature import Signature
 from cktune.solver.space import Space, solve
 from cktune.solver.targets import Target, find_target
 from cktune.solver.verdict import Verdict, check

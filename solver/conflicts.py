@@ -5,36 +5,31 @@ from dataclasses import replace
 from typing import TypeVar
 
 from cktune.solver.errors import NotFoundError
-from cktune.solver.family import Values, show
 from cktune.solver.model import Model, related_numbers
-from cktune.solver.rules import Kind, Rule, Violation
+from cktune.solver.parameter import Values, show
+from cktune.solver.rules import FACTS, Kind, Rule, Violation
 
 T = TypeVar("T")
+_MOST_EXPLAINED = 4  # models; a list of pins makes many
 
 
 class ConflictError(NotFoundError):
-    """No instance is legal. Each of `violations` is needed to show it."""
+    """No instance is legal. In its family, each of `violations` is needed to show it."""
 
-    def __init__(self, headline: str, violations: list[Violation]) -> None:
-        lines = [f"  {violation.rule}: {violation.message}" for violation in violations]
-        super().__init__("\n".join([headline, *lines]))
+    def __init__(self, message: str, violations: list[Violation]) -> None:
+        super().__init__(message)
         self.violations = violations
 
 
-def loosen(usual: Model) -> Model:
+def loosen(usual: Model) -> Model | None:
     """`usual`, with just enough domains widened and advice dropped to have a solution."""
+    if _broken_outright(usual):
+        return None
     if usual.is_solvable():
         return usual
-    family = usual.family
-    pins = {name: value for name, value in usual.known.items() if name in family.by_name}
-    numbers = related_numbers(pins.values())
-    widest = replace(
-        usual,
-        rules=tuple(rule for rule in usual.rules if rule.kind is not Kind.ADVICE),
-        domains={name: family.by_name[name].widened(numbers) for name in usual.domains},
-    )
+    widest = _widest(usual)
     if not widest.is_solvable():
-        raise _conflict(widest, pins)
+        return None
 
     def narrow(model: Model, names: Sequence[str]) -> Model | None:
         domains = {**model.domains, **{name: usual.domains[name] for name in names}}
@@ -45,9 +40,52 @@ def loosen(usual: Model) -> Model:
         return advised if advised.is_solvable() else None
 
     # The parts stay wide: only the few tiles that are asked for have theirs solved.
-    wide = [name for name in family.tile if name in usual.domains]
+    wide = [name for name in (*usual.family.tile, *usual.family.mode) if name in usual.domains]
     advice = [rule for rule in usual.rules if rule.kind is Kind.ADVICE]
     return _apply_most(_apply_most(widest, wide, narrow), advice, advise)
+
+
+def conflict(models: Sequence[Model]) -> ConflictError:
+    """Why none of `models` has a solution. It leaves out the families that the GPU lacks, unless
+    it lacks them all."""
+    present = [
+        model
+        for model in models
+        if not any(rule.kind is Kind.TARGET for rule in _broken_outright(model, FACTS))
+    ]
+    lines, violations = [], []
+    for model in (present or models)[:_MOST_EXPLAINED]:
+        found = _explain(model)
+        pins = ", ".join(f"{name}={show(value)}" for name, value in _pins(model).items())
+        reason = "these rules conflict" if len(found) > 1 else "this rule forbids it"
+        lines.append(f"no legal {model.family.name} instance{pins and ' has '}{pins}; {reason}:")
+        lines += [f"  {violation.rule}: {violation.message}" for violation in found]
+        violations += found
+    return ConflictError("\n".join(lines), violations)
+
+
+def _pins(model: Model) -> Values:
+    return {name: value for name, value in model.known.items() if name not in FACTS}
+
+
+def _broken_outright(model: Model, by: frozenset[str] | None = None) -> list[Rule]:
+    """The rules that no choice can mend, because they read only what is known."""
+    return [
+        rule
+        for rule in model.rules
+        if rule.kind is not Kind.ADVICE
+        and set(rule.over) <= (by or model.known.keys())
+        and rule.complaint(model.known)
+    ]
+
+
+def _widest(usual: Model) -> Model:
+    numbers = related_numbers(_pins(usual).values())
+    return replace(
+        usual,
+        rules=tuple(rule for rule in usual.rules if rule.kind is not Kind.ADVICE),
+        domains={name: usual.family.by_name[name].widened(numbers) for name in usual.domains},
+    )
 
 
 def _apply_most(
@@ -62,7 +100,9 @@ def _apply_most(
     return _apply_most(_apply_most(model, changes[:half], apply), changes[half:], apply)
 
 
-def _conflict(model: Model, pins: Values) -> ConflictError:
+def _explain(usual: Model) -> list[Violation]:
+    """A smallest set of rules that leaves no solution."""
+
     def drop(current: Model, dropped: Sequence[Rule]) -> Model | None:
         rules = tuple(rule for rule in current.rules if rule not in dropped)
         read = {name for rule in rules for name in rule.over}
@@ -76,18 +116,17 @@ def _conflict(model: Model, pins: Values) -> ConflictError:
         unknowns = model.domains.keys() & rule.over
         return unknowns <= set(model.family.tile), -len(unknowns)
 
-    conflict = _apply_most(model, sorted(model.rules, key=order), drop).rules
+    model = _widest(usual)
+    needed: Sequence[Rule] = _broken_outright(model)[:1]
+    needed = needed or _apply_most(model, sorted(model.rules, key=order), drop).rules
     statements = {rule.name: rule.statement for rule in reversed(model.family.rules)}
     example = {**model.known, **{name: values[0] for name, values in model.domains.items()}}
     violations = {}
-    for rule in conflict:
+    for rule in needed:
         message = statements[rule.name]
         if model.domains.keys().isdisjoint(rule.over):
             message = str(rule.complaint(example))
-        elif len(conflict) == 1:
+        elif len(needed) == 1:
             message += f" For example, {rule.complaint(example)}."
         violations[rule.name] = Violation(rule.name, message, rule.source)
-    with_pins = ", ".join(f"{name}={show(value)}" for name, value in pins.items())
-    headline = f"no legal {model.family.name} instance" + (f" has {with_pins}" if pins else "")
-    reason = "these rules conflict" if len(violations) > 1 else "this rule forbids it"
-    return ConflictError(f"{headline}; {reason}:", list(violations.values()))
+    return list(violations.values())

@@ -12,13 +12,14 @@ from cktune.solver.targets import Chip
 LDS_BYTES_PER_CYCLE = 128  # 32 banks of 4 bytes
 CACHE_BYTES_PER_CYCLE = 64
 MEMORY_LATENCY_CYCLES = 500
-MOST_REGISTERS = 256  # that one thread can address
 
 
 @dataclass(frozen=True, kw_only=True)
 class Work:
     """What one block does. Instructions are counted per wave and summed over the block."""
 
+    gemms: int  # after merging groups or splitting K
+    gemm: Mnk
     tile: Mnk
     threads: int
     registers: float  # per thread, spilled ones included
@@ -27,6 +28,9 @@ class Work:
     step_lds_bytes: float  # bank conflicts count as bytes
     step_cache_bytes: float
     other_instructions: float  # before and after the loop over K
+    step_matrix_cycles: float = 0
+    loads_ahead: float = 1  # steps whose loads are under way at once
+    other_bytes: float = 0  # of memory traffic for the whole problem, beyond its three tensors
 
 
 def cost(work: Work, problem: Problem, chip: Chip) -> float:
@@ -34,13 +38,13 @@ def cost(work: Work, problem: Problem, chip: Chip) -> float:
 
     Things that overlap imperfectly are combined by `hypot`: between their maximum and their sum.
     """
-    m, n, steps = (ceil(whole / part) for whole, part in zip(problem.gemm, work.tile, strict=True))
-    blocks_per_unit = ceil(problem.gemms * m * n / chip.compute_units)
+    m, n, steps = (ceil(whole / part) for whole, part in zip(work.gemm, work.tile, strict=True))
+    blocks_per_unit = ceil(work.gemms * m * n / chip.compute_units)
     waves = ceil(work.threads / chip.wave)
-    spilled = max(work.registers - MOST_REGISTERS, 0)
+    spilled = max(work.registers - chip.thread_registers, 0)
     room = min(
         chip.max_waves // waves,
-        chip.lds_bytes // work.lds_bytes,
+        chip.lds_bytes // max(work.lds_bytes, 1),
         chip.registers // ((work.registers - spilled) * waves * chip.wave),
     )
     resident = max(min(room, blocks_per_unit), 1)
@@ -50,8 +54,10 @@ def cost(work: Work, problem: Problem, chip: Chip) -> float:
     # A spilled register is stored and loaded once a step.
     cache = steps * (work.step_cache_bytes + 8 * spilled * work.threads) / CACHE_BYTES_PER_CYCLE
     # A SIMD with few waves idles while they wait for LDS and for each other.
-    busy = hypot(issue, lds, cache) * (1 + 0.5 * chip.simds / (resident * waves))
+    matrix = steps * work.step_matrix_cycles
+    busy = hypot(issue, lds, cache, matrix) * (1 + 0.5 * chip.simds / (resident * waves))
     # Each step waits for a load, and only the resident blocks can fill that wait.
-    waiting = (steps + 2) * MEMORY_LATENCY_CYCLES / resident
+    waiting = (steps / work.loads_ahead + 2) * MEMORY_LATENCY_CYCLES / resident
     memory = sum(problem.tensor_bytes) / chip.memory_gb_s * chip.clock_ghz
-    return hypot(blocks_per_unit * hypot(busy, waiting), memory)
+    other = work.other_bytes / chip.memory_gb_s * chip.clock_ghz
+    return hypot(blocks_per_unit * hypot(busy, waiting), memory) + other

@@ -1,129 +1,68 @@
 """A family is one of CK's device ops, as data: its parameters and its rules."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from itertools import product
-from typing import Any
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from cktune.solver.estimate import Work
-from cktune.solver.problem import CHANNELS_LAST, EPILOGUES, Conv, Mnk, Problem
-from cktune.solver.rules import Complaint, Rule
-from cktune.solver.targets import Chip
+from cktune.solver.parameter import Parameter, Value, Values, show
+from cktune.solver.problem import Mnk, Problem
+from cktune.solver.rules import Rule
+from cktune.solver.signature import Signature
+from cktune.solver.targets import Chip, Target
 
-Lengths = tuple[int, ...]
-Value = int | Lengths
-Values = Mapping[str, Any]  # by CK's parameter names
-
-LARGEST_VALUE = 65_536
-
-
-@lru_cache(maxsize=8192)  # the solver words a complaint for each value that it rejects
-def show(value: Value) -> str:
-    """A value as CK's instance tables write it."""
-    return str(value) if isinstance(value, int) else f"S<{','.join(map(str, value))}>"
-
-
-@dataclass(frozen=True)
-class Parameter:
-    """One tuning parameter.
-
-    `usual` is where the solver looks first. Where pins leave nothing there, it also tries values
-    up to `limit`; a parameter needs no limit if one of its usual values is always legal.
-    """
-
-    name: str
-    meaning: str
-    usual: tuple[Value, ...]
-    limit: Value | None = None
-    is_order: bool = False
-    is_index: bool = False  # counts from 0, where a length counts from 1
-
-    @property
-    def length(self) -> int | None:
-        """How many numbers a sequence holds; None for a scalar."""
-        return None if isinstance(self.usual[0], int) else len(self.usual[0])
-
-    def malformed(self, value: Value) -> Complaint:
-        """What is wrong with `value` whatever the other parameters are."""
-        numbers = (value,) if isinstance(value, int) else value
-        least = 0 if self.is_order or self.is_index else 1
-        if (None if isinstance(value, int) else len(value)) != self.length:
-            need = f"a sequence of {self.length} numbers" if self.length else "one number"
-        elif self.is_order and sorted(numbers) != list(range(len(numbers))):
-            need = f"an order of the dimensions 0 to {len(numbers) - 1}, each once"
-        elif not all(least <= n <= LARGEST_VALUE for n in numbers):
-            need = f"from {least} to {LARGEST_VALUE}"
-        else:
-            return False
-        return f"{self.name} is {show(value)}, but must be {need}"
-
-    def widened(self, numbers: list[int]) -> tuple[Value, ...]:
-        """The usual values, then all up to the limit that are made of `numbers`."""
-        more: list[Value] = []
-        if isinstance(self.limit, int):
-            more += [n for n in numbers if n <= self.limit]
-        elif self.limit:
-            more += product(*([n for n in numbers if n <= limit] for limit in self.limit))
-        return tuple(dict.fromkeys((*self.usual, *more)))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Signature:
-    """The template arguments before the tuning ones: which problems an instance is for.
-
-    The defaults are what the short form of an instance line means.
-    """
-
-    dtype: str = "fp16"
-    ndim: int = 2
-    layout: str = CHANNELS_LAST
-    elementwise: str = "PassThrough"
-    specialization: str = "Default"
-    padding: str = "MNK"  # the GEMM dimensions that may end in a partial tile
-
-    @classmethod
-    def of(cls, problem: Problem) -> "Signature":
-        specialization = "Default"
-        if isinstance(problem, Conv) and problem.is_pointwise:
-            unit_stride = set(problem.strides) == {1}
-            specialization = "Filter1x1Stride1Pad0" if unit_stride else "Filter1x1Pad0"
-        return cls(
-            dtype=problem.dtype,
-            ndim=problem.ndim,
-            layout=problem.layout,
-            elementwise=EPILOGUES[problem.epilogue],
-            specialization=specialization,
-        )
+_TABLE_TYPES = {"fp16": "F16", "bf16": "BF16", "fp32": "F32", "int8": "int8_t"}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Family:
-    """`tile` and `parts` share out the parameters. Given the tile, the parts are independent:
-    no rule reads two of them."""
+    """`tile`, `mode` and `parts` share out the parameters, and are solved in that order. Given the
+    tile and the mode, the parts are independent: no rule reads two of them.
+
+    The template's arguments are `fixed`, then the tuning ones, then `optional`. A name among those
+    that is no parameter is filled by the signature.
+    """
 
     name: str
     op: str
     device_op: str
     introduction: str  # to its reference page
     header: str  # where CK defines the device op
-    stock: tuple[str, ...]  # the files of CK's tree that list its shipped instances
-    fixed: tuple[str, ...]  # the template arguments that the signature fills, in CK's order
-    parameters: tuple[Parameter, ...]  # the tuning arguments, in CK's order
+    stock: tuple[str, ...]  # patterns for the files of CK's tree that list its shipped instances
+    fixed: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    parameters: tuple[Parameter, ...]  # in CK's order
     tile: tuple[str, ...]
+    mode: tuple[str, ...] = ()
     parts: tuple[tuple[str, ...], ...]
     summary: tuple[str, ...]  # the parameters that a table has room for
     rules: tuple[Rule, ...] = field(repr=False)
+    is_fallback: bool = False  # proposed only by name, or where no other family serves
+    short_form: Signature = field(default_factory=Signature)  # what `DeviceOp: arguments` means
+    # The signature for a problem, with all the padding that the op has.
+    signature: Callable[[Problem], Signature] = Signature.of
+    # The padding that a problem needs. Without this, an instance keeps its signature's.
+    least_padding: Callable[[Values, Problem], str] | None = None
     # The piece of the GEMM that a block computes in one step.
     tile_lengths: Callable[[Values], Mnk]
-    # What one block does. Where the values of a part are missing, it assumes ideal ones.
+    # How many steps the loop over K has under way. It also takes the signature and the target.
+    stages: Callable[[Values], int]
+    # What one block does, likewise. Where the mode or a part is missing, it assumes an ideal one.
     work: Callable[[Values, Problem, Chip], Work]
-    # What a problem must offer, in words.
-    needs: Callable[[Values], str]
+    # The thread that computes the output at a row and a column of the tile.
+    thread_at: Callable[[Values, Target, int, int], int]
+    # What a problem must offer: each a length's name, and what it must be a multiple of.
+    multiples: Callable[["Instance"], Iterable[tuple[str, int]]]
 
     @cached_property
     def by_name(self) -> dict[str, Parameter]:
         return {parameter.name: parameter for parameter in self.parameters}
+
+    @cached_property
+    def tuning(self) -> tuple[str, ...]:
+        """The arguments between the fixed and the optional ones."""
+        others = {*self.fixed, *self.optional}
+        return tuple(p.name for p in self.parameters if not p.is_runtime and p.name not in others)
 
     def __repr__(self) -> str:
         return f"<Family {self.op} {self.name}>"
@@ -131,7 +70,7 @@ class Family:
 
 @dataclass(frozen=True)
 class Instance:
-    """One choice of every template argument of a device op, legal or not."""
+    """One choice of every parameter of a device op, legal or not."""
 
     family: Family
     signature: Signature
@@ -145,14 +84,68 @@ class Instance:
     def params(self) -> Values:
         return dict(zip(self.family.by_name, self.values, strict=True))
 
+    @cached_property
+    def unusual(self) -> Values:
+        """The parameters outside the tuning arguments that do not have their default."""
+        return {
+            parameter.name: value
+            for parameter, value in zip(self.family.parameters, self.values, strict=True)
+            if parameter.name not in self.family.tuning and value != parameter.usual[0]
+        }
+
+    @property
+    def row_names(self) -> tuple[str, ...]:
+        """The arguments after the fixed ones, without those at the end that CK defaults to."""
+        optional = self.family.optional
+        last = max((i + 1 for i, name in enumerate(optional) if name in self.unusual), default=0)
+        return (*self.family.tuning, *optional[:last])
+
     @property
     def row(self) -> str:
-        """The tuning arguments, to paste into a table of instances."""
-        return ", ".join(map(show, self.values))
+        """Those arguments, to paste into a table of instances."""
+
+        def argument(name: str) -> str:
+            if name not in self.params:  # a compute type
+                return _TABLE_TYPES[self.signature.dtype]
+            enum = self.family.by_name[name].enum
+            return (f"{enum}::" if enum else "") + show(self.params[name])
+
+        return ", ".join(map(argument, self.row_names))
+
+    @property
+    def runtime(self) -> Values:
+        """The parameters that go to MakeArgument."""
+        return {p.name: self.params[p.name] for p in self.family.parameters if p.is_runtime}
 
     @property
     def tile(self) -> Mnk:
         return self.family.tile_lengths(self.params)
 
+    @property
+    def split(self) -> int:
+        """Into how many shares it splits K."""
+        return int(self.params.get("KBatch", 1))
+
+    def stages(self, target: Target) -> int:
+        return self.family.stages({**self.params, "signature": self.signature, "target": target})
+
+    @property
+    def needs(self) -> str:
+        """What a problem must offer, in words."""
+        multiples = dict.fromkeys(self.family.multiples(self))
+        kept = [
+            f"{what} % {n} == 0"
+            for what, n in multiples
+            if n > 1 and not any(w == what and m > n and m % n == 0 for w, m in multiples)
+        ]
+        return ", ".join(kept) or "nothing"
+
     def with_params(self, **changes: Value) -> "Instance":
         return Instance.of(self.family, self.signature, {**self.params, **changes})
+
+    def fitted(self, problem: Problem) -> "Instance":
+        """The same parameters, with the types and specialisations of `problem`."""
+        signature, least_padding = self.family.signature(problem), self.family.least_padding
+        if least_padding:
+            signature = replace(signature, padding=least_padding(self.params, problem))
+        return replace(self, signature=signature)

@@ -1,14 +1,16 @@
-"""A family's rules as python-constraint problems: one for the tile, and one for each part."""
+"""A family's rules as python-constraint problems: for the tile, for the mode, and for each part."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
+from typing import Any
 
 import constraint
 
-from cktune.solver.family import Family, Value, Values
-from cktune.solver.rules import Rule
+from cktune.solver.family import Family
+from cktune.solver.parameter import Value, Values, numbers_in
+from cktune.solver.rules import Operand, Rule, evaluate, names_in
 
 Domains = Mapping[str, tuple[Value, ...]]
 
@@ -26,102 +28,125 @@ class Model:
     known: Values
 
     @cached_property
-    def _tile(self) -> "_Stage":
-        later = {name for part in self.family.parts for name in part if name in self.domains}
-        rules = [rule for rule in self.rules if later.isdisjoint(rule.over)]
-        return self._stage(self.family.tile, rules)
-
-    @cached_property
-    def _parts(self) -> list["_Stage"]:
-        stages = []
-        for part in self.family.parts:
-            free = self.domains.keys() & part
-            stages.append(self._stage(part, [r for r in self.rules if not free.isdisjoint(r.over)]))
-        return stages
+    def _stages(self) -> list["_Stage"]:
+        """The tile, the mode, then the parts. A rule goes to the last of them that it reads."""
+        groups = [self.family.tile, self.family.mode, *self.family.parts]
+        place = {
+            name: i for i, names in enumerate(groups) for name in names if name in self.domains
+        }
+        rules: list[list[Rule]] = [[] for _ in groups]
+        for rule in self.rules:
+            rules[max((place.get(name, 0) for name in rule.over), default=0)].append(rule)
+        return [
+            _Stage({name: self.domains[name] for name in names if name in place}, own, self.known)
+            for names, own in zip(groups, rules, strict=True)
+        ]
 
     @cached_property
     def _by_failure(self) -> list["_Stage"]:
         """The parts, the last one to fail first: it is likely to fail on the next tile too."""
-        return list(self._parts)
-
-    def _stage(self, names: tuple[str, ...], rules: list[Rule]) -> "_Stage":
-        return _Stage({n: self.domains[n] for n in names if n in self.domains}, rules, self.known)
+        return self._stages[2:]
 
     def tiles(self) -> Iterator[Values]:
         """The tiles that break no rule on their own. Some cannot be completed."""
-        return self._tile.solve({})
+        return self._stages[0].solve({})
 
-    def parts(self, tile: Values) -> list[list[Values]] | None:
-        """For each part, all its solutions on this tile. None if a part has none."""
-        return [stage.solutions(tile) for stage in self._parts] if self.completes(tile) else None
+    def modes(self, tile: Values) -> Iterator[Values]:
+        """The tile together with each of its modes. Some cannot be completed."""
+        return ({**tile, **mode} for mode in self._stages[1].solutions(tile))
 
-    def completes(self, tile: Values) -> bool:
+    def parts(self, mode: Values) -> list[list[Values]] | None:
+        """For each part, all its solutions. None if a part has none."""
+        if not self.completes(mode):
+            return None
+        return [list(stage.solutions(mode)) for stage in self._stages[2:]]
+
+    def completes(self, mode: Values) -> bool:
         for stage in self._by_failure:
-            if not stage.is_solvable(tile):
+            if next(stage.solutions(mode), None) is None:
                 self._by_failure.sort(key=lambda other: other is not stage)
                 return False
         return True
 
     def is_solvable(self) -> bool:
-        if not all(stage.whatever_the_tile().is_solvable({}) for stage in self._parts):
+        if not all(stage.is_solvable_alone() for stage in self._stages[1:]):
             return False
-        return any(self.completes(tile) for tile in self.tiles())
+        return any(self.completes(mode) for tile in self.tiles() for mode in self.modes(tile))
 
 
 class _Stage:
-    """One group of free parameters. Its answers are kept by the tile values that it reads."""
+    """One group of free parameters. Its answers are kept by the earlier values that it reads."""
 
     def __init__(self, domains: Domains, rules: list[Rule], known: Values) -> None:
         self._domains, self._known = domains, known
-        from_tile = {
-            rule: [n for n in rule.over if n not in domains and n not in known] for rule in rules
-        }
-        self._reads = sorted({name for names in from_tile.values() for name in names})
-        self._rules = [
-            (rule, [name for name in rule.over if name in domains], from_tile[rule])
-            for rule in sorted(rules, key=lambda rule: len(from_tile[rule]))
-        ]
-        self._solvable: dict[tuple[Value, ...], bool] = {}
-        self._solutions: dict[tuple[Value, ...], list[Values]] = {}
+        self._constants: dict[Operand, Any] = {}
+        self._rules: list[tuple[Rule, list[str], list[Operand]]] = []
+        for rule in rules:
+            free, earlier = [name for name in rule.over if name in domains], []
+            for operand in self._settled((*rule.takes, *rule.guards)):
+                if all(name in known for name in names_in([operand])):
+                    self._constants[operand] = evaluate(operand, known)
+                else:
+                    earlier.append(operand)
+            self._rules.append((rule, free, earlier))
+        self._rules.sort(key=lambda entry: (len(entry[1]) > 1, len(entry[2])))
+        self._reads = list(dict.fromkeys(each for *_, earlier in self._rules for each in earlier))
+        self._answers: dict[tuple[object, ...], tuple[list[Values], Iterator[Values]]] = {}
         self._filtered: dict[tuple[object, ...], tuple[Value, ...]] = {}
 
-    def whatever_the_tile(self) -> "_Stage":
-        """This stage with only the rules that do not read the tile."""
-        rules = [rule for rule, _, from_tile in self._rules if not from_tile]
+    def _settled(self, operands: Iterable[Operand]) -> Iterator[Operand]:
+        """The operands, or theirs in turn, that depend on none of this stage's parameters."""
+        for operand in operands:
+            if self._domains.keys().isdisjoint(names_in([operand])):
+                yield operand
+            elif not isinstance(operand, str):
+                yield from self._settled(operand.takes)
+
+    def is_solvable_alone(self) -> bool:
+        """By the rules that read no earlier stage."""
+        rules = [rule for rule, _, earlier in self._rules if not earlier]
         read = {name for rule in rules for name in rule.over}
-        return _Stage({n: v for n, v in self._domains.items() if n in read}, rules, self._known)
+        domains = {name: values for name, values in self._domains.items() if name in read}
+        return next(_Stage(domains, rules, self._known).solve({}), None) is not None
 
-    def is_solvable(self, tile: Values) -> bool:
-        key = tuple(tile[name] for name in self._reads)
-        if key not in self._solvable:
-            self._solvable[key] = next(self.solve(tile), None) is not None
-        return self._solvable[key]
+    def solutions(self, earlier: Values) -> Iterator[Values]:
+        """Each is found once, and only when it is asked for."""
+        values = {**self._known, **earlier}
+        read = {operand: evaluate(operand, values) for operand in self._reads}
+        key = tuple(read.values())
+        if key not in self._answers:
+            self._answers[key] = [], self.solve(read)
+        found, more = self._answers[key]
+        count = 0
+        while True:
+            if count == len(found):
+                if (solution := next(more, None)) is None:
+                    return
+                found.append(solution)
+            yield found[count]
+            count += 1
 
-    def solutions(self, tile: Values) -> list[Values]:
-        key = tuple(tile[name] for name in self._reads)
-        if key not in self._solutions:
-            self._solutions[key] = list(self.solve(tile))
-        return self._solutions[key]
-
-    def solve(self, tile: Values) -> Iterator[Values]:
-        known = {**self._known, **tile}
+    def solve(self, read: Mapping[Operand, Any]) -> Iterator[Values]:
+        settled = {**self._constants, **read}
         domains = dict(self._domains)
         problem = constraint.Problem()
         filters: dict[str, tuple[object, ...]] = dict.fromkeys(domains, ())
-        for rule, free, from_tile in self._rules:
+        for rule, free, earlier in self._rules:
+            if any(settled.get(each, True) is None for each in (*rule.takes, *rule.guards)):
+                continue
             if len(free) > 1:
-                problem.addConstraint(_predicate(rule, free, known), free)
+                problem.addConstraint(_predicate(rule, free, settled), free)
             elif free:
                 # Many tiles filter a domain alike, so each chain of filters is worked out once.
                 name = free[0]
-                key = filters[name] = (*filters[name], rule, *(tile[n] for n in from_tile))
+                key = filters[name] = (*filters[name], rule, *(settled[each] for each in earlier))
                 if key not in self._filtered:
-                    holds = _predicate(rule, free, known)
+                    holds = _predicate(rule, free, settled)
                     self._filtered[key] = tuple(filter(holds, domains[name]))
                 domains[name] = self._filtered[key]
                 if not domains[name]:
                     return iter(())
-            elif rule.complaint(known):
+            elif not _predicate(rule, free, settled)():
                 return iter(())
         for name, values in domains.items():
             problem.addVariable(name, values[::-1])  # it tries the last value first
@@ -129,16 +154,43 @@ class _Stage:
         return solutions
 
 
-def _predicate(rule: Rule, free: list[str], known: Values) -> Callable[..., bool]:
-    arguments = [known.get(name) for name in rule.over]
-    places = [rule.over.index(name) for name in free]
+def _predicate(rule: Rule, free: list[str], settled: Mapping[Operand, Any]) -> Callable[..., bool]:
+    guards = [guard for guard in rule.guards if guard not in settled]
+    call = _caller(rule.complain, rule.takes, free, settled)
+    if not guards:
+        return lambda *values: not call(values)
+    applies = _caller(lambda *_: True, guards, free, settled)
+    return lambda *values: not (applies(values) and call(values))
 
-    def holds(*values: Value) -> bool:
-        for place, value in zip(places, values, strict=True):
-            arguments[place] = value
-        return not rule.complain(*arguments)
 
-    return holds
+def _caller(
+    function: Callable[..., Any],
+    takes: Iterable[Operand],
+    free: list[str],
+    settled: Mapping[Operand, Any],
+) -> Callable[[tuple[Value, ...]], Any]:
+    """From the values of `free` to the function's result, or to None if an operand is None."""
+    arguments, places, nested = [], [], []
+    for place, operand in enumerate(takes):
+        arguments.append(settled.get(operand))
+        if operand in settled:
+            if settled[operand] is None:
+                return lambda _: None
+        elif isinstance(operand, str):
+            places.append((place, free.index(operand)))
+        else:
+            nested.append((place, _caller(operand.compute, operand.takes, free, settled)))
+
+    def call(values: tuple[Value, ...]) -> Any:
+        for place, index in places:
+            arguments[place] = values[index]
+        for place, compute in nested:
+            arguments[place] = compute(values)
+            if arguments[place] is None:
+                return None
+        return function(*arguments)
+
+    return call
 
 
 def related_numbers(values: Iterable[Value], up_to: int = 1024) -> list[int]:
@@ -146,7 +198,5 @@ def related_numbers(values: Iterable[Value], up_to: int = 1024) -> list[int]:
 
     The rules relate lengths by products, so no other number can be needed to complete them.
     """
-    whole = prod(
-        n for value in values for n in ((value,) if isinstance(value, int) else value) if n
-    )
+    whole = prod(n for value in values for n in numbers_in(value) if n)
     return [n for n in range(1, up_to + 1) if whole % (n // (n & -n)) == 0]

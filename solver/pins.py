@@ -6,11 +6,13 @@ from itertools import product
 from math import prod
 
 from cktune.solver.errors import InputError, quoted, unknown
-from cktune.solver.family import Family, Parameter, Value
+from cktune.solver.family import Family
+from cktune.solver.parameter import FLAGS, Parameter, Value
 from cktune.solver.readers.words import whole_number
 
-# A pin is one value, several, or their text: 64, [32, 64], [8, 2], "32,64", "S<8,2>,S<4,4>".
-Pin = int | str | Sequence[int] | Sequence[Sequence[int]]
+# A pin is one value, several, or their text: 64, [32, 64], [8, 2], "32,64", "S<8,2>,S<4,4>",
+# "v3".
+Pin = int | str | Sequence[int] | Sequence[str] | Sequence[Sequence[int]]
 Pins = Mapping[str, Pin]
 
 MOST_COMBINATIONS = 256
@@ -28,13 +30,21 @@ def split_pins(assignments: Iterable[str]) -> dict[str, str]:
     return pins
 
 
+def families_with(families: Sequence[Family], pins: Pins) -> list[Family]:
+    """Those that have every pinned parameter."""
+    known = dict.fromkeys(name for family in families for name in family.by_name)
+    for name in pins:
+        if name not in known:
+            raise unknown("parameter", name, known)
+    found = [family for family in families if pins.keys() <= family.by_name.keys()]
+    if not found:
+        raise InputError(f"no one family has all of {', '.join(pins)}")
+    return found
+
+
 def pin_combinations(family: Family, pins: Pins) -> list[dict[str, Value]]:
     """Every way to give each pinned parameter one of its values."""
-    choices = {}
-    for name, pin in pins.items():
-        if name not in family.by_name:
-            raise unknown("parameter", name, family.by_name)
-        choices[name] = _values(family.by_name[name], pin)
+    choices = {name: _values(family.by_name[name], pin) for name, pin in pins.items()}
     if (count := prod(map(len, choices.values()))) > MOST_COMBINATIONS:
         raise InputError(f"the pins make {count} combinations; the limit is {MOST_COMBINATIONS}")
     return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
@@ -42,9 +52,12 @@ def pin_combinations(family: Family, pins: Pins) -> list[dict[str, Value]]:
 
 def _values(parameter: Parameter, pin: Pin) -> list[Value]:
     if isinstance(pin, str):
-        pin = _read(parameter.name, pin)
+        pin = pin.split(",") if parameter.is_choice else _read(parameter.name, pin)
     items = [pin] if isinstance(pin, int) else pin
-    values: list[Value] = [item if isinstance(item, int) else tuple(item) for item in items]
+    values: list[Value] = [
+        _choice(item) if isinstance(item, str) else int(item) if isinstance(item, int) else (*item,)
+        for item in items
+    ]
     if not values:
         raise InputError(f"{parameter.name} is pinned to no value")
     if parameter.length and all(isinstance(value, int) for value in values):
@@ -53,6 +66,12 @@ def _values(parameter: Parameter, pin: Pin) -> list[Value]:
         if complaint := parameter.malformed(value):
             raise InputError(complaint)
     return list(dict.fromkeys(values))
+
+
+def _choice(text: str) -> Value:
+    """An enumerator, with or without its enum, or a flag."""
+    word = text.rpartition("::")[2].strip()
+    return FLAGS.get(word, word if word.isidentifier() else quoted(text))
 
 
 def _read(name: str, text: str) -> list[int] | list[list[int]]:

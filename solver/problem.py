@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from functools import cached_property
-from math import prod
+from math import gcd, prod
 from typing import Any, NamedTuple
 
 from cktune.solver.errors import InputError, quoted, unknown
@@ -84,6 +84,16 @@ class Problem(ABC):
     def tensor_bytes(self) -> tuple[int, int, int]:
         """The sizes of the two inputs and the output."""
 
+    @cached_property
+    @abstractmethod
+    def contiguous(self) -> tuple[int, int, int]:
+        """For each of those, the length that lies together in memory. Vectors must divide it."""
+
+    @cached_property
+    def alignment(self) -> tuple[int, ...]:
+        """For each of those, what the start of every such length is a multiple of."""
+        return self.contiguous
+
     @abstractmethod
     def __str__(self) -> str:
         """The short form. Equal problems print alike, and the text reads back as this problem."""
@@ -162,6 +172,10 @@ class Conv(Problem):
         return self.G
 
     @cached_property
+    def contiguous(self) -> tuple[int, int, int]:
+        return self.C, self.C, self.K
+
+    @cached_property
     def tensor_bytes(self) -> tuple[int, int, int]:
         m, n, k = self.gemm
         each = self.G * DTYPE_BYTES[self.dtype]
@@ -234,10 +248,13 @@ class Gemm(Problem):
     def gemm(self) -> Mnk:
         return Mnk(self.M, self.N, self.K)
 
-    @property
+    @cached_property
     def contiguous(self) -> tuple[int, int, int]:
-        """For A, B and C, the length of the dimension that lies together in memory."""
         return self.packed_strides(self.layout, *self.gemm)
+
+    @cached_property
+    def alignment(self) -> tuple[int, ...]:
+        return tuple(map(gcd, self.contiguous, self.strides))
 
     @cached_property
     def tensor_bytes(self) -> tuple[int, int, int]:

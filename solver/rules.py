@@ -1,14 +1,16 @@
 """A rule is stated once. `check` evaluates it, and `solve` hands it to python-constraint."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from enum import Enum
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
 
 # What a rule answers: False where it holds, and otherwise a sentence with the numbers.
 Complaint = str | Literal[False]
 Complain = Callable[..., Complaint]
+FACTS = frozenset(("signature", "target", "problem"))
 
 
 class Kind(Enum):
@@ -19,9 +21,51 @@ class Kind(Enum):
 
 
 @dataclass(frozen=True, eq=False)
+class Derived:
+    """A value that CK works out from others. Where it is None, the rules that take it hold:
+    either they do not apply, or another rule says why there is no such value."""
+
+    takes: tuple["Operand", ...]
+    compute: Callable[..., Any]
+
+    @cached_property
+    def over(self) -> tuple[str, ...]:
+        return names_in(self.takes)
+
+
+# One of CK's parameters, one of `FACTS`, or a value derived from those.
+Operand = str | Derived
+
+
+def derived(*takes: Operand) -> Callable[[Callable[..., Any]], Derived]:
+    return lambda compute: Derived(takes, compute)
+
+
+def names_in(operands: Iterable[Operand]) -> tuple[str, ...]:
+    names = (each.over if isinstance(each, Derived) else (each,) for each in operands)
+    return tuple(dict.fromkeys(name for group in names for name in group))
+
+
+def evaluate(operand: Operand, values: Mapping[str, Any]) -> Any:
+    if isinstance(operand, str):
+        return values[operand]
+    arguments = _arguments(operand.takes, values)
+    return None if arguments is None else operand.compute(*arguments)
+
+
+def _arguments(operands: Iterable[Operand], values: Mapping[str, Any]) -> list[Any] | None:
+    arguments = []
+    for operand in operands:
+        value = values[operand] if isinstance(operand, str) else evaluate(operand, values)
+        if value is None:
+            return None
+        arguments.append(value)
+    return arguments
+
+
+@dataclass(frozen=True, eq=False)
 class Rule:
-    """`complain` takes the values named in `over`: CK's parameters, or one of `signature`,
-    `target` and `problem`.
+    """`complain` is given the values of `takes`, unless one of those or of `guards` is None.
 
     Rules that share a name are one rule in several parts. The later parts follow from the first
     and read fewer parameters, which lets the solver prune sooner.
@@ -29,17 +73,26 @@ class Rule:
 
     name: str
     kind: Kind
-    over: tuple[str, ...]
+    takes: tuple[Operand, ...]
     complain: Complain
     source: str  # the file in CK that it comes from
+    guards: tuple[Derived, ...] = ()
+
+    @cached_property
+    def over(self) -> tuple[str, ...]:
+        """The parameters and facts that it reads."""
+        return names_in((*self.takes, *self.guards))
 
     @property
     def statement(self) -> str:
         """The rule in general, with its reason."""
         return " ".join((inspect.getdoc(self.complain) or "").split())
 
-    def complaint(self, values: Mapping[str, object]) -> Complaint:
-        return self.complain(*[values[name] for name in self.over])
+    def complaint(self, values: Mapping[str, Any]) -> Complaint:
+        if self.guards and _arguments(self.guards, values) is None:
+            return False
+        arguments = _arguments(self.takes, values)
+        return arguments is not None and self.complain(*arguments)
 
 
 @dataclass(frozen=True)
@@ -49,10 +102,25 @@ class Violation:
     source: str = ""
 
 
-class RuleBook(list[Rule]):
+@dataclass(frozen=True)
+class RuleBook:
     """Collects a family's rules, each declared by a decorator."""
 
+    _rules: list[Rule] = field(default_factory=list)
+    _guards: tuple[Derived, ...] = ()
+
     def add(
-        self, kind: Kind, name: str, over: Iterable[str], source: str = ""
+        self, kind: Kind, name: str, takes: Iterable[Operand], source: str = ""
     ) -> Callable[[Complain], None]:
-        return lambda complain: self.append(Rule(name, kind, tuple(over), complain, source))
+        def declare(complain: Complain) -> None:
+            self._rules.append(Rule(name, kind, tuple(takes), complain, source, self._guards))
+
+        return declare
+
+    def where(self, takes: Iterable[Operand], applies: Callable[..., object]) -> "RuleBook":
+        """The same book, for adding rules that apply only where `applies` says so."""
+        guard = Derived(tuple(takes), lambda *values: applies(*values) or None)
+        return RuleBook(self._rules, (*self._guards, guard))
+
+    def __iter__(self) -> Iterator[Rule]:
+        return iter(self._rules)

@@ -3,58 +3,36 @@
 import heapq
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import chain, count, islice, product
+from functools import partial
+from itertools import chain, islice
 
-from cktune.solver.conflicts import ConflictError, loosen
+from cktune.solver.conflicts import conflict, loosen
 from cktune.solver.errors import InputError, unknown
-from cktune.solver.estimate import cost
+from cktune.solver.estimate import Work, cost
 from cktune.solver.families import find_families
-from cktune.solver.family import Family, Instance, Signature, Value, Values
+from cktune.solver.family import Family, Instance
 from cktune.solver.model import Model
-from cktune.solver.pins import Pins, pin_combinations
+from cktune.solver.parameter import Value, Values
+from cktune.solver.pins import Pins, families_with, pin_combinations
 from cktune.solver.problem import DTYPE_BYTES, Problem
 from cktune.solver.readers import read_problem
 from cktune.solver.rules import Kind
 from cktune.solver.targets import Chip, Target, find_target
+from cktune.solver.tiles import Tile
 
-# Ranks instances when no problem is given: large, and a whole number of every usual tile.
-_NOMINAL = "N=96 C=256 K=768 input=64x64 filter=3 pad=1"
-
-
-@dataclass(frozen=True)
-class _Tile:
-    """A tile, with the solutions of each of its parts, the most promising first."""
-
-    model: Model
-    values: Values
-    parts: list[list[Values]]
-
-    def instance(self, choice: tuple[Values, ...]) -> Instance:
-        params = {**self.model.known, **self.values}
-        for part in choice:
-            params.update(part)
-        return Instance.of(self.model.family, params["signature"], params)
-
-    def best(self) -> Instance:
-        return self.instance(tuple(part[0] for part in self.parts))
-
-    def others(self) -> Iterator[Instance]:
-        return map(self.instance, islice(product(*self.parts), 1, None))
-
-    def variations(self, each: int) -> Iterator[Instance]:
-        """The best instance, with one part swapped for one of its `each` runners-up."""
-        best = [part[0] for part in self.parts]
-        for i, part in enumerate(self.parts):
-            for other in part[1 : 1 + each]:
-                yield self.instance((*best[:i], other, *best[i + 1 :]))
+# These rank instances when no problem is given: large, and a whole number of every usual tile.
+_NOMINAL = {
+    "conv-fwd": "N=96 C=256 K=768 input=64x64 filter=3 pad=1",
+    "gemm": "M=12288 N=12288 K=4096 layout=rcr",
+}
 
 
 class Space:
     """All that cktune would propose for one question. Raises `ConflictError` if that is nothing.
 
     With no `problem`, `op`, `dtype` and `epilogue` say what the instances are for. `chip` is the
-    GPU to rank for, where that is not the target's usual one.
+    GPU to rank for, where that is not the target's usual one. With no `family`, it holds every
+    family that has the pinned parameters and serves the problem on the target.
     """
 
     def __init__(
@@ -72,27 +50,26 @@ class Space:
         self.target = find_target(arch)
         self.chip = chip or self.target.chip
         self.problem = _problem(problem, op, dtype, epilogue)
-        self.families = find_families(self.problem.op, family)
+        self._has_problem = problem is not None
         self._pins: list[tuple[Family, dict[str, Value]]] = [
             (each, values)
-            for each in self.families
+            for each in families_with(find_families(self.problem.op, family), pins or {})
             for values in pin_combinations(each, pins or {})
         ]
+        usual = [self._model(each, values) for each, values in self._pins]
         self._models: list[Model] = []
-        conflicts = []
-        for each, values in self._pins:
-            try:
-                self._models.append(loosen(self._model(each, values, problem is not None)))
-            except ConflictError as conflict:
-                conflicts.append(conflict)
+        for is_fallback in (False, True):
+            tried = (loosen(model) for model in usual if model.family.is_fallback == is_fallback)
+            self._models = self._models or [model for model in tried if model]
         if not self._models:
-            raise conflicts[0]
+            raise conflict(usual)
+        self.families = list(dict.fromkeys(model.family for model in self._models))
 
-    def _model(self, family: Family, pins: Values, has_problem: bool) -> Model:
-        facts = {"signature": Signature.of(self.problem), "target": self.target}
+    def _model(self, family: Family, pins: Values) -> Model:
+        facts = {"signature": family.signature(self.problem), "target": self.target}
         return Model(
             family,
-            tuple(rule for rule in family.rules if has_problem or rule.kind is not Kind.PROBLEM),
+            tuple(r for r in family.rules if self._has_problem or r.kind is not Kind.PROBLEM),
             {p.name: p.usual for p in family.parameters if p.name not in pins},
             {**facts, "problem": self.problem, **pins},
         )
@@ -104,7 +81,11 @@ class Space:
         )
 
     def cost(self, instance: Instance) -> float:
-        return self._cost(instance.family, instance.params)
+        return cost(self.work(instance), self.problem, self.chip)
+
+    def work(self, instance: Instance) -> Work:
+        facts = {"signature": instance.signature, "target": self.target, "problem": self.problem}
+        return instance.family.work({**instance.params, **facts}, self.problem, self.chip)
 
     def _cost(self, family: Family, values: Values) -> float:
         return cost(family.work(values, self.problem, self.chip), self.problem, self.chip)
@@ -112,67 +93,63 @@ class Space:
     def ranked(self) -> Iterator[Instance]:
         """The best instance of each tile, cheapest first; then each tile's other instances."""
         tiles = []
-        for tile in self._ranked_tiles():
+        for tile, best in self._ranked_tiles(self._models):
             tiles.append(tile)
-            yield tile.best()
-        yield from chain.from_iterable(tile.others() for tile in tiles)
+            yield best
+        yield from chain.from_iterable(islice(tile.instances(), 1, None) for tile in tiles)
 
     def shortlist(self, tiles: int, at_least: int) -> list[Instance]:
-        """The best `tiles` tiles with their nearest variations, and more if that is too few."""
-        found = dict.fromkeys(
+        """About `tiles` tiles with their nearest variations, and more if that is too few.
+
+        The estimate compares families less well than tiles, so each has a share of them.
+        """
+        share = -(-tiles // len(self.families))
+        varied = (
             instance
-            for tile in islice(self._ranked_tiles(), tiles)
-            for instance in (tile.best(), *tile.variations(each=2))
+            for family in self.families
+            for models in [[model for model in self._models if model.family is family]]
+            for tile, _ in islice(self._ranked_tiles(models), share)
+            for instance in tile.variations(modes=8, each=2)
         )
+        found = dict.fromkeys(sorted(varied, key=self.cost))
         more = (instance for instance in self.ranked() if instance not in found)
         return [*found, *islice(more, max(at_least - len(found), 0))]
 
     def sample(self, size: int, seed: int) -> list[Instance]:
-        """Distinct instances at random: a tile, then one solution of each part."""
+        """Distinct instances at random: a tile, then a mode, then one solution of each part."""
         rng = random.Random(seed)
-        tiles = [(model, values) for model in self._models for values in model.tiles()]
+        tiles = list(self._tiles(self._models))
         drawn: dict[Instance, None] = {}
-        unused: dict[int, list[Instance]] = {}
-        live = list(range(len(tiles)))
-        while live and len(drawn) < size:
-            index = rng.choice(live)
-            if index not in unused:
-                tile = self._complete(*tiles[index])
-                unused[index] = [tile.best(), *islice(tile.others(), 10_000)] if tile else []
-                rng.shuffle(unused[index])
-            if unused[index]:
-                drawn[unused[index].pop()] = None
+        while tiles and len(drawn) < size:
+            index = rng.randrange(len(tiles))
+            if instance := tiles[index].draw(rng):
+                drawn[instance] = None
             else:
-                live.remove(index)
+                del tiles[index]
         return list(drawn)
 
-    def _ranked_tiles(self) -> Iterator[_Tile]:
-        """A tile waits in the heap at its ideal cost. Only those that come to the top have their
-        parts solved, and go back in at their real cost."""
-        order = count()
-        heap: list[tuple[float, int, _Tile | tuple[Model, Values]]] = [
-            (self._cost(model.family, {**model.known, **tile}), next(order), (model, tile))
-            for model in self._models
-            for tile in model.tiles()
-        ]
+    def _tiles(self, models: list[Model]) -> Iterator[Tile]:
+        def finish(instance: Instance) -> Instance:
+            return instance.fitted(self.problem) if self._has_problem else instance
+
+        for model in models:
+            rank = partial(self._cost, model.family)
+            yield from (Tile(model, values, rank, finish) for values in model.tiles())
+
+    def _ranked_tiles(self, models: list[Model]) -> Iterator[tuple[Tile, Instance]]:
+        """A tile waits in the heap at its ideal cost. Each time that it comes to the top, more of
+        it is solved, first its modes and then its parts, and it goes back in at that cost."""
+        heap = [(tile.ideal_cost(), i, 0, tile) for i, tile in enumerate(self._tiles(models))]
         heapq.heapify(heap)
         while heap:
-            _, _, entry = heapq.heappop(heap)
-            if isinstance(entry, _Tile):
-                yield entry
-            elif tile := self._complete(*entry):
-                heapq.heappush(heap, (self.cost(tile.best()), next(order), tile))
-
-    def _complete(self, model: Model, tile: Values) -> _Tile | None:
-        parts = model.parts(tile)
-        if parts is None:
-            return None
-        base = {**model.known, **tile}
-        ranked = [
-            sorted(part, key=lambda values: self._cost(model.family, {**base, **values}))
-            for part in parts
-        ]
-        return _Tile(model, tile, ranked)
+            _, order, solved, tile = heapq.heappop(heap)
+            if solved == 0:
+                if (with_mode := tile.mode_cost()) is not None:
+                    heapq.heappush(heap, (with_mode, order, 1, tile))
+            elif tile.best and solved == 1:
+                heapq.heappush(heap, (self.cost(tile.best), order, 2, tile))
+            elif tile.best:
+                yield tile, tile.best
 
 
 def _problem(
@@ -182,7 +159,7 @@ def _problem(
         raise unknown("type", dtype, DTYPE_BYTES)
     if problem is None:
         op = find_families(op or "conv-fwd")[0].op
-        problem = f"{op} {dtype or 'fp16'} {_NOMINAL}"
+        problem = f"{op} {dtype or 'fp16'} {_NOMINAL[op]}"
     read = read_problem(str(problem), op=op, epilogue=epilogue)
     if dtype not in (None, read.dtype):
         raise InputError(f"the problem is {read.dtype}, but the type asked for is {dtype}")

@@ -9,7 +9,8 @@ struct Launch {
   virtual void run() = 0;
 };
 
+// `tensors` are A, B, D, E and a workspace as large as A, B and E together, plus 256 bytes.
 // Returns null where CK does not support the problem.
-using Prepare = Launch *(*)(const int *shape, void *const *tensors);
+using Prepare = Launch *(*)(const long *shape, void *const *tensors);
 
 } // namespace cktune

@@ -62,6 +62,10 @@ const char *cktune_allocate(void **pointer, size_t bytes) {
   return attempt([&] { check(hipMalloc(pointer, bytes)); });
 }
 
+const char *cktune_free(void *pointer) {
+  return attempt([&] { check(hipFree(pointer)); });
+}
+
 const char *cktune_fill(void *device, int byte, size_t bytes) {
   return attempt([&] { check(hipMemsetAsync(device, byte, bytes, nullptr)); });
 }
@@ -70,11 +74,15 @@ const char *cktune_upload(void *device, const void *host, size_t bytes) {
   return attempt([&] { check(hipMemcpy(device, host, bytes, hipMemcpyHostToDevice)); });
 }
 
+const char *cktune_copy(void *to, const void *from, size_t bytes) {
+  return attempt([&] { check(hipMemcpy(to, from, bytes, hipMemcpyDeviceToDevice)); });
+}
+
 const char *cktune_download(void *host, const void *device, size_t bytes) {
   return attempt([&] { check(hipMemcpy(host, device, bytes, hipMemcpyDeviceToHost)); });
 }
 
-const char *cktune_prepare(cktune::Launch **launch, cktune::Prepare prepare, const int *shape,
+const char *cktune_prepare(cktune::Launch **launch, cktune::Prepare prepare, const long *shape,
                            void *const *tensors) {
   return attempt([&] { *launch = prepare(shape, tensors); });
 }

@@ -9,7 +9,7 @@
 
 namespace {
 
-constexpr unsigned LaunchBound = 1024;
+constexpr unsigned LaunchBound = 256;
 
 struct Configuration {
   dim3 grid, block;
@@ -23,6 +23,8 @@ hipError_t last_error = hipSuccess;
 Configuration pushed;
 std::map<const void *, std::string> names;
 std::map<std::string, machine::Kernel *> kernels;
+
+unsigned wave_size() { return arch.starts_with("gfx9") ? 64 : 32; }
 
 template <typename Body> hipError_t attempt(Body body) {
   try {
@@ -41,8 +43,12 @@ extern "C" {
 // Sets the gcnArchName that CK sees.
 void cktune_pose_as(const char *name) { arch = name; }
 
-// From now on launches are listed and not run.
-void cktune_record() { recording = true; }
+// While this is on, launches are listed and not run.
+void cktune_record(int on) {
+  recording = on;
+  if (on)
+    recorded.clear();
+}
 
 // A line for each launch: the kernel's name and its threads per block.
 const char *cktune_recorded() { return recorded.c_str(); }
@@ -91,7 +97,7 @@ hipError_t hipLaunchKernel(const void *stub, dim3 grid, dim3 block, void **argum
       throw std::runtime_error("CK launched a kernel that its dry run did not");
     const machine::ImplicitArguments implicit{
         {grid.x, grid.y, grid.z}, {uint16_t(block.x), 1, 1}, {}};
-    machine::launch(*kernels[name], implicit, arguments);
+    machine::launch(*kernels[name], implicit, wave_size(), arguments);
   });
 }
 
@@ -118,6 +124,11 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int) {
   });
 }
 
+hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t which, int) {
+  *value = wave_size();
+  return which == hipDeviceAttributeWarpSize ? hipSuccess : hipErrorInvalidValue;
+}
+
 hipError_t hipMemGetInfo(size_t *free_bytes, size_t *total_bytes) {
   return attempt([&] { *free_bytes = *total_bytes = machine::free_memory(); });
 }
@@ -126,8 +137,12 @@ hipError_t hipMalloc(void **pointer, size_t bytes) {
   return attempt([&] { *pointer = machine::allocate(bytes); });
 }
 
+hipError_t hipFree(void *pointer) {
+  return attempt([&] { machine::release(pointer); });
+}
+
 hipError_t hipMemsetAsync(void *device, int byte, size_t bytes, hipStream_t) {
-  return attempt([&] { machine::fill(device, byte, bytes); });
+  return recording ? hipSuccess : attempt([&] { machine::fill(device, byte, bytes); });
 }
 
 hipError_t hipMemcpy(void *to, const void *from, size_t bytes, hipMemcpyKind) {

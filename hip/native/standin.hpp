@@ -23,12 +23,13 @@ struct KernelFacts {
 void describe(hipDeviceProp_t &properties);
 size_t free_memory();
 void *allocate(size_t bytes);
+void release(void *pointer);
 void fill(void *device, int byte, size_t bytes);
 void copy(void *to, const void *from, size_t bytes);
 void synchronize();
 
 Kernel *load(const char *path, size_t lds_bytes, KernelFacts &facts);
-void launch(Kernel &kernel, const ImplicitArguments &grid, void **arguments);
+void launch(Kernel &kernel, const ImplicitArguments &grid, unsigned wave, void **arguments);
 
 void *create_event();
 void destroy_event(void *event);

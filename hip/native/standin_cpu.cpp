@@ -3,12 +3,13 @@
 
 #include <dlfcn.h>
 #include <sys/mman.h>
-#include <ucontext.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <map>
+#include <span>
 #include <stdexcept>
 
 // What the retargeted kernel reads.
@@ -23,16 +24,31 @@ namespace {
 constexpr size_t StackBytes = 512 * 1024;
 constexpr int Poison = 0xff; // a NaN in every floating-point type
 
+enum class State { Running, AtBarrier, Finished };
+
 struct Fibre {
-  ucontext_t context;
-  void *stack = nullptr;
-  bool finished;
+  void *stack = nullptr, *pointer;
+  State state;
 };
 
-ucontext_t scheduler;
-Fibre fibres[1024];
+void *scheduler;
+Fibre fibres[256];
 void (*entry)(void **);
 void **entry_arguments;
+std::map<void *, size_t> mapped;
+
+// Saves the callee-saved registers on this stack, and resumes from the stack pointer `to`.
+// swapcontext would do, but it makes a system call, and waves switch at every matrix instruction.
+__attribute__((naked)) void switch_stacks(void **from, void *to) {
+  asm("push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15;"
+      "mov %rsp, (%rdi); mov %rsi, %rsp;"
+      "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp; ret");
+}
+
+void yield(State state) {
+  fibres[cktune_thread_id].state = state;
+  switch_stacks(&fibres[cktune_thread_id].pointer, scheduler);
+}
 
 // Memory between two pages that cannot be touched.
 void *map_guarded(size_t bytes) {
@@ -43,40 +59,60 @@ void *map_guarded(size_t bytes) {
   void *usable = static_cast<char *>(region) + page;
   if (mprotect(usable, size, PROT_READ | PROT_WRITE) != 0)
     throw std::runtime_error("out of memory");
+  mapped[usable] = size;
   return usable;
 }
 
 void start_fibre() {
   entry(entry_arguments);
-  fibres[cktune_thread_id].finished = true;
+  yield(State::Finished);
 }
 
-// Each pass runs every thread up to its next barrier. Neighbouring blocks take the threads in
-// opposite orders, so that a missing barrier gives a wrong result in one of them.
-void run_block(unsigned threads, bool backwards) {
-  for (unsigned i = 0; i < threads; ++i) {
-    Fibre &fibre = fibres[i];
+// Runs one wave up to the next barrier. Each pass takes its lanes to where they next meet.
+void run_wave(unsigned first, unsigned end, bool backwards) {
+  for (bool running = true; running;) {
+    running = false;
+    for (unsigned i = first; i < end; ++i) {
+      Fibre &fibre = fibres[cktune_thread_id = backwards ? first + end - 1 - i : i];
+      if (fibre.state == State::Running)
+        switch_stacks(&scheduler, fibre.pointer);
+      running |= fibre.state == State::Running;
+    }
+  }
+}
+
+// Neighbouring blocks take the threads in opposite orders, so that a missing barrier gives a wrong
+// result in one of them.
+void run_block(unsigned threads, unsigned wave, bool backwards) {
+  const std::span block(fibres, threads);
+  for (Fibre &fibre : block) {
     if (!fibre.stack)
       fibre.stack = map_guarded(StackBytes);
-    getcontext(&fibre.context);
-    fibre.context.uc_stack = {.ss_sp = fibre.stack, .ss_flags = 0, .ss_size = StackBytes};
-    fibre.context.uc_link = &scheduler;
-    makecontext(&fibre.context, start_fibre, 0);
-    fibre.finished = false;
+    // Six registers, the address to return to, and a slot that aligns the stack as a call does.
+    void **top = reinterpret_cast<void **>(static_cast<char *>(fibre.stack) + StackBytes);
+    top[-2] = reinterpret_cast<void *>(start_fibre);
+    fibre.pointer = top - 8;
+    fibre.state = State::Running;
   }
-  while (std::any_of(fibres, fibres + threads, [](const Fibre &f) { return !f.finished; }))
-    for (unsigned i = 0; i < threads; ++i) {
-      cktune_thread_id = backwards ? threads - 1 - i : i;
-      if (!fibres[cktune_thread_id].finished)
-        swapcontext(&scheduler, &fibres[cktune_thread_id].context);
+  const unsigned waves = (threads + wave - 1) / wave;
+  for (bool waiting = true; waiting;) {
+    for (unsigned i = 0; i < waves; ++i) {
+      const unsigned first = (backwards ? waves - 1 - i : i) * wave;
+      run_wave(first, std::min(first + wave, threads), backwards);
     }
+    waiting = false;
+    for (Fibre &fibre : block)
+      if (fibre.state == State::AtBarrier)
+        fibre.state = State::Running, waiting = true;
+  }
 }
 
 [[noreturn]] void no_clock() { throw std::runtime_error("the cpu back end cannot time a kernel"); }
 
 } // namespace
 
-extern "C" void cktune_yield() { swapcontext(&fibres[cktune_thread_id].context, &scheduler); }
+extern "C" void cktune_meet_wave() { yield(State::Running); }
+extern "C" void cktune_meet_block() { yield(State::AtBarrier); }
 
 namespace machine {
 
@@ -91,6 +127,10 @@ void describe(hipDeviceProp_t &properties) {
 
 size_t free_memory() { return size_t(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE); }
 void *allocate(size_t bytes) { return map_guarded(bytes); }
+void release(void *pointer) {
+  const size_t page = sysconf(_SC_PAGESIZE);
+  munmap(static_cast<char *>(pointer) - page, mapped.extract(pointer).mapped() + 2 * page);
+}
 void fill(void *device, int byte, size_t bytes) { std::memset(device, byte, bytes); }
 void copy(void *to, const void *from, size_t bytes) { std::memcpy(to, from, bytes); }
 void synchronize() {}
@@ -106,7 +146,7 @@ Kernel *load(const char *path, size_t lds_bytes, KernelFacts &facts) {
   return new Kernel{reinterpret_cast<void (*)(void **)>(symbol), lds_bytes};
 }
 
-void launch(Kernel &kernel, const ImplicitArguments &grid, void **arguments) {
+void launch(Kernel &kernel, const ImplicitArguments &grid, unsigned wave, void **arguments) {
   entry = kernel.entry;
   entry_arguments = arguments;
   cktune_implicit = grid;
@@ -116,7 +156,7 @@ void launch(Kernel &kernel, const ImplicitArguments &grid, void **arguments) {
     for (y = 0; y < grid.blocks[1]; ++y)
       for (x = 0; x < grid.blocks[0]; ++x) {
         std::memset(cktune_lds, Poison, kernel.lds_bytes);
-        run_block(grid.block_size[0], backwards = !backwards);
+        run_block(grid.block_size[0], wave, backwards = !backwards);
       }
 }
 

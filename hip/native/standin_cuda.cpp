@@ -97,6 +97,8 @@ void *allocate(size_t bytes) {
   return pointer;
 }
 
+void release(void *pointer) { call("cuMemFree_v2", pointer); }
+
 void fill(void *device, int byte, size_t bytes) {
   call("cuMemsetD8Async", device, static_cast<unsigned char>(byte), bytes, DefaultStream);
 }
@@ -118,7 +120,7 @@ Kernel *load(const char *path, size_t lds_bytes, KernelFacts &facts) {
   return new Kernel(kernel);
 }
 
-void launch(Kernel &kernel, const ImplicitArguments &grid, void **arguments) {
+void launch(Kernel &kernel, const ImplicitArguments &grid, unsigned, void **arguments) {
   if (!(kernel.implicit == grid)) { // only the first launch, which is never timed, pays for this
     copy(kernel.implicit_on_device, &grid, sizeof grid);
     kernel.implicit = grid;

@@ -22,7 +22,7 @@ from cktune.service.cli.options import (
 )
 from cktune.service.cli.output import print_json, say
 from cktune.solver import InputError, Instance, Problem, Target, Verdict
-from cktune.solver.family import show
+from cktune.solver.parameter import show
 from cktune.solver.verdict import violations
 
 if TYPE_CHECKING:

@@ -77,7 +77,7 @@ def _print_table(instances: list[Instance], space: Space) -> None:
                 [
                     f"{space.cost(instance) / least:.2f}",
                     *(instance.params[name] for name in family.summary),
-                    family.needs(instance.params),
+                    instance.needs,
                 ]
                 for instance in instances
                 if instance.family is family

@@ -1,11 +1,28 @@
 """The families that cktune knows. A new one is a module here, and a line in `FAMILIES`."""
 
 from cktune.solver.errors import InputError, unknown
-from cktune.solver.families import conv_dl
+from cktune.solver.families import (
+    conv_dl,
+    conv_wmma,
+    conv_xdl,
+    conv_xdl_large,
+    conv_xdl_v3,
+    gemm_dl,
+    gemm_wmma,
+    gemm_wmma_v3,
+    gemm_xdl,
+    gemm_xdl_v3,
+)
 from cktune.solver.family import Family
 from cktune.solver.problem import OPS
 
-FAMILIES = (conv_dl.FAMILY,)
+FAMILIES = tuple(
+    module.FAMILY
+    for module in (
+        *(conv_dl, conv_wmma, conv_xdl, conv_xdl_v3, conv_xdl_large),
+        *(gemm_dl, gemm_wmma, gemm_wmma_v3, gemm_xdl, gemm_xdl_v3),
+    )
+)
 BY_DEVICE_OP = {family.device_op: family for family in FAMILIES}
 
 

@@ -6,7 +6,7 @@
 #include "launch.hpp"
 
 #define CANDIDATE(name, body)                                                                      \
-  extern "C" cktune::Launch *name(const int *, void *const *tensors) {                             \
+  extern "C" cktune::Launch *name(const long *, void *const *tensors) {                            \
     struct Candidate : cktune::Launch {                                                            \
       char *output;                                                                                \
       void run() override { body; }                                                                \

@@ -1,35 +1,31 @@
 """In each step, a DL kernel copies a tile of A and one of B from global memory to LDS.
 
-The tile is seen as [K0, 1, M, K1] (for B, N in place of M), and lies in LDS in that order. In
-global memory K is contiguous, with K = K0 x K1. A *cluster* of threads covers the tile, each
-thread with one *slice*. A thread loads its slice in *source vectors* and stores it to LDS in
-*destination vectors*. All four are lengths along those four dimensions.
+The tile is seen as [K0, 1, M, K1] (for B, N in place of M), and lies in LDS in that order. Here
+K = K0 x K1. A *cluster* of threads covers the tile, each thread with one *slice*. A thread loads
+its slice in *source vectors* and stores it to LDS in *destination vectors*. All four are lengths
+along those four dimensions.
 """
 
 from dataclasses import dataclass
 from itertools import product
-from math import ceil, gcd, prod
+from math import ceil, prod
 from operator import mod, mul
 
-from cktune.solver.family import Lengths, Parameter, Signature, Values, show
-from cktune.solver.problem import DTYPE_BYTES, Conv
+from cktune.solver.families.parts.fit import (
+    VECTOR_LENGTHS,
+    WIDEST_ACCESS,
+    contiguous_name,
+    widest_vector,
+)
+from cktune.solver.parameter import Lengths, Parameter, Values, is_power_of_two, show
+from cktune.solver.problem import DTYPE_BYTES, Problem
 from cktune.solver.rules import Complaint, Kind, RuleBook
+from cktune.solver.signature import Signature, runs_along_k
 
-VECTOR_LENGTHS = (1, 2, 4, 8, 16)  # that CK's buffer loads and stores are written for
-WIDEST_ACCESS = 16  # bytes, in one instruction
 _BLOCKWISE = "blockwise_tensor_slice_transfer_v5r1.hpp"
 _THREADWISE = "threadwise_tensor_slice_transfer_v5r1.hpp"
-_K_FASTEST = (1, 2, 0, 3)
+_K_FASTEST, _ROWS_FASTEST = (1, 2, 0, 3), (0, 3, 1, 2)
 _K0 = (1, 2, 4, 8, 16, 32)
-
-
-def widest_vector(length: int, problem: Conv) -> int:
-    """The longest vector that one instruction moves, of those that divide `length`."""
-    return gcd(length, WIDEST_ACCESS // DTYPE_BYTES[problem.dtype])
-
-
-def is_power_of_two(number: int) -> bool:
-    return number > 0 and number & (number - 1) == 0
 
 
 @dataclass(frozen=True)
@@ -44,56 +40,68 @@ class Traffic:
 
 
 class Copy:
-    """The seven parameters of the copy of `matrix` ("A" or "B"), whose rows are "M" or "N"."""
+    """The seven parameters of the copy of A (0) or B (1), in an op that has `any_layout` or not."""
 
-    def __init__(self, matrix: str, rows: str) -> None:
+    def __init__(self, operand: int, *, any_layout: bool) -> None:
+        self.operand, matrix, rows = operand, "AB"[operand], "MN"[operand]
         stem, dims = f"{matrix}BlockTransfer", f"K0_{rows}0_{rows}1_K1"
         self.matrix = matrix
         self.rows = f"{rows}PerBlock"
         self.slice = f"{stem}ThreadSliceLengths_{dims}"
         self.cluster = f"{stem}ThreadClusterLengths_{dims}"
+        self.arrange_order = f"{stem}ThreadClusterArrangeOrder"
         self.access_order = f"{stem}SrcAccessOrder"
         self.source = f"{stem}SrcVectorTensorLengths_{dims}"
         self.source_order = f"{stem}SrcVectorTensorContiguousDimOrder"
         self.destination = f"{stem}DstVectorTensorLengths_{dims}"
         threads = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
         vectors = [(k0, 1, 1, k1) for k0, k1 in product(VECTOR_LENGTHS, repeat=2) if k0 * k1 <= 16]
+        vectors += [(1, 1, n, 1) for n in VECTOR_LENGTHS[1:] if any_layout]
+        self._orders = (_K_FASTEST, _ROWS_FASTEST) if any_layout else (_K_FASTEST,)
         self.parameters = (
             Parameter(
                 self.slice,
                 f"The piece of the {matrix} tile that one thread copies.",
                 tuple(product(_K0, [1], (1, 2, 3, 4, 8), VECTOR_LENGTHS)),
                 limit=(64, 1, 1024, 16),
+                cuda="values per thread of a tiled copy",
             ),
             Parameter(
                 self.cluster,
                 "How many threads share the copy, along each dimension.",
                 tuple(product(_K0, [1], threads, [1])),
                 limit=(64, 1, 256, 16),
+                cuda="thread layout of a tiled copy",
             ),
             Parameter(
-                f"{stem}ThreadClusterArrangeOrder",
+                self.arrange_order,
                 "How thread ids run through the cluster, slowest dimension first.",
-                (_K_FASTEST,),
+                self._orders,
                 is_order=True,
             ),
             Parameter(
                 self.access_order,
                 "The order in which a thread walks its slice, slowest dimension first.",
-                (_K_FASTEST,),
+                self._orders,
                 is_order=True,
             ),
-            Parameter(self.source, "The shape of one load from global memory.", tuple(vectors)),
+            Parameter(
+                self.source,
+                "The shape of one load from global memory.",
+                tuple(vectors),
+                cuda="vector width of a global load",
+            ),
             Parameter(
                 self.source_order,
                 "The order of that vector's dimensions in memory, slowest first.",
-                (_K_FASTEST,),
+                self._orders,
                 is_order=True,
             ),
             Parameter(
                 self.destination,
                 "The shape of one store to LDS.",
                 tuple((1, 1, 1, k1) for k1 in VECTOR_LENGTHS),
+                cuda="vector width of a shared store",
             ),
         )
         self.names = tuple(parameter.name for parameter in self.parameters)
@@ -147,14 +155,16 @@ class Copy:
                 f"{self.source}={show(vector)} has {prod(vector)} elements, not 1, 2, 4, 8 or 16"
             )
 
-        over: tuple[str, ...] = (self.source, self.source_order, "K1")
+        over: tuple[str, ...] = (self.source, self.source_order, "K1", "signature")
 
         @rules.add(Kind.TEMPLATE, f"{x}-load-contiguous", over, _THREADWISE)
-        def _(vector: Lengths, order: Lengths, k1: int) -> Complaint:
-            """A source vector is one run along K: it spans one row, and it spans several K0 only
-            if it holds all of K1, with K0 the slower. CK does not check the second half, and
-            computes garbage."""
+        def _(vector: Lengths, order: Lengths, k1: int, signature: Signature) -> Complaint:
+            """A source vector is one run in memory. Where that is along K, it spans one row, and
+            it spans several K0 only if it holds all of K1, with K0 the slower. Otherwise it spans
+            rows alone. CK checks little of this, and computes garbage."""
             name = f"{self.source}={show(vector)}"
+            if not runs_along_k(self.operand, signature):
+                return prod(vector) != vector[2] and f"{name} spans K, which lies apart in memory"
             if vector[1:3] != (1, 1):
                 return f"{name} spans several rows, which lie apart in memory"
             if vector[0] > 1 and vector[3] != k1:
@@ -177,11 +187,13 @@ class Copy:
             )
 
         @rules.add(Kind.PROBLEM, f"{x}-load-aligned", (self.source, "problem"), device_op)
-        def _(vector: Lengths, problem: Conv) -> Complaint:
-            """A source vector stays within one filter tap, so its length divides C."""
-            return problem.C % prod(vector) != 0 and (
-                f"{self.source}={show(vector)} loads {prod(vector)} channels at once, "
-                f"which does not divide C={problem.C}"
+        def _(vector: Lengths, problem: Problem) -> Complaint:
+            """A source vector's length divides the length that it runs along: in a convolution,
+            C. Padding does not excuse this, because a vector is valid or padding as a whole."""
+            length = problem.contiguous[self.operand]
+            return length % prod(vector) != 0 and (
+                f"{self.source}={show(vector)} loads {prod(vector)} elements at once, which does "
+                f"not divide {contiguous_name(self.operand, problem)}={length}"
             )
 
     def _add_store_rules(self, rules: RuleBook, x: str) -> None:
@@ -226,30 +238,42 @@ class Copy:
             return (2 * prod(cluster) < block and prod(piece) > 8) and "few threads copy"
 
         @rules.add(Kind.ADVICE, f"{x}-slice-shape", (self.slice, "K0PerBlock", "K1", "problem"))
-        def _(piece: Lengths, k0: int, k1: int, problem: Conv) -> Complaint:
+        def _(piece: Lengths, k0: int, k1: int, problem: Problem) -> Complaint:
             """A slice fits in few registers, and has room for loads of at least half width."""
-            wide = widest_vector(gcd(problem.C, k0 * k1), problem)
-            return (prod(piece) > 64 or 2 * piece[0] * piece[3] < wide) and "an awkward slice"
+            wide = self._widest((k0, 1, 4, k1), problem)
+            return (prod(piece) > 64 or 2 * self._widest(piece, problem) < wide) and "awkward"
 
         over = (self.source, self.slice, "problem")
 
         @rules.add(Kind.ADVICE, f"{x}-wide-loads", over)
-        def _(vector: Lengths, piece: Lengths, problem: Conv) -> Complaint:
+        def _(vector: Lengths, piece: Lengths, problem: Problem) -> Complaint:
             """Loads are as wide as the slice and the problem allow."""
-            wide = widest_vector(gcd(problem.C, piece[0] * piece[3]), problem)
-            return prod(vector) != wide and "narrow loads"
+            return prod(vector) != self._widest(piece, problem) and "narrow loads"
+
+        def follows_memory(order: Lengths, signature: Signature) -> Complaint:
+            """Every order ends in the dimension that is contiguous in memory."""
+            along_k = runs_along_k(self.operand, signature)
+            return order != (_K_FASTEST if along_k else _ROWS_FASTEST) and "scattered loads"
+
+        if len(self._orders) > 1:
+            for name in (self.arrange_order, self.access_order, self.source_order):
+                rules.add(Kind.ADVICE, f"{x}-orders", (name, "signature"))(follows_memory)
 
         @rules.add(Kind.ADVICE, f"{x}-wide-stores", (self.destination, "K1"))
         def _(vector: Lengths, k1: int) -> Complaint:
             """Stores hold all of K1."""
             return vector[3] != k1 and "narrow stores"
 
-    def traffic(self, values: Values, problem: Conv) -> Traffic:
+    def _widest(self, piece: Lengths, problem: Problem) -> int:
+        run = piece[0] * piece[3] if runs_along_k(self.operand, problem) else piece[2]
+        return widest_vector(self.operand, run, problem)
+
+    def traffic(self, values: Values, problem: Problem) -> Traffic:
         block, k1 = values["BlockSize"], values["K1"]
         depth = values["K0PerBlock"] * k1
         if not all(name in values for name in self.names):
             each = values[self.rows] * depth / block
-            vector = widest_vector(gcd(problem.C, depth), problem)
+            vector = self._widest((depth, 1, values[self.rows], 1), problem)
             return Traffic(block, each / vector, each / k1, each, 1)
         piece, cluster = values[self.slice], values[self.cluster]
         size = DTYPE_BYTES[problem.dtype]
