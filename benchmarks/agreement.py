@@ -1,123 +1,116 @@
-"""Does `check` agree with what really happens? Builds and runs instances, and compares.
+"""Does the model agree with CK? Reads CK's library, builds and runs instances, and compares.
 
-    python benchmarks/agreement.py --proposals 60 --mutants 120
+    python benchmarks/agreement.py
 
-Proposals are drawn from `solve`, over targets, types, layouts, dimensions and epilogues. Mutants
-are proposals with random changes: half of them still legal, and half breaking exactly one rule.
-It fails if an accepted instance is not right.
+For each device op it checks that every instance in CK's library is accepted and can be reached
+with pins; that instances drawn from `solve` are right; and that mutants are right exactly where
+`check` accepts them. It fails if a shipped instance is missed, if an accepted one is not right, or
+if under 95% of the right mutants are accepted.
 """
 
 import argparse
-import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
-from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice, zip_longest
+
+import library
+from cases import Case, mutants, proposals
 
 from cktune.codegen import instance_line
 from cktune.hip.bench import Bench
+from cktune.hip.builder import LARGEST_BATCH
 from cktune.hip.outcomes import Measurement
 from cktune.hip.settings import load_settings
 from cktune.service.proving import prove
-from cktune.solver import ConflictError, Instance, Space, Target, find_target
-from cktune.solver.family import Value
-from cktune.solver.problem import EPILOGUES, GROUPS_FIRST, layout_name
+from cktune.solver import Family, Instance, Target, find_target
+from cktune.solver.families import FAMILIES
+from cktune.solver.probes import probes
 from cktune.solver.verdict import violations
 
-TARGETS = "gfx906 gfx908 gfx90a gfx942 gfx1030 gfx1100 gfx1151 gfx1201"
-Case = tuple[Target, Instance]
+TARGETS = "gfx942 gfx950 gfx90a gfx908 gfx906 gfx1100 gfx1151 gfx1201 gfx1030"
+COLUMNS = (
+    *("shipped", "accepted", "reached", "proposals", "right"),
+    *("mutants accepted", "of those right", "mutants refused", "of those right too"),
+)
+Batch = tuple[str, Target, list[Instance]]
 
 
-def proposals(rng: random.Random, targets: list[Target], *, unusual: bool) -> Iterator[Case]:
-    """Unusual ones have small blocks and odd lengths, which also compile quickly."""
-    while True:
-        target, ndim = rng.choice(targets), rng.choice([1, 2, 2, 3])
-        pins = {"K0PerBlock": rng.choice([2, 3, 4, 6]), "BlockSize": rng.choice([8, 12, 16, 48])}
-        problem = (
-            f"conv-fwd {rng.choice(['fp16', 'fp16', 'bf16', 'fp32', 'int8'])} "
-            f"C={192 if unusual else rng.choice([3, 12, 192, 192])} K={rng.choice([3, 48, 192])} "
-            f"input={'x'.join(['32'] * ndim)} filter={rng.choice([1, 3, 3])} "
-            f"stride={rng.choice([1, 2])} epilogue={rng.choice(list(EPILOGUES))} "
-            + rng.choice(["", f"layout={layout_name(GROUPS_FIRST, ndim)}"])
-        )
-        try:
-            space = Space(problem, arch=target, pins=pins if unusual else None)
-        except ConflictError:
-            continue
-        yield target, space.sample(1, rng.getrandbits(32))[0]
+def batches(kind: str, cases: list[Case]) -> Iterator[Batch]:
+    """Accepted instances share runs of the compiler. The others would only make them fail."""
+    accepted = defaultdict(list)
+    for target, instance in cases:
+        if violations(instance, target):
+            yield kind, target, [instance]
+        else:
+            accepted[target].append(instance)
+    for target, instances in accepted.items():
+        for start in range(0, len(instances), LARGEST_BATCH):
+            yield kind, target, instances[start : start + LARGEST_BATCH]
 
 
-def mutate(rng: random.Random, instance: Instance) -> Instance:
-    def scaled(number: int) -> int:
-        return rng.choice([1, 2, 3, 4, number * 2, max(number // 2, 1)])
-
-    parameter = rng.choice(instance.family.parameters)
-    old = instance.params[parameter.name]
-    new: Value
-    if isinstance(old, int):
-        new = scaled(old)
-    elif parameter.is_order:
-        new = tuple(rng.sample(old, len(old)))
-    else:
-        place = rng.randrange(len(old))
-        new = (*old[:place], scaled(old[place]), *old[place + 1 :])
-    if rng.random() < 0.03:
-        padding = rng.choice(["", "M", "N", "K", "MN", "MK", "NK"])
-        return replace(instance, signature=replace(instance.signature, padding=padding))
-    return instance.with_params(**{parameter.name: new})
+def draw(family: Family, targets: list[Target], options: argparse.Namespace) -> list[Batch]:
+    drawn = islice(proposals(options.seed, family, targets), options.proposals)
+    # A mutant that no problem fits can be neither right nor wrong.
+    runnable = (case for case in mutants(options.seed, family, targets) if probes(*case[::-1]))
+    mutated = islice(runnable, options.mutants)
+    return [*batches("mutant", list(mutated)), *batches("proposal", list(drawn))]
 
 
-def mutants(rng: random.Random, targets: list[Target]) -> Iterator[Case]:
-    """A random walk among legal instances. Every other one then steps over the rarest rule."""
-    broken: Counter[str] = Counter()
-    for count, (target, instance) in enumerate(proposals(rng, targets, unusual=True)):
-        outside = {}
-        for _ in range(3000):
-            mutant = mutate(rng, mutate(rng, instance) if rng.random() < 0.5 else instance)
-            faults = violations(mutant, target)
-            if not faults:
-                instance = mutant
-            elif len(faults) == 1:
-                outside[faults[0].rule] = mutant
-        if count % 2:
-            rule = min(outside, key=broken.__getitem__)
-            broken[rule] += 1
-            instance = outside[rule]
-        yield target, instance
+def count(counts: Counter[str], kind: str, target: Target, result: Measurement) -> None:
+    instance = result.instance
+    faults = [fault.rule for fault in violations(instance, target)]
+    total, right = COLUMNS[3:5] if kind == "proposal" else COLUMNS[7:] if faults else COLUMNS[5:7]
+    counts.update([total, *[right] * result.ok])
+    verdict = " ".join(faults) or "accepted"
+    print(kind, instance.family.op, instance.family.name, target.name, verdict, end=": ")
+    print(result.outcome, result.message[:250], flush=True)
+    if result.ok == bool(faults):
+        print("  DISAGREES:", target.name, "|", instance_line(instance), flush=True)
+
+
+def report(tally: dict[Family, Counter[str]]) -> bool:
+    everything = sum(tally.values(), Counter())
+    print("\n| device op |", " | ".join(COLUMNS), "|\n|---" + "|---" * len(COLUMNS) + "|")
+    for name, counts in [*((f"{f.op} {f.name}", c) for f, c in tally.items()), ("all", everything)]:
+        print(f"| {name} |", " | ".join(str(counts[column]) for column in COLUMNS), "|")
+    shipped, _, reached, drawn, right, accepted, sound, _, missed = (everything[c] for c in COLUMNS)
+    print(f"{everything['of other types']} more rows of CK's library are of other types.")
+    return (shipped, drawn, accepted) == (reached, right, sound) and missed * 19 <= sound
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--proposals", type=int, default=60)
-    parser.add_argument("--mutants", type=int, default=120)
+    parser.add_argument("--proposals", type=int, default=25, help="for each device op")
+    parser.add_argument("--mutants", type=int, default=16, help="for each device op")
     parser.add_argument("--targets", default=TARGETS)
+    parser.add_argument("--only", nargs="*", help="families, as in gemm:xdl-v3")
+    parser.add_argument("--no-library", action="store_true")
     parser.add_argument("--backend", default="cpu")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", default="0")
     options = parser.parse_args()
-    rng, targets = random.Random(options.seed), [find_target(t) for t in options.targets.split()]
-    drawn = islice(proposals(rng, targets, unusual=False), options.proposals)
-    cases = [("proposal", *case) for case in drawn]
-    cases += [("mutant", *case) for case in islice(mutants(rng, targets), options.mutants)]
+    targets = [find_target(name) for name in options.targets.split()]
+    families = [f for f in FAMILIES if not options.only or f"{f.op}:{f.name}" in options.only]
+    tally: dict[Family, Counter[str]] = {family: Counter() for family in families}
 
-    tally: Counter[tuple[str, bool, str]] = Counter()
     with ExitStack() as stack, ThreadPoolExecutor(load_settings().compilers) as pool:
         benches = {t: stack.enter_context(Bench.open(t, options.backend)) for t in targets}
 
-        def run(case: tuple[str, Target, Instance]) -> Measurement:
-            (result,) = prove(benches[case[1]], [case[2]], None, 1)
-            return result
+        def run(
+            kind: str, target: Target, instances: list[Instance]
+        ) -> tuple[str, Target, list[Measurement]]:
+            return kind, target, list(prove(benches[target], instances, None, 1))
 
-        for (kind, target, instance), result in zip(cases, pool.map(run, cases), strict=True):
-            faults = [fault.rule for fault in violations(instance, target)]
-            tally[kind, not faults, result.outcome] += 1
-            print(kind, target.name, *faults or ["accepted"], result.outcome, result.message[:200])
-            if result.ok == bool(faults):
-                print("  DISAGREES:", instance_line(instance), flush=True)
-    for (kind, accepted, outcome), count in sorted(tally.items()):
-        print(f"{count:4} {kind}s, {'accepted' if accepted else 'refused'}, {outcome}")
-    raise SystemExit(any(accepted and outcome != "ok" for _, accepted, outcome in tally))
+        in_turn = zip_longest(*(draw(family, targets, options) for family in families))
+        running = [pool.submit(run, *batch) for batch in chain(*in_turn) if batch]
+        for family in [] if options.no_library else families:
+            tally[family] += library.tally(benches[targets[0]].toolchain.ck, family, targets)
+        for done in as_completed(running):
+            kind, target, results = done.result()
+            for result in results:
+                count(tally[result.instance.family], kind, target, result)
+    raise SystemExit(not report(tally))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-// CK's build generates this file. It only says which types are switched on.
+// CK's build generates this file. It only says which types and kernels are switched on.
 #pragma once
 
 #define CK_ENABLE_BF16 1
@@ -8,3 +8,5 @@
 #define CK_ENABLE_FP32 1
 #define CK_ENABLE_FP8 1
 #define CK_ENABLE_INT8 1
+#define CK_USE_WMMA 1
+#define CK_USE_XDL 1

@@ -1,0 +1,118 @@
+"""Random instances for `agreement.py`. Each depends only on its seed, its family and the rules."""
+
+import random
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+from math import prod
+
+from cktune.solver import ConflictError, Family, Instance, Space, Target
+from cktune.solver.parameter import Value
+from cktune.solver.problem import CHANNELS_FIRST, CHANNELS_LAST, GROUPS_FIRST, layout_name
+from cktune.solver.rules import Kind
+from cktune.solver.signature import PADDINGS
+from cktune.solver.verdict import violations
+
+Case = tuple[Target, Instance]
+_TYPES = ("fp16", "fp16", "bf16", "fp32", "int8")
+
+
+def _problem(rng: random.Random, op: str) -> str:
+    dtype = rng.choice(_TYPES)
+    if op == "gemm":
+        m, n = (rng.choice([1, 133, 200, 768, 3840, 3840]) for _ in "MN")
+        k, layout = rng.choice([133, 3000, 6144, 6144]), rng.choice(["rr", "rc", "cr", "cc"])
+        return f"gemm {dtype} M={m} N={n} K={k} layout={layout}r"
+    ndim = rng.choice([1, 2, 2, 2, 3])
+    layout = rng.choice([CHANNELS_LAST, CHANNELS_LAST, GROUPS_FIRST, CHANNELS_FIRST])
+    channels = f"C={rng.choice([3, 12, 192, 192, 192])} K={rng.choice([3, 48, 192, 192])}"
+    return (
+        f"conv-fwd {dtype} N=8 {'G=96 C=1 K=1' if rng.random() < 0.15 else channels} "
+        f"input={'x'.join(['32'] * ndim)} layout={layout_name(layout, ndim)} "
+        f"{rng.choice(['filter=1', 'filter=3 pad=1', 'filter=3 pad=1'])} "
+        f"stride={rng.choice([1, 1, 2])} "
+        f"epilogue={rng.choice(['none', 'none', 'bias', 'bias_relu', 'residual_relu'])}"
+    )
+
+
+def proposals(
+    seed: str, family: Family, targets: list[Target], small: bool = False
+) -> Iterator[Case]:
+    """What `solve` would propose for a random problem and target. Small ones compile quickly."""
+    if not any(_has(target, family) for target in targets):
+        return
+    for number in count():
+        rng = random.Random(f"{seed} {family.device_op} {number}")
+        problem, target = _problem(rng, family.op), rng.choice(targets)
+        pins = {f"{axis}PerBlock": rng.choice([16, 32, 32, 48, 64, 96]) for axis in "MN"}
+        if small and family.name == "dl":
+            pins = {
+                "K0PerBlock": rng.choice([2, 3, 4, 6]),
+                "BlockSize": rng.choice([8, 12, 16, 48]),
+            }
+        try:
+            space = Space(problem, arch=target, family=family.name, pins=pins if small else None)
+        except ConflictError:
+            continue
+        yield target, space.sample(1, rng.getrandbits(32))[0]
+
+
+def _has(target: Target, family: Family) -> bool:
+    own = (rule for rule in family.rules if rule.kind is Kind.TARGET and rule.over == ("target",))
+    return not any(rule.complaint({"target": target}) for rule in own)
+
+
+def _mutate(rng: random.Random, instance: Instance) -> Instance:
+    def scaled(number: int) -> int:
+        return rng.choice([1, 2, 3, 4, number * 2, max(number // 2, 1), max(number * 3 // 2, 1)])
+
+    if rng.random() < 0.02:
+        return replace(
+            instance, signature=replace(instance.signature, padding=rng.choice(PADDINGS))
+        )
+    parameter = rng.choice(instance.family.parameters)
+    old = instance.params[parameter.name]
+    new: Value
+    if parameter.is_choice:
+        new = rng.choice(parameter.usual)
+    elif parameter.is_index:
+        new = rng.choice([0, 1, 2, max(old - 1, 0)])
+    elif isinstance(old, int):
+        new = scaled(old)
+    elif parameter.is_order:
+        new = tuple(rng.sample(old, len(old)))
+    else:
+        place = rng.randrange(len(old))
+        new = (*old[:place], scaled(old[place]), *old[place + 1 :])
+    return instance.with_params(**{parameter.name: new})
+
+
+def _is_modest(instance: Instance) -> bool:
+    """No thread has so much to do that the kernel takes minutes to compile."""
+    (m, n, k), params = instance.tile, instance.params
+    threads = min(prod(v) for name, v in params.items() if "ClusterLengths" in name)
+    return max(m, n) * k <= 64 * threads and m * n <= 96 * threads and instance.split <= 8
+
+
+def mutants(seed: str, family: Family, targets: list[Target]) -> Iterator[Case]:
+    """A random walk among legal instances. Every other one then steps over one rule: the one that
+    the fewest have broken so far."""
+    broken: Counter[str] = Counter()
+    for number, (target, instance) in enumerate(proposals(f"{seed} small", family, targets, True)):
+        rng, outside = random.Random(f"{seed} {family.device_op} mutant {number}"), {}
+        for _ in range(1500):
+            mutant = instance
+            for _ in range(rng.choice([1, 1, 2, 3])):
+                mutant = _mutate(rng, mutant)
+            if _is_modest(mutant):
+                faults = violations(mutant, target)
+                if not faults:
+                    instance = mutant
+                elif len(faults) == 1:
+                    outside[faults[0].rule] = mutant
+        if number % 2 and outside:
+            rule = min(rng.sample(sorted(outside), len(outside)), key=broken.__getitem__)
+            broken[rule] += 1
+            instance = outside[rule]
+        yield target, instance
