@@ -1,29 +1,85 @@
-"""A family's reference page, from its model: `python -m cktune.codegen.manual docs`."""
+"""The reference pages, from the model: `python -m cktune.codegen.manual docs/families`."""
 
 import sys
+from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
-from cktune.codegen.writer import render
-from cktune.solver import Family
+from cktune.codegen.writer import instance_line, render
+from cktune.solver import Family, Instance, Target, solve
 from cktune.solver.families import FAMILIES
+from cktune.solver.matrix_cores import GENERATIONS, sizes
 from cktune.solver.rules import Kind
+from cktune.solver.targets import TARGETS
+
+# What the drawings show: a tile that is small enough to see, and has several waves each way.
+_EXAMPLE = {"MPerBlock": 64, "NPerBlock": 128}
+_EXAMPLES = {
+    "dl": ("gfx1030", {"BlockSize": 128}),
+    "wmma": ("gfx1201", {"BlockSize": 128, "MRepeat": 2}),
+    "xdl": ("gfx942", {"BlockSize": 256, "MPerXDL": 32, "MXdlPerWave": 1}),
+}
+_CORNER = 12, 20
 
 
-def page_name(family: Family) -> str:
-    return f"{family.op}-{family.name}.md"
+def pages() -> dict[str, str]:
+    """Every file's text, by its name."""
+    index = render(
+        "families.md.j2", families=FAMILIES, targets=TARGETS.values(), instructions=_instructions
+    )
+    return dict([("README.md", index), *(file for each in FAMILIES for file in _files(each))])
 
 
-def page(family: Family) -> str:
+def _files(family: Family) -> Iterator[tuple[str, str]]:
+    arch, pins = _EXAMPLES[family.name.partition("-")[0]]
+    (example,) = solve(arch=arch, op=family.op, family=family.name, pins=_EXAMPLE | pins, limit=1)
+    name, target = f"{family.op}-{family.name}", TARGETS[arch]
+    threads = _threads(example, target)
     first_parts = {rule.name: rule for rule in reversed(family.rules)}
     rules = [rule for rule in family.rules if first_parts[rule.name] is rule]
-    return render(
+    page = render(
         "family.md.j2",
         family=family,
-        introduction=family.introduction.strip(),
+        name=name,
+        target=target,
+        example=instance_line(example),
+        corner=[row[: _CORNER[1]] for row in threads[: _CORNER[0]]],
         rules={kind.value: [rule for rule in rules if rule.kind is kind] for kind in Kind},
     )
+    yield f"{name}.md", page
+    waves = [[thread // target.wave for thread in row] for row in threads]
+    drawing = render(
+        "tile.svg.j2",
+        tile=example.tile,
+        count=max(map(max, waves)) + 1,
+        waves=_rectangles(waves),
+        first=[r for r in _rectangles([[t == 0 for t in row] for row in threads]) if r[0]],
+    )
+    yield f"{name}.svg", drawing
+
+
+def _threads(instance: Instance, target: Target) -> list[list[int]]:
+    thread_at, (m, n, _) = instance.family.thread_at, instance.tile
+    return [[thread_at(instance.params, target, i, j) for j in range(n)] for i in range(m)]
+
+
+def _rectangles(grid: list[list[int]]) -> list[tuple[int, int, int, int, int]]:
+    """Each is a value, and the x, y, width and height of cells that have it."""
+    found = []
+    for row, rows in groupby(range(len(grid)), grid.__getitem__):
+        ys = list(rows)
+        for value, columns in groupby(range(len(row)), row.__getitem__):
+            xs = list(columns)
+            found.append((value, xs[0], ys[0], len(xs), len(ys)))
+    return found
+
+
+def _instructions(target: Target) -> str:
+    kind = "MFMA" if target.wave == 64 else "WMMA"
+    shapes = ", ".join(f"{m}x{n}" for m, n in sizes(target.matrix, "fp16"))
+    return f"{kind} {shapes}: {' '.join(GENERATIONS[target.matrix])}" if target.matrix else "none"
 
 
 if __name__ == "__main__":
-    for each in FAMILIES:
-        (Path(sys.argv[1]) / page_name(each)).write_text(page(each), encoding="utf-8")
+    for file, text in pages().items():
+        (Path(sys.argv[1]) / file).write_text(text, encoding="utf-8")

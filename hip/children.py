@@ -8,7 +8,7 @@ import sys
 import threading
 import weakref
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +42,8 @@ class Child:
             self._ended.set_result(processes.run(command))
         except BaseException as error:
             self._ended.set_exception(error)
-        self._replies.write(_END)
+        with suppress(ValueError):  # the pipe is closed when Python exits
+            self._replies.write(_END)
 
     def ask(self, request: tuple[str | None, object, int]) -> Any:
         """`request` is the GPU to pose as, the task, and its time limit in seconds."""

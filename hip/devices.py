@@ -55,7 +55,7 @@ def find_device(runtimes: Runtimes, backend: Backend, target: Target | None) -> 
         return amd_device(facts, target)
     assert target is not None, "only an AMD GPU names its own target"
     if backend is Backend.CUDA:
-        chip = _nvidia_chip(facts)
+        chip = _nvidia_chip(facts, target)
         return Device(backend, facts.name, target, chip, facts.multiprocessors, facts.free_bytes)
     return Device(backend, "cpu", target, target.chip, 0, facts.free_bytes)
 
@@ -79,7 +79,7 @@ def amd_device(facts: DeviceFacts, wanted: Target | None) -> Device:
     return Device(Backend.ROCM, name, target, chip, units, facts.free_bytes)
 
 
-def _nvidia_chip(facts: DeviceFacts) -> Chip:
+def _nvidia_chip(facts: DeviceFacts, target: Target) -> Chip:
     return Chip(
         compute_units=facts.multiprocessors,
         clock_ghz=facts.clock_khz / 1e6,
@@ -91,4 +91,6 @@ def _nvidia_chip(facts: DeviceFacts) -> Chip:
         registers=facts.registers,
         lds_bytes=facts.lds_bytes,
         has_dot=False,
+        matrix=target.matrix,
+        matrix_rate=512,  # about what shared memory can feed to the tensor cores
     )

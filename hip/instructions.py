@@ -55,6 +55,8 @@ _INTRINSICS = {
     # CK's int8 is always signed, and never clamped.
     rf"{_WMMA}iu8\.v8i32\.v4i32": Binding("wmma_gfx11_i8", (1, 3, 4)),
     rf"{_WMMA}iu8\.v8i32\.v2i32": Binding("wmma_gfx12_i8", (1, 3, 4)),
+    # Not AMD's: `accumulators.py` puts these in.
+    r"(?P<direction>into|from)\.(?P<name>\w+)": Binding("{direction}_{name}", (0,)),
 }
 _ASSEMBLY = {
     "v_fmac_f32 $0, $1, $2": Binding("fmac", _first(3)),
@@ -64,14 +66,15 @@ _ASSEMBLY = {
 }
 
 
-def matrix_functions(group: str = "") -> set[str]:
-    """Those that `matrix.hpp` lists, from the macro `group` on and within it."""
-    text = (NATIVE / "matrix.hpp").read_text().partition(f"#define {group}")[2]
-    listed = re.findall(r"X\((\w+), (\w+),", text.partition("#define")[0] if group else text)
+def _matrix_functions(macro: str) -> set[str]:
+    """Those that `matrix.hpp` lists in `macro`."""
+    text = (NATIVE / "matrix.hpp").read_text().partition(f"#define {macro}")[2]
+    listed = re.findall(r"X\((\w+), (\w+),", text.partition("#define")[0])
     return {f"amd_{name}_{element}" for name, element in listed}
 
 
-_MATRIX_FUNCTIONS = matrix_functions()
+ON_TENSOR_CORES = _matrix_functions("WIDE_INSTRUCTIONS")
+_MATRIX_FUNCTIONS = ON_TENSOR_CORES | _matrix_functions("NARROW_INSTRUCTIONS")
 
 
 def bind_intrinsic(name: str) -> Binding:

@@ -7,7 +7,9 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from cktune.hip.accumulators import keep_on_tensor_cores
 from cktune.hip.instructions import (
+    ON_TENSOR_CORES,
     SOURCES,
     UnknownInstructionError,
     bind_assembly,
@@ -40,19 +42,23 @@ class _Function(NamedTuple):
 
 def retarget(module: str, kernel: str, *, nvptx: bool) -> Retargeted:
     """The result defines `cktune_kernel`, and on the host `cktune_entry(void **arguments)`."""
+
+    def adapted(body: str) -> str:
+        return keep_on_tensor_cores(_drop_annotations(body)) if nvptx else body
+
     functions = {m[2]: _Function(m[1], m[3], m[4]) for m in _FUNCTION.finditer(module)}
     entry = functions.pop(f"@{kernel}")
     parameters = _split(entry.parameters)
     signature = ", ".join(_parameter(parameter, nvptx) for parameter in parameters)
     code = f"define {'ptx_kernel' if nvptx else 'internal'} void @cktune_kernel({signature}) {{\n"
-    code += entry.body + "}\n"
+    code += adapted(entry.body) + "}\n"
     while called := [name for name in functions if f"{name}(" in code]:
         for name in called:  # whatever clang chose not to inline
             head, callee_parameters, body = functions.pop(name)
             head = re.sub(
                 r"\b(internal|linkonce_odr|weak_odr|hidden|protected|dso_local) ", "", head
             )
-            code += f"define internal {head}{name}({callee_parameters}) {{\n{body}}}\n"
+            code += f"define internal {head}{name}({callee_parameters}) {{\n{adapted(body)}}}\n"
 
     code, lds_bytes = _place_lds(code, module)
     code = _bind_instructions(_drop_annotations(code))
@@ -71,9 +77,11 @@ def retarget(module: str, kernel: str, *, nvptx: bool) -> Retargeted:
         ir += "zeroinitializer, align 8\n"
     else:
         ir += _host_entry(parameters)
-    # PTX for Volta runs on every later GPU. The large-tensor kernel has over 4 KiB of arguments.
+    # PTX runs on every later GPU. The large-tensor kernel has over 4 KiB of arguments.
     version = 81 if "grouped_gemm" in kernel else 70
-    return Retargeted(ir, lds_bytes, SOURCES, ("-march=sm_70", f"--cuda-feature=+ptx{version}"))
+    uses_cores = nvptx and any(f"@{name}(" in ir for name in ON_TENSOR_CORES)
+    flags = f"-march=sm_{80 if uses_cores else 70}", f"--cuda-feature=+ptx{version}"
+    return Retargeted(ir, lds_bytes, (*SOURCES, *["tensor_cores.cpp"] * uses_cores), flags)
 
 
 def _split(operands: str) -> list[str]:

@@ -34,5 +34,7 @@ template <typename Shape, typename Element, typename Sum> struct Scalar {
     out = name##Element::multiply(a, b, c);                                                        \
   }
 
+#ifndef __NVPTX__
 WIDE_INSTRUCTIONS(DEFINE)
+#endif
 NARROW_INSTRUCTIONS(DEFINE)

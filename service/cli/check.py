@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -47,7 +47,7 @@ def check(
     if epilogue and problem is None:
         raise InputError("--epilogue is part of a problem, so it needs --problem")
     shape = None if problem is None else solver.read_problem(problem, epilogue=epilogue)
-    entries = read_instances(_read(file))
+    entries = [_filled(entry, target, shape) for entry in read_instances(_read(file))]
     if not entries:
         raise InputError(f"there is no instance in {'the input' if file == '-' else file}")
     runs: dict[Instance, tuple[str, Measurement]] = {}
@@ -84,6 +84,14 @@ def _read(file: str) -> str:
         raise InputError(f"cannot read {file}: {error.strerror}") from None
 
 
+def _filled(entry: Entry, target: Target, problem: Problem | None) -> Entry:
+    """A row of a table that is a template is legal if one of its instances is."""
+    if not entry.alternatives:
+        return entry
+    legal = (each for each in entry.instances if not violations(each, target, problem))
+    return replace(entry, instance=next(legal, entry.instance))
+
+
 def _run(
     instances: list[Instance],
     target: Target,
@@ -108,6 +116,8 @@ def _run(
 
 def _report(entry: Entry, verdict: Verdict | None) -> dict[str, Any]:
     report: dict[str, Any] = {"line": entry.line, "valid": bool(verdict and verdict.valid)}
+    if entry.note:
+        report["note"] = entry.note
     if verdict is None:
         refusal = {"rule": "unreadable", "message": entry.error}
         return report | {"violations": [refusal], "nearest": None, "error": entry.error}
@@ -155,3 +165,5 @@ def _describe(entry: Entry, verdict: Verdict | None, report: dict[str, Any]) -> 
     else:
         outcome = f"{report['outcome']} on {report['backend']}"
         yield f"line {entry.line}: legal by the rules, but {outcome}: {report['message']}"
+    if entry.note:
+        yield f"  note: {entry.note}"

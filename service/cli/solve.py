@@ -71,6 +71,7 @@ def solve(
 def _print_table(instances: list[Instance], space: Space) -> None:
     least = min(map(space.cost, instances))
     for family in dict.fromkeys(instance.family for instance in instances):
+        print(f"{family.name}: {family.device_op}")
         print_table(
             ["cost", *family.summary, "needs"],
             (
@@ -83,8 +84,9 @@ def _print_table(instances: list[Instance], space: Space) -> None:
                 if instance.family is family
             ),
         )
+        print()
     first = instances[0]
-    print(f"\nAll {len(first.values)} values of the first:\n{instance_line(first)}")
+    print(f"All {len(first.values)} values of the first:\n{instance_line(first)}")
     say(
         "\nThe cost is an estimate, relative to the best. --format row prints every instance whole."
     )
