@@ -50,7 +50,7 @@ def fill(
 
 
 def _signatures(usual: Signature, opened: set[str]) -> Iterator[Signature]:
-    """Some of CK's tables leave the layout open, and yet are for a 1x1 filter with channels first."""
+    """Some of CK's tables leave the layout open, and yet are for 1x1 with channels first."""
     yield usual
     if {"ALayout", "BLayout", "ELayout", "ConvForwardSpecialization"} <= opened:
         layout = layout_name(CHANNELS_FIRST, usual.ndim)

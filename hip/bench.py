@@ -68,7 +68,7 @@ def choose_device(
 
 
 class Bench:
-    """Safe to use from several threads. What is timed has the GPU to itself, across processes too."""
+    """Safe to use from several threads. What is timed has the GPU to itself, in any process."""
 
     def __init__(
         self,
@@ -82,7 +82,7 @@ class Bench:
         self.is_timed = device.backend is not Backend.CPU
         cache = Cache(toolchain.cache)
         self.builder = Builder(toolchain, device.target, flags, cache, processes)
-        self._runtimes = Runtimes(toolchain, cache, processes)
+        self.runtimes = Runtimes(toolchain, cache, processes)
         self._data = data
         self._gpu = GpuLock(toolchain.cache, device, processes)
         self._data_locks: dict[Problem, threading.Lock] = {}
@@ -163,7 +163,7 @@ class Bench:
         if self.device.backend is not Backend.ROCM:
             try:
                 aligned = _is_aligned(problem)
-                lower = partial(self._runtimes.lower, self.device.backend, build, aligned=aligned)
+                lower = partial(self.runtimes.lower, self.device.backend, build, aligned=aligned)
                 program = replace(program, kernels=tuple(lower(name) for name, _ in launches))
             except (UnknownInstructionError, CompileError) as error:
                 return Failure(Outcome.COMPILE_ERROR, f"for {self.device.backend}: {error}")
@@ -172,7 +172,7 @@ class Bench:
 
     def _dry_run(self, program: Program, problem: Problem) -> list[tuple[str, int]] | Failure:
         task = partial(Session.dry_run, program=program, problem=problem)
-        return self._runtimes.call(Backend.CPU, self.device.target.name, task, seconds=120)
+        return self.runtimes.call(Backend.CPU, self.device.target.name, task, seconds=120)
 
     def reference(self, problem: Problem) -> Path:
         """The folder with the problem's test data, which is computed on first use."""
@@ -181,7 +181,7 @@ class Bench:
             if not folder.exists():
                 folder.mkdir()
                 task = partial(trials.write_cases, problem=problem, folder=folder)
-                if failure := self._runtimes.call(Backend.CPU, "", task, seconds=inf):
+                if failure := self.runtimes.call(Backend.CPU, "", task, seconds=inf):
                     raise SetupError(f"cannot compute the reference: {failure.message}")
         return folder
 
@@ -196,7 +196,7 @@ class Bench:
         )
         is_slight = give_up_ms is None and sum(plan.problem.tensor_bytes) < _SLIGHT_BYTES
         with self._gpu.turn(alone=not is_slight):
-            result = self._runtimes.call(
+            result = self.runtimes.call(
                 self.device.backend, self.device.target.name, task, self._time_limit(plan)
             )
         if isinstance(result, Failure):
@@ -212,7 +212,7 @@ class Bench:
         )
         with self._gpu.turn(alone=True):
             seconds = sum(map(self._time_limit, plans))
-            return self._runtimes.call(self.device.backend, self.device.target.name, task, seconds)
+            return self.runtimes.call(self.device.backend, self.device.target.name, task, seconds)
 
     def repeat(
         self, plan: Plan, case: str, warmup: int, rounds: int
@@ -229,7 +229,7 @@ class Bench:
         )
         with self._gpu.turn(alone=True):
             seconds = self._time_limit(plan) * (1 + (warmup + rounds) / 20)
-            return self._runtimes.call(self.device.backend, self.device.target.name, task, seconds)
+            return self.runtimes.call(self.device.backend, self.device.target.name, task, seconds)
 
     def _time_limit(self, plan: Plan) -> float:
         """A minute, plus the time for the padded work at a rate that only a hang falls below."""

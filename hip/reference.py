@@ -58,9 +58,9 @@ class Case:
             wrong = [each for each in pool.map(wrong_in, range(0, len(output), CHUNK)) if each[0]]
         if not wrong:
             return None
-        i = wrong[0][1]
+        i, total = wrong[0][1], sum(count for count, _ in wrong)
         return (
-            f"{sum(count for count, _ in wrong)} of {len(output)} outputs are wrong on {self.name}; "
+            f"{total} of {len(output)} outputs are wrong on {self.name}; "
             f"output {i} is {decode(output[i : i + 1], self.problem.dtype)[0]:g}, "
             f"not {self.expected[i]:g}"
         )
@@ -92,7 +92,7 @@ def _generate(problem: Problem, name: str) -> list[Array]:
         if name == "integers":  # never zero, so that no term can go missing unseen
             return encode(np.array([-2, -1, 1, 2]), dtype)[rng.integers(0, 4, count, np.int8)]
         if dtype == "int8":
-            return rng.integers(-128, 128, count, np.int8)
+            return np.asarray(rng.integers(-128, 128, count, np.int8))
         values = rng.random(count, np.float32) * 2 - 1
         # Clear of fp16's subnormals, which some GPUs flush to zero.
         return encode(np.copysign(np.maximum(abs(values), 2**-10), values), dtype)

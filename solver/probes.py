@@ -81,10 +81,8 @@ def _conv(instance: Instance, steps: int, is_legal: Callable[[Problem], bool]) -
         reach = [(length - 1) * spread for length, spread in zip(taps, dilations, strict=True)]
         left = tuple(length // 2 // stride for length in reach)
         right = tuple(length - pad for length, pad in zip(reach, left, strict=True))
-        shape = {"filter": taps, "strides": (stride,) * ndim, "dilations": dilations}
-        return replace(
-            p, C=channels, left_pads=left, right_pads=right, epilogue=p.epilogue, **shape
-        )  # type: ignore[arg-type]
+        padded = replace(p, C=channels, left_pads=left, right_pads=right)
+        return replace(padded, filter=taps, strides=(stride,) * ndim, dilations=dilations)
 
     def starts() -> Iterator[Conv]:
         image = ((32,), (4, 8), (2, 4, 4))[ndim - 1]

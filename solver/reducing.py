@@ -1,4 +1,4 @@
-"""A smaller problem on which an instance takes the same paths, for verifying where time is short."""
+"""A smaller problem on which an instance takes the same paths, for verifying on a CPU."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -23,7 +23,7 @@ class Tile:
         finish: Callable[[Instance], Instance],
     ) -> None:
         self._model, self._values, self._finish = model, values, finish
-        self._cost = lambda values: cost({**model.known, **values})
+        self._cost: Callable[[Values], float] = lambda values: cost({**model.known, **values})
         self._drawn: dict[int, list[tuple[Values, ...]]] = {}
 
     def ideal_cost(self) -> float:

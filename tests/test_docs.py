@@ -1,18 +1,14 @@
 import runpy
 from pathlib import Path
 
-import pytest
-
 from cktune.codegen import manual, read_instance
-from cktune.solver.families import FAMILIES
 
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_the_reference_page_is_current(family):
-    page = ROOT / "docs" / manual.page_name(family)
-    assert page.read_text(encoding="utf-8") == manual.page(family)
+def test_the_reference_pages_are_current():
+    files = (ROOT / "docs/families").iterdir()
+    assert {file.name: file.read_text(encoding="utf-8") for file in files} == manual.pages()
 
 
 def test_the_python_example(capsys):

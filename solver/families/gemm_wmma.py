@@ -60,7 +60,7 @@ def _add_bypass(copy: Copy, x: str) -> None:
             f"{copy.load} is {vector}, but must be 1, 2, 4, 8 or 16 and divide K1={k1}"
         )
 
-    takes = [copy.cluster, copy.load, "K1", copy.alignment, "signature"]
+    takes = (copy.cluster, copy.load, "K1", copy.alignment, "signature")
 
     @bypass.add(Kind.ADVICE, f"{x}-bypass-plain", takes)
     def _(

@@ -7,7 +7,17 @@ from hypothesis import strategies as st
 from cktune.codegen import cpp_type, header, instance_line, read_instance, read_instances
 from cktune.solver import InputError, Signature
 from cktune.solver.problem import CHANNELS_LAST, GROUPS_FIRST, layout_name
-from samples import GFX1030, HALF_COPY, HALF_COPY_ROW, OP, SMALL
+from samples import (
+    CONV_XDL,
+    GEMM_XDL_V3,
+    GFX1030,
+    HALF_COPY,
+    HALF_COPY_ROW,
+    MATRIX_INSTANCES,
+    OP,
+    SMALL,
+    signed,
+)
 
 LINE = f"{OP}: {HALF_COPY_ROW}"
 
@@ -32,6 +42,39 @@ def test_every_written_form_reads_back(dtype, ndim, layout, elementwise, special
     instance = replace(HALF_COPY, signature=signature)
     for text in (instance_line(instance), cpp_type(instance), header([instance], GFX1030)):
         assert read_instance(text) == instance
+
+
+@given(st.sampled_from(MATRIX_INSTANCES), st.sampled_from(["fp16", "bf16", "int8"]), st.data())
+def test_optional_and_run_time_parameters_read_back(instance, dtype, data):
+    family = instance.family
+    optional = (p for p in family.parameters if p.name not in family.tuning)
+    changes = {p.name: data.draw(st.sampled_from(p.usual)) for p in optional}
+    changed = signed(instance.with_params(**changes), dtype=dtype)
+    assert read_instance(instance_line(changed)) == changed
+
+
+def test_split_k_is_no_template_argument():
+    split = GEMM_XDL_V3.with_params(KBatch=4)
+    assert cpp_type(split) == cpp_type(GEMM_XDL_V3) and split.row == GEMM_XDL_V3.row
+    assert instance_line(split).endswith(" // KBatch=4")
+    assert "constexpr int KBatch0 = 4;" in header([split], GFX1030)
+
+
+def test_an_open_scheduler_stands_for_both_and_switched_off_rows_are_skipped():
+    row = f"""DeviceGemm_Xdl_CShuffleV3<Row, Col, Row, F16, F16, F16, F32, F16, PassThrough,
+        PassThrough, PassThrough, Spec, {GEMM_XDL_V3.row}, Sched, BlockGemmPipelineVersion::v2>"""
+    (entry,) = read_instances(
+        "template <BlockGemmPipelineScheduler Sched, GemmSpecialization Spec>\n"
+        f"using Table = std::tuple<\n#if 0\n{row},\n#endif\n{row}>;"
+    )
+    schedulers = [each.params["BlkGemmPipeSched"] for each in entry.instances]
+    assert schedulers == ["Intrawave", "Interwave"]
+
+
+def test_an_unknown_epilogue_is_replaced_and_the_reader_says_so():
+    with_bias = signed(CONV_XDL, elementwise="Add")
+    (entry,) = read_instances(cpp_type(with_bias).replace("::Add,", "::Bilinear,"))
+    assert entry.instance == with_bias and "Bilinear" in entry.note
 
 
 def test_the_short_form_is_used_only_where_it_means_the_same_kernel():
@@ -59,7 +102,7 @@ def test_a_source_file_with_aliases_comments_and_template_parameters():
 
 
 def test_a_bad_line_is_refused_and_the_rest_are_read():
-    unknown = "DeviceGemmDl<F16, S<1,\n2>>"
+    unknown = "DeviceBatchedGemmXdl<F16, S<1,\n2>>"
     text = (
         f"{LINE}\r\n\nnonsense, 1\n{OP}: 1, 2\n{unknown}\n# note\n {cpp_type(SMALL)},\n{LINE} // x"
     )

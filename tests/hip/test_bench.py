@@ -13,15 +13,15 @@ from elftools.elf.elffile import ELFFile
 
 from cktune.codegen import header
 from cktune.hip.bench import Bench, Plan
-from cktune.hip.cache import Cache
+from cktune.hip.builder import Build
 from cktune.hip.code_object import bundle
 from cktune.hip.outcomes import Outcome, SetupError
-from cktune.hip.runtimes import Backend, Runtimes
+from cktune.hip.runtimes import Backend
 from cktune.hip.session import Program, Session
 from cktune.hip.stock import stock_instances
 from cktune.hip.toolchain import NATIVE, PINNED_CK
 from cktune.service.proving import prove
-from cktune.solver import Signature, check, find_target, read_problem, solve
+from cktune.solver import check, read_problem, solve
 from samples import DENOISER, GARBAGE, GFX1030, SMALL, UNCOMPILABLE
 
 pytestmark = pytest.mark.compiles
@@ -40,22 +40,12 @@ def builds(bench):
     return dict(zip(instances, bench.builder.build(instances), strict=True))
 
 
-@pytest.fixture(scope="module")
-def runtimes(bench):
-    return Runtimes(bench.toolchain, Cache(bench.toolchain.cache), bench.processes)
-
-
 def test_the_ck_is_the_pinned_one_and_its_shipped_instances_are_legal(bench):
     assert bench.toolchain.ck_digest == PINNED_CK
     for problem in (DENOISER, replace(DENOISER, dtype="fp32")):
         shipped = stock_instances(bench.toolchain.ck, SMALL.family, problem)
         assert len(shipped) == 3
         assert all(check(each, arch="gfx1030", problem=problem).valid for each in shipped)
-
-
-def test_each_rule_cites_a_file_of_ck(bench):
-    files = {file.name for file in (bench.toolchain.ck / "include/ck").rglob("*.hpp")}
-    assert {rule.source for rule in SMALL.family.rules} - {""} <= files
 
 
 def test_a_bad_instance_does_not_sink_its_batch(bench, builds):
@@ -70,11 +60,11 @@ def test_no_batch_is_larger_than_the_memory_bound_assumes(bench, monkeypatch):
 
     def build_batch(batch):
         sizes.append(len(batch))
-        return batch
+        return [Build(each, Path(), "") for each in batch]
 
     monkeypatch.setattr(bench.builder, "_build_batch", build_batch)
     instances = solve(arch="gfx1030", limit=7)
-    assert bench.builder.build(instances) == instances
+    assert [build.instance for build in bench.builder.build(instances)] == instances
     assert sizes == [4, 3]
 
 
@@ -99,23 +89,6 @@ def test_verification_catches_a_kernel_that_ck_calls_supported(bench, builds):
 def test_cks_own_refusal_is_an_outcome(bench, builds):
     problem = read_problem("conv-fwd fp16 C=3 K=8 input=8x8 filter=3")
     assert bench.plan(builds[SMALL], problem).outcome is Outcome.UNSUPPORTED
-
-
-@pytest.mark.parametrize(
-    ("arch", "problem"),
-    [
-        ("gfx942", "fp32 G=2 C=3 K=5 input=4x5x6 filter=3 pad=1 layout=GNDHWC epilogue=bias"),
-        ("gfx1201", "int8 G=2 C=16 K=6 input=40 filter=3 stride=2 epilogue=residual_relu"),
-    ],
-)
-def test_other_targets_types_and_epilogues(build_settings, arch, problem):
-    problem = read_problem(f"conv-fwd {problem}")
-    tile = {"BlockSize": 16, "MPerBlock": 16, "NPerBlock": 8, "K0PerBlock": 2}
-    instances = solve(problem, arch=arch, pins=tile, limit=1)
-    assert instances[0].signature == Signature.of(problem)
-    with Bench.open(find_target(arch), "cpu", settings=build_settings) as bench:
-        (result,) = prove(bench, instances, problem, 1)
-    assert result.ok, result.message
 
 
 def machine_code(code_object):
@@ -156,9 +129,9 @@ def test_the_bundle_is_what_clangs_bundler_writes(bench, builds, tmp_path):
     assert (tmp_path / "out").read_bytes() == bundle(code.read_bytes(), "gfx1030")
 
 
-def test_a_kernel_lowers_to_ptx(bench, builds, runtimes):
+def test_a_kernel_lowers_to_ptx(bench, builds):
     (kernel,) = bench.plan(builds[SMALL], DENOISER).program.kernels
-    ptx = runtimes.lower(Backend.CUDA, builds[SMALL], kernel.name).path.read_text()
+    ptx = bench.runtimes.lower(Backend.CUDA, builds[SMALL], kernel.name).path.read_text()
     assert ".entry cktune_kernel(" in ptx and "bar.sync" in ptx and "ld.shared" in ptx
     assert ".extern .func" not in ptx and ".local" not in ptx
 
@@ -173,11 +146,11 @@ def test_rocm_without_a_gpu_fails_with_the_runtimes_own_reason(build_settings):
 
 
 @no_amd_gpu
-def test_a_build_loads_into_the_real_hip_runtime(builds, runtimes):
+def test_a_build_loads_into_the_real_hip_runtime(bench, builds):
     # Every symbol resolves, and CK's host code gets as far as asking for the GPU's name.
     program = Program(builds[SMALL].library, builds[SMALL].entry_point)
-    task = partial(Session.prepare, program=program, problem=DENOISER, tensors=[0] * 4)
-    assert runtimes.call(Backend.ROCM, "", task, 60).outcome is Outcome.UNSUPPORTED
+    task = partial(Session.prepare, program=program, problem=DENOISER, tensors=[0] * 5)
+    assert bench.runtimes.call(Backend.ROCM, "", task, 60).outcome is Outcome.UNSUPPORTED
 
 
 @pytest.mark.parametrize(

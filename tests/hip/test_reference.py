@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cktune.hip.layout import tensors
-from cktune.hip.reference import CASES, Case, convolve, decode, encode
+from cktune.hip.numbers import decode, encode
+from cktune.hip.reference import CASES, Case
+from cktune.hip.truth import compute
 from cktune.solver import read_problem
 
 PROBLEM = read_problem("conv-fwd fp16 G=2 N=2 C=32 K=8 input=6x7 filter=3 pad=1")
@@ -28,7 +30,7 @@ def test_the_reference_is_the_definition(steps, pads):
         epilogue="residual_relu",
     )
     rng = np.random.default_rng(0)
-    image, weight, extra = (rng.integers(-9, 9, tensor.lengths) for tensor in tensors(p))
+    image, weight, extra = (rng.integers(-9, 9, tensor.lengths) for tensor in tensors(p)[:3])
     expected = extra.copy()
     for g, n, k, h, w, y, x in product(*map(range, (*extra.shape, *p.filter))):
         row = h * p.strides[0] + y * p.dilations[0] - p.left_pads[0]
@@ -36,12 +38,12 @@ def test_the_reference_is_the_definition(steps, pads):
         if 0 <= row < p.input[0] and 0 <= column < p.input[1]:
             expected[g, n, k, h, w] += image[g, n, :, row, column] @ weight[g, k, :, y, x]
     out = np.empty(extra.shape)
-    convolve(p, image, weight, extra, out)
+    compute(p, image, weight, extra, out)
     assert (out == np.maximum(expected, 0)).all()
 
 
 def test_strides_follow_the_layouts_names():
-    image, weight, _ = tensors(PROBLEM)
+    image, weight, *_ = tensors(PROBLEM)
     assert image.strides == (32, 6 * 7 * 64, 1, 7 * 64, 64)
     assert weight.strides == (8 * 9 * 32, 9 * 32, 1, 3 * 32, 32)
 
@@ -63,16 +65,44 @@ def test_an_unwritten_output_is_wrong(tmp_path):
 
 def test_fp16_computed_as_bf16_is_wrong(tmp_path):
     case = Case.load(PROBLEM, "random", tmp_path)
-    a, b, e = tensors(PROBLEM)
-
-    def logical(flat, tensor):
-        return flat.reshape(tensor.stored_lengths).transpose(np.argsort(tensor.order))
+    a, b, _, e = tensors(PROBLEM)
 
     def output(narrow):
         out = np.zeros(len(case.expected))
-        image, weight = logical(narrow(case.image), a), logical(narrow(case.weight), b)
-        convolve(PROBLEM, image, weight, logical(out, e), logical(out, e))
+        image, weight = (t.logical(narrow(v)) for t, v in zip((a, b), case.inputs, strict=False))
+        compute(PROBLEM, image, weight, e.logical(out), e.logical(out))
         return encode(out, "fp16").view(np.uint8)
 
     assert case.mismatch(output(lambda values: values)) is None
     assert case.mismatch(output(lambda values: decode(encode(values, "bf16"), "bf16")))
+
+
+@pytest.mark.parametrize("layout", ["rrr", "rcr", "crr", "ccr"])
+def test_a_gemm_follows_its_layout_and_strides(layout, tmp_path):
+    problem = read_problem(f"gemm fp32 M=3 N=4 K=5 layout={layout} stride_a=7 stride_b=6")
+    case = Case.load(problem, "integers", tmp_path)
+
+    def at(operand, row, column):
+        slow, fast = (row, column) if layout[operand] == "r" else (column, row)
+        return case.inputs[operand][slow * problem.strides[operand] + fast]
+
+    sums = [sum(at(0, m, k) * at(1, k, n) for k in range(5)) for m in range(3) for n in range(4)]
+    assert list(case.expected) == sums
+
+
+def test_a_write_between_the_rows_is_wrong(tmp_path):
+    case = Case.load(read_problem("gemm fp32 M=2 N=2 K=2 stride_c=3"), "integers", tmp_path)
+    output = np.full(24, 0xFF, np.uint8).view(np.float32).reshape(2, 3)
+    output[:, :2] = case.expected.reshape(2, 2)
+    assert case.mismatch(output.reshape(-1).view(np.uint8)) is None
+    output[0, 2] = 0
+    assert "between the rows" in case.mismatch(output.reshape(-1).view(np.uint8))
+
+
+def test_split_k_may_round_each_share_but_not_lose_one(tmp_path):
+    case = Case.load(read_problem("gemm fp16 M=32 N=32 K=4096"), "random", tmp_path)
+    a, b = (tensors(case.problem)[i].logical(case.inputs[i]).astype(float) for i in (0, 1))
+    shares = [(a[:, k : k + 256] @ b[k : k + 256]).astype(np.float16) for k in range(0, 4096, 256)]
+    whole, short = (sum(each).reshape(-1).view(np.uint8) for each in (shares, shares[1:]))
+    assert case.mismatch(whole, split=16) is None
+    assert case.mismatch(whole) and case.mismatch(short, split=16)

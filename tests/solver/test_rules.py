@@ -1,13 +1,10 @@
-from dataclasses import replace
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cktune.solver import check, read_problem
+from cktune.solver import check
 from cktune.solver.families import FAMILIES
 from cktune.solver.rules import Kind
-from cktune.solver.verdict import violations
 from samples import (
     A_CLUSTER,
     A_LOAD,
@@ -17,20 +14,12 @@ from samples import (
     A_STORE,
     B_CLUSTER,
     DENOISER,
-    GFX1030,
     HALF_COPY,
     OUT_VECTOR,
     SMALL,
+    broken,
+    signed,
 )
-
-
-def broken(instance, problem=None):
-    problem = problem and read_problem(problem)
-    return {each.rule: each.message for each in violations(instance, GFX1030, problem)}
-
-
-def signed(instance, **changes):
-    return replace(instance, signature=replace(instance.signature, **changes))
 
 
 def test_a_copy_by_half_of_the_threads_is_legal():
@@ -144,7 +133,7 @@ def test_any_instance_is_legal_or_has_a_legal_neighbour(changes):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_family_is_split_as_the_solver_needs(family):
-    shares = [name for part in (family.tile, *family.parts) for name in part]
+    shares = [name for part in (family.tile, family.mode, *family.parts) for name in part]
     assert sorted(shares) == sorted(family.by_name)
     for rule in family.rules:
         assert sum(not set(part).isdisjoint(rule.over) for part in family.parts) <= 1, rule.name

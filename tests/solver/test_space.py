@@ -6,9 +6,20 @@ from hypothesis import strategies as st
 
 from cktune.solver import ConflictError, InputError, Space, check, read_problem, solve
 from cktune.solver.pins import split_pins
-from cktune.solver.shapes import probes, reduced
+from cktune.solver.probes import probes
+from cktune.solver.reducing import reduced
 from cktune.solver.targets import TARGETS
-from samples import A_CLUSTER, A_LOAD, DENOISER, GFX1030, HALF_COPY, OUT_VECTOR, SMALL
+from samples import (
+    A_CLUSTER,
+    A_LOAD,
+    DENOISER,
+    GFX1030,
+    HALF_COPY,
+    MATRIX_INSTANCES,
+    OUT_VECTOR,
+    SMALL,
+    arch_of,
+)
 
 
 def test_n_per_block_64_has_many_tiles_best_first():
@@ -20,6 +31,31 @@ def test_n_per_block_64_has_many_tiles_best_first():
     )
     costs = [space.cost(instance) for instance in found]
     assert costs == sorted(costs)
+
+
+@pytest.mark.parametrize(
+    ("arch", "families"),
+    [
+        ("gfx1030", {"dl"}),
+        ("MI300X", {"xdl", "xdl-v3"}),
+        ("gfx1201", {"dl", "wmma", "wmma-v3", "xdl", "xdl-v3"}),
+    ],
+)
+def test_with_no_family_all_of_the_targets_are_searched(arch, families):
+    shortlist = Space("gemm fp16 M=512 N=512 K=512", arch=arch).shortlist(5, 0)
+    assert {instance.family.name for instance in shortlist} == families
+
+
+def test_k_is_split_where_few_tiles_leave_the_gpu_idle():
+    skinny, square = (f"gemm fp16 M={m} N={m} K=16384 layout=rcr" for m in (64, 8192))
+    assert solve(skinny, arch="gfx942")[0].split > 1 == solve(square, arch="gfx942")[0].split
+
+
+@pytest.mark.parametrize("instance", MATRIX_INSTANCES, ids=lambda each: each.family.device_op)
+def test_pins_reach_a_matrix_core_instance(instance):
+    family, arch = instance.family, arch_of(instance.family)
+    (found,) = solve(arch=arch, op=family.op, family=family.name, pins=instance.params)
+    assert found.values == instance.values
 
 
 def test_a_copy_by_half_of_the_threads_is_proposed():
@@ -55,20 +91,6 @@ def test_each_value_of_a_list_is_solved():
 
 
 @pytest.mark.parametrize(
-    "shape",
-    [
-        "C=3 K=64 input=224x224 filter=7 stride=2 pad=3 right_pad=2",
-        "C=64 K=3 input=64x64 filter=3",
-        "G=192 N=32 C=1 K=1 input=14x14 filter=3 pad=1",
-        "C=133 K=128 input=1x1 filter=1",
-    ],
-)
-def test_awkward_problems_have_an_instance(shape):
-    (instance,) = solve(f"conv-fwd fp16 {shape}", arch="gfx1030", limit=1)
-    assert check(instance, arch="gfx1030", problem=f"conv-fwd fp16 {shape}").valid
-
-
-@pytest.mark.parametrize(
     ("problem", "pins", "rules"),
     [
         (None, {"BlockSize": 384}, {"launch-bound"}),
@@ -96,7 +118,8 @@ def test_an_empty_space_names_exactly_the_rules_that_emptied_it(problem, pins, r
         ({"pins": {A_CLUSTER: 4}}, "sequence of 4"),
         ({"pins": {"NPerBlock": range(1, 999)}}, "the limit is"),
         ({"family": "dll"}, "did you mean dl"),
-        ({"op": "gemm"}, "no family for gemm"),
+        ({"pins": {"K0PerBlock": 8, "KPerBlock": 32}}, "no one family has all"),
+        ({"pins": {"BlkGemmPipelineVer": "v9"}}, "one of v1, v2"),
         ({"problem": DENOISER, "dtype": "fp32"}, "the problem is fp16"),
         ({"problem": "conv -F 2"}, "no family for conv-bwd-data"),
     ],
@@ -129,6 +152,11 @@ _PROBLEMS = st.builds(
     st.sampled_from([1, 3, 5]),
     st.integers(1, 3),
     st.integers(0, 2),
+).map(read_problem) | st.builds(
+    "gemm {} M={} N={} K={} layout={}r".format,
+    st.sampled_from(["fp16", "bf16", "fp32", "int8"]),
+    *[st.integers(1, 300) | st.sampled_from([768, 4096])] * 3,
+    st.sampled_from(["rr", "rc", "cr", "cc"]),
 ).map(read_problem)
 
 
@@ -138,7 +166,7 @@ def test_proposals_are_legal_and_stay_so_on_the_reduced_shape(problem, arch, see
     proposals = Space(problem, arch=arch).sample(3, seed)
     assert proposals
     for instance in proposals:
-        small, tile = reduced(problem, instance), instance.tile
+        small, tile = reduced(problem, instance, TARGETS[arch]), instance.tile
         assert check(instance, arch=arch, problem=problem).valid
         assert check(instance, arch=arch, problem=small).valid
         assert small.flops <= problem.flops
@@ -149,11 +177,11 @@ def test_proposals_are_legal_and_stay_so_on_the_reduced_shape(problem, arch, see
 
 
 def test_the_reduced_shape_of_a_large_problem_is_small():
-    assert reduced(DENOISER, HALF_COPY).flops < DENOISER.flops / 1000
+    assert reduced(DENOISER, HALF_COPY, GFX1030).flops < DENOISER.flops / 1000
 
 
 def test_probes_take_every_path_through_the_loop():
     found = probes(HALF_COPY, GFX1030)
-    steps = {problem.gemm.k // HALF_COPY.tile.k for problem in found}
+    steps = {-(-problem.gemm.k // HALF_COPY.tile.k) for problem in found}
     assert {(count > 2, count % 2) for count in steps} == {(a, b) for a in (0, 1) for b in (0, 1)}
     assert all(p.gemm.m % HALF_COPY.tile.m and p.gemm.n % HALF_COPY.tile.n for p in found)

@@ -27,11 +27,7 @@ def add(kernel: Kernel, *, has_version: bool, prefetch: str = "NumGemmKPrefetchS
     stages = derived(prefetch, version)(lambda count, name: 2 if name == "v2" else count)
 
     if has_version:
-
-        @rules.add(Kind.TEMPLATE, "pipeline", [version], "gridwise_gemm_pipeline_selector.hpp")
-        def _(name: str) -> Complaint:
-            """The pipeline is v1 or v2. The others belong to other device ops."""
-            return name not in ("v1", "v2") and f"PipelineVer is {name}, not v1 or v2"
+        _add_version_rule(rules)
 
     @rules.add(Kind.TEMPLATE, "prefetch", [stages], _PIPELINE)
     def _(count: int) -> Complaint:
@@ -67,6 +63,13 @@ def add(kernel: Kernel, *, has_version: bool, prefetch: str = "NumGemmKPrefetchS
         step_multiple=stages,
         introduction=str(__doc__),
     )
+
+
+def _add_version_rule(rules: RuleBook) -> None:
+    @rules.add(Kind.TEMPLATE, "pipeline", [VERSION.name], "gridwise_gemm_pipeline_selector.hpp")
+    def _(name: str) -> Complaint:
+        """The pipeline is v1 or v2. The others belong to other device ops."""
+        return name not in ("v1", "v2") and f"PipelineVer is {name}, not v1 or v2"
 
 
 def add_wmma_barrier_rule(rules: RuleBook, loop: Loop) -> None:

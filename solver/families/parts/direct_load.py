@@ -78,7 +78,7 @@ def _add_copy_rules(rules: RuleBook, copy: Copy, x: str) -> None:
             f"K0={tile[0]} is not a power of two that divides {copy.rows}={tile[1]}"
         )
 
-    takes = [copy.cluster, length, copy.tile, "BlockSize"]
+    takes = (copy.cluster, length, copy.tile, "BlockSize")
 
     @rules.add(Kind.TEMPLATE, f"{x}-direct-cluster", takes, _TRANSFER)
     def _(cluster: Lengths, vector: int, tile: Lengths, block: int) -> Complaint:

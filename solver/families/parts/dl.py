@@ -163,11 +163,11 @@ def _add_tile_rules(rules: RuleBook) -> None:
         Kind.TEMPLATE, "outputs-per-thread", ["BlockSize", "MPerBlock", "NPerBlock"], BLOCKWISE
     )
     def _(block: int, m: int, n: int) -> Complaint:
-        """Each thread owns four equal patches, so MPerBlock x NPerBlock / BlockSize is a power of two
-        from 4 up. CK unrolls over them in one fold expression, which clang ends at 256."""
+        """Each thread owns four equal patches, so MPerBlock x NPerBlock / BlockSize is a power of
+        two from 4 up. CK unrolls over them in one fold expression, which clang ends at 256."""
         return (m * n % block != 0 or m * n // block not in (4, 8, 16, 32, 64, 128, 256)) and (
-            f"MPerBlock={m} x NPerBlock={n} / BlockSize={block} is {m * n / block:g} outputs for each "
-            "thread, not a power of two from 4 to 256"
+            f"MPerBlock={m} x NPerBlock={n} / BlockSize={block} is {m * n / block:g} outputs for "
+            "each thread, not a power of two from 4 to 256"
         )
 
     @rules.add(Kind.TEMPLATE, "k-per-thread", ["K0PerBlock", "KPerThread"], BLOCKWISE)
@@ -208,9 +208,8 @@ def _add_output_rules(rules: RuleBook, gridwise: str) -> None:
     @rules.add(Kind.PROBLEM, "output-aligned", [OUT_VECTOR, "problem"], gridwise)
     def _(vector: int, problem: Problem) -> Complaint:
         """A store stays within one row of the output, so its length divides the row's."""
-        return problem.gemm.n % vector != 0 and (
-            f"{OUT_VECTOR}={vector} does not divide {fit.contiguous_name(2, problem)}={problem.gemm.n}"
-        )
+        name, length = fit.contiguous_name(2, problem), problem.gemm.n
+        return length % vector != 0 and f"{OUT_VECTOR}={vector} does not divide {name}={length}"
 
 
 def _add_target_rules(rules: RuleBook, gridwise: str) -> None:
@@ -244,13 +243,13 @@ def _add_advice(rules: RuleBook) -> None:
 
     @rules.add(Kind.ADVICE, "step-length", [parameter.name for parameter in TILE])
     def _(block: int, m: int, n: int, k0: int, k1: int) -> Complaint:
-        """A step is at least 8 deep, to pay for its barrier. It unrolls to at most 2048 multiplies a
-        thread, as in CK's own instance: more take minutes to compile."""
+        """A step is at least 8 deep, to pay for its barrier. It unrolls to at most 2048 multiplies
+        a thread, as in CK's own instance: more take minutes to compile."""
         return (k0 * k1 < 8 or k0 * k1 * m * n > 2048 * block) and "too short or too long a step"
 
     @rules.add(Kind.ADVICE, "tile-width", ["NPerBlock", "problem"])
     def _(n: int, problem: Problem) -> Complaint:
-        """The tile is under twice as wide as the output, and under 16 wide only for a narrow one."""
+        """A tile is under twice as wide as the output, and under 16 wide only for a narrow one."""
         return (
             n >= max(2 * problem.gemm.n, 5) or n < min(problem.gemm.n // 4, 16)
         ) and "a poor width"

@@ -48,7 +48,7 @@ def add_transposed_rule(rules: RuleBook, copy: Copy, readers: Derived, source: s
     compiles the layout for, the GPU's own first, how many lanes read one row."""
     across = rules.where(["signature"], lambda signature: not runs_along_k(copy.operand, signature))
     name = f"{copy.matrix.lower()}-transposed-swizzle"
-    takes = [copy.cluster, copy.tile, readers, "signature"]
+    takes = (copy.cluster, copy.tile, readers, "signature")
 
     @copy.by(across, Way.SWIZZLED).add(Kind.TEMPLATE, name, takes, source)
     def _(cluster: Lengths, tile: Lengths, reading: Lengths, signature: Signature) -> Complaint:

@@ -4,7 +4,7 @@
 |---|---|
 | v1 | loads the next step while it multiplies one |
 | v2 | holds 2 to 8 steps in registers, enough for 32 KiB of loads: for problems bound by memory |
-| v3 | also reads the next step's operands from LDS while it multiplies: for those bound by arithmetic |
+| v3 | also reads the next step's operands from LDS while it multiplies: for large problems |
 | v4 | is v3 with two LDS buffers, and one barrier a step |
 | v5 | is v3 with two steps in registers, and only one pack of operands |
 
@@ -93,7 +93,7 @@ def add(
         Kind.ADVICE, "memory-pipeline", [VERSION.name, "BlockSize", "MPerBlock", "NPerBlock"]
     )
     def _(version: str, block: int, m: int, n: int) -> Complaint:
-        """v2 is for tiles of at most 32 outputs a thread, and v3 to v5 for those of more than 16."""
+        """v2 is for tiles of at most 32 outputs a thread, and v3 to v5 for those of over 16."""
         fits = {"v1": True, "v2": m * n <= 32 * block}.get(version, m * n > 16 * block)
         return not fits and "a pipeline for other tiles"
 

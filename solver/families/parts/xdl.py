@@ -127,7 +127,7 @@ def add_rules(rules: RuleBook) -> None:
     def columns(n: int, sizes: tuple[tuple[int, int], ...]) -> int | None:
         return n if any(n == size[1] for size in sizes) else None
 
-    takes = ["KPerBlock", "AK1", "BK1", columns, "signature", "target"]
+    takes = ("KPerBlock", "AK1", "BK1", columns, "signature", "target")
 
     @rules.add(Kind.TEMPLATE, "tile-k", takes, "blockwise_gemm_xdlops.hpp")
     def _(k: int, a: int, b: int, n: int, signature: Signature, target: Target) -> Complaint:

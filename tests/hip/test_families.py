@@ -1,0 +1,91 @@
+"""One real build and run for each device op, and CK's own tables against the model."""
+
+import re
+
+import pytest
+
+from cktune.hip.bench import Bench
+from cktune.hip.runtimes import Backend
+from cktune.hip.stock import stock_instances
+from cktune.service.proving import prove
+from cktune.solver import find_target, read_problem, solve
+from cktune.solver.families import FAMILIES
+from samples import arch_of, broken
+
+pytestmark = pytest.mark.compiles
+
+_DL = {"BlockSize": 16, "MPerBlock": 16, "NPerBlock": 8, "K0PerBlock": 2}
+_TILE = {"MPerBlock": 32, "NPerBlock": 32, "KPerBlock": 32}
+_V1 = _TILE | {"BlkGemmPipelineVer": "v1"}
+_CONV, _GEMM = "conv-fwd {} filter=3 pad=1".format, "gemm {} M=40 N=56 K=168".format
+# Between them they have every type, layout, epilogue and generation of matrix instruction but one.
+CASES = {
+    "conv-dl": ("gfx906", _CONV("fp32 G=2 C=3 K=5 input=4x5x6 layout=GNDHWC epilogue=bias"), _DL),
+    "conv-wmma": ("gfx1201", _CONV("int8 G=2 C=16 K=6 input=40 epilogue=residual_relu"), _TILE),
+    "conv-xdl": ("gfx90a", _CONV("fp16 G=8 C=1 K=1 input=5x7"), _TILE | {"NumGroupsToMerge": 4}),
+    "conv-xdl-v3": ("gfx942", _CONV("bf16 C=8 K=40 input=6x8 layout=NCHW epilogue=bias_relu"), _V1),
+    "conv-xdl-large": ("gfx908", _CONV("fp32 N=2 C=12 K=36 input=5x7"), _TILE),
+    "gemm-dl": ("gfx1030", _GEMM("int8 layout=crr"), _DL),
+    "gemm-wmma": ("gfx1100", _GEMM("fp16 layout=rcr stride_a=176 stride_c=64"), _TILE),
+    "gemm-wmma-v3": ("gfx1151", _GEMM("bf16 layout=ccr"), _V1),
+    "gemm-xdl": ("gfx1201", _GEMM("fp16 layout=rrr"), _TILE),
+    "gemm-xdl-v3": ("gfx942", _GEMM("fp16 layout=rcr"), _V1 | {"KBatch": 2}),
+}
+
+
+def test_every_family_has_a_case():
+    assert list(CASES) == [f"{family.op[:4]}-{family.name}" for family in FAMILIES]
+
+
+@pytest.fixture(scope="module")
+def bench(build_settings):
+    with Bench.open(find_target("gfx1030"), "cpu", settings=build_settings) as bench:
+        yield bench
+
+
+@pytest.fixture(scope="module")
+def outcomes(bench, build_settings):
+    """For each case its measurement, and the PTX of its longest kernel."""
+
+    def run(name):
+        arch, text, pins = CASES[name]
+        problem = read_problem(text)
+        (instance,) = solve(problem, arch=arch, family=name[5:], pins=pins, limit=1)
+        with Bench.open(find_target(arch), "cpu", settings=build_settings) as own:
+            (result,) = prove(own, [instance], problem, 1)
+            assert result.ok, result.message
+            build = own.builder.cached(instance)
+            names = [kernel.name for kernel in own.plan(build, problem).program.kernels]
+            lowered = (own.runtimes.lower(Backend.CUDA, build, name) for name in names)
+            return result, max((each.path.read_text() for each in lowered), key=len)
+
+    with bench.pool(2) as pool:
+        return {name: pool.submit(run, name) for name in CASES}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_proposal_is_right_and_lowers_to_ptx(outcomes, name):
+    result, ptx = outcomes[name].result()
+    assert result.resources.vgprs > 0 and ".extern .func" not in ptx
+    assert ("mma.sync" in ptx) == (result.instance.signature.dtype != "fp32" and "-dl" not in name)
+
+
+def test_sums_change_lanes_once_and_not_in_the_loop(outcomes):
+    _, ptx = outcomes["gemm-xdl"].result()
+    conversions = [match.start() for match in re.finditer(r"\n\s*bar.warp.sync -1;\n", ptx)]
+    assert conversions and min(conversions) > ptx.rindex("mma.sync")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_cks_shipped_instances_are_accepted(bench, family):
+    shape = "C=64 K=64 input=8x8 filter=3" if family.op == "conv-fwd" else "M=8 N=8 K=8 layout=rcr"
+    shipped = stock_instances(bench.toolchain.ck, family, read_problem(f"{family.op} fp16 {shape}"))
+    archs = (arch_of(family), "gfx950", "gfx1201")
+    assert len(shipped) >= 2
+    for instance in (each for each in shipped if each.split == 1):
+        assert any(not broken(instance, arch=arch) for arch in archs), instance.row
+
+
+def test_each_rule_cites_a_file_of_ck(bench):
+    files = {file.name for file in (bench.toolchain.ck / "include/ck").rglob("*.hpp")}
+    assert {rule.source for family in FAMILIES for rule in family.rules} - {""} <= files
