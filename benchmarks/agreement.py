@@ -14,9 +14,11 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from itertools import chain, islice, zip_longest
+from pathlib import Path
 
 import library
 from cases import Case, mutants, proposals
+from record import Record
 
 from cktune.codegen import instance_line
 from cktune.hip.bench import Bench
@@ -50,12 +52,13 @@ def batches(kind: str, cases: list[Case]) -> Iterator[Batch]:
             yield kind, target, instances[start : start + LARGEST_BATCH]
 
 
-def draw(family: Family, targets: list[Target], options: argparse.Namespace) -> list[Batch]:
+def draw(
+    family: Family, targets: list[Target], options: argparse.Namespace
+) -> dict[str, list[Case]]:
     drawn = islice(proposals(options.seed, family, targets), options.proposals)
     # A mutant that no problem fits can be neither right nor wrong.
     runnable = (case for case in mutants(options.seed, family, targets) if probes(*case[::-1]))
-    mutated = islice(runnable, options.mutants)
-    return [*batches("mutant", list(mutated)), *batches("proposal", list(drawn))]
+    return {"proposal": list(drawn), "mutant": list(islice(runnable, options.mutants))}
 
 
 def count(counts: Counter[str], kind: str, target: Target, result: Measurement) -> None:
@@ -89,27 +92,46 @@ def main() -> None:
     parser.add_argument("--no-library", action="store_true")
     parser.add_argument("--backend", default="cpu")
     parser.add_argument("--seed", default="0")
+    parser.add_argument("--record", type=Path, help="keep results here, and skip those it has")
+    parser.add_argument("--leave", nargs="*", default=[], help="targets not to run on this machine")
     options = parser.parse_args()
     targets = [find_target(name) for name in options.targets.split()]
     families = [f for f in FAMILIES if not options.only or f"{f.op}:{f.name}" in options.only]
     tally: dict[Family, Counter[str]] = {family: Counter() for family in families}
+    record, backends = Record(options.record), Counter[str]()
+
+    def new_batches(family: Family) -> Iterator[Batch]:
+        for kind, cases in draw(family, targets, options).items():
+            new = []
+            for target, instance in cases:
+                if found := record.find(target, instance):
+                    backends[found[0]] += 1
+                    count(tally[family], kind, target, found[1])
+                elif target.name not in options.leave:
+                    new.append((target, instance))
+            yield from batches(kind, new)
 
     with ExitStack() as stack, ThreadPoolExecutor(load_settings().compilers) as pool:
-        benches = {t: stack.enter_context(Bench.open(t, options.backend)) for t in targets}
+        here = [target for target in targets if target.name not in options.leave]
+        benches = {t: stack.enter_context(Bench.open(t, options.backend)) for t in here}
 
         def run(
             kind: str, target: Target, instances: list[Instance]
-        ) -> tuple[str, Target, list[Measurement]]:
-            return kind, target, list(prove(benches[target], instances, None, 1))
-
-        in_turn = zip_longest(*(draw(family, targets, options) for family in families))
-        running = [pool.submit(run, *batch) for batch in chain(*in_turn) if batch]
-        for family in [] if options.no_library else families:
-            tally[family] += library.tally(benches[targets[0]].toolchain.ck, family, targets)
-        for done in as_completed(running):
-            kind, target, results = done.result()
+        ) -> list[tuple[str, Target, Measurement]]:
+            results = list(prove(benches[target], instances, None, 1))
             for result in results:
+                record.add(target, options.backend, result)
+            return [(kind, target, result) for result in results]
+
+        in_turn = chain.from_iterable(zip_longest(*map(new_batches, families)))
+        running = [pool.submit(run, *batch) for batch in in_turn if batch]
+        for family in [] if options.no_library else families:
+            tally[family] += library.tally(benches[here[0]].toolchain.ck, family, targets)
+        for done in as_completed(running):
+            for kind, target, result in done.result():
+                backends[options.backend] += 1
                 count(tally[result.instance.family], kind, target, result)
+    print("Runs on each back end:", dict(backends))
     raise SystemExit(not report(tally))
 
 

@@ -51,6 +51,8 @@ def proposals(
                 "K0PerBlock": rng.choice([2, 3, 4, 6]),
                 "BlockSize": rng.choice([8, 12, 16, 48]),
             }
+        if not _has(target, family):
+            continue
         try:
             space = Space(problem, arch=target, family=family.name, pins=pins if small else None)
         except ConflictError:
