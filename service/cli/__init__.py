@@ -9,12 +9,12 @@ from typing import Annotated
 
 import typer
 
-from cktune.service.cli import best, check, doctor, solve, team, tune
+from cktune.service.cli import best, check, doctor, problems, solve, team, tune
 from cktune.service.cli.output import MessageHandler, say
 from cktune.solver import CktuneError, NotFoundError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (solve.solve, check.check, tune.tune, best.best, doctor.doctor):
+for command in (solve.solve, check.check, problems.problems, tune.tune, best.best, doctor.doctor):
     app.command()(command)
 app.add_typer(team.commands)
 

@@ -1,53 +1,37 @@
-"""Problems, from the one-line forms in which people have them."""
-
-import re
-from collections.abc import Sequence
-from dataclasses import replace
+"""Problems, from the forms in which people have them. `files` and `workload` read whole files."""
 
 from cktune.solver.errors import InputError, quoted, unknown
-from cktune.solver.problem import EPILOGUES, OPS, Problem
-from cktune.solver.readers import miopen, short
-
-LONGEST_LINE = 10_000
+from cktune.solver.problem import OPS, Problem
+from cktune.solver.readers import lines, short
+from cktune.solver.readers.reading import Reading
 
 
 def read_problem(text: str, *, op: str | None = None, epilogue: str | None = None) -> Problem:
-    """Read a MIOpenDriver line or the short form.
+    """Read a line of any tool that cktune knows, or the short form.
 
     `op` picks among the directions of a line that names several. The epilogue may also be a word
     in a trailing `#` comment.
     """
-    if len(text) > LONGEST_LINE:
-        raise InputError(f"a problem is one line of at most {LONGEST_LINE} characters")
-    # A lone # or one before a letter starts a comment; "-#" is a flag of MIOpenDriver.
-    line, *comment = re.split(r"(?:^|\s)#", text, maxsplit=1)
-    words = [word for word in line.split() if word != "\\"]
-    problems: Sequence[Problem]
-    if short.recognises(words):
-        problems = [short.read(words)]
-    elif miopen.recognises(words):
-        problems = miopen.read(words)
-    else:
+    if len(text) > lines.LONGEST_LINE:
+        raise InputError(f"a problem is one line of at most {lines.LONGEST_LINE} characters")
+    line, comment = lines.split_comment(text.removeprefix("\ufeff"))
+    found = lines.find(" ".join(word for word in line.split() if word != "\\"))
+    if not found:
         raise InputError(
-            f"cannot read the problem {quoted(text)}: give a MIOpenDriver line "
-            f'("convfp16 -n 1 -c 64 ...") or the short form ("{short.EXAMPLE}")'
+            f"cannot read the problem {quoted(text)}: give a line of MIOpenDriver "
+            '("convfp16 -n 1 -c 64 ..."), ckProfiler, hipblaslt-bench, rocblas-bench or TunableOp, '
+            f'a MIOpen db key, or the short form ("{short.EXAMPLE}")'
         )
-    problem = _pick(problems, op)
-    named = {word for word in re.findall(r"\w+", "".join(comment).lower()) if word in EPILOGUES}
-    if epilogue is not None:
-        named.add(epilogue)
-    if problem.epilogue != "none":
-        named.add(problem.epilogue)
-    if len(named) > 1:
-        raise InputError("the problem is given two epilogues: " + " and ".join(sorted(named)))
-    return replace(problem, epilogue=named.pop()) if named else problem
+    reader, command = found
+    reading = _pick(reader(lines.split_words(command)), op)
+    return reading.with_epilogue(lines.read_comment(comment, epilogue)[1]).problem
 
 
-def _pick(problems: Sequence[Problem], op: str | None) -> Problem:
+def _pick(readings: list[Reading], op: str | None) -> Reading:
     if op is not None and op not in OPS:
         raise unknown("op", op, OPS)
-    ops = ", ".join(problem.op for problem in problems)
-    wanted = [problem for problem in problems if op in (None, problem.op)]
+    ops = ", ".join(reading.shape.op for reading in readings)
+    wanted = [reading for reading in readings if op in (None, reading.shape.op)]
     if not wanted:
         raise InputError(f"the problem is {ops}, not {op}")
     if len(wanted) > 1:

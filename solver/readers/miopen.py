@@ -10,6 +10,7 @@ from cktune.solver.problem import (
     Conv,
     layout_name,
 )
+from cktune.solver.readers.reading import Reading
 from cktune.solver.readers.words import whole_number
 
 _DTYPES = {
@@ -77,14 +78,16 @@ _LETTERS = {name: letter for name, (letter, _) in (_SHAPE | _UNSUPPORTED).items(
 _FLAGS = {flag: name for name, letter in _LETTERS.items() for flag in (f"-{letter}", f"--{name}")}
 
 
-def recognises(words: list[str]) -> bool:
-    return bool(words) and (words[0].startswith("conv") or any("MIOpenDriver" in w for w in words))
+def read_logged(words: list[str]) -> list[Reading]:
+    """In transposed mode, MIOpen logs the -k of one group, although its driver reads a total."""
+    return read(words, is_logged=True)
 
 
-def read(words: list[str]) -> list[Conv]:
-    """One problem for each direction that the line asks for."""
-    start = max((i + 1 for i, word in enumerate(words) if "MIOpenDriver" in word), default=0)
-    base, *arguments = words[start:] or [""]
+def read(words: list[str], *, is_logged: bool = False) -> list[Reading]:
+    """One problem for each direction that the line asks for. `words` start with the operation."""
+    base, arguments = words[0].lower(), words[1:]
+    if not base.startswith("conv"):
+        raise InputError(f"MIOpenDriver's {quoted(base)} is not a convolution")
     if base not in _DTYPES:
         raise unknown("MIOpenDriver operation", base, _DTYPES)
     flags = _read_flags(arguments)
@@ -100,20 +103,31 @@ def read(words: list[str]) -> list[Conv]:
         return tuple(number(f"{stem}_{axis}") for axis in "dhw"[-ndim:])
 
     groups = max(number("group_count"), 1)
+    if is_logged and flags["mode"] == "trans":
+        flags["out_channels"] = str(number("out_channels") * groups)
     for name in ("in_channels", "out_channels"):
         if number(name) % groups:
             raise InputError(f"--{name} {number(name)} does not divide into {groups} groups")
-    if flags["mode"] != "conv":
-        raise InputError(f"only -m conv can be tuned, not -m {quoted(flags['mode'])}")
+    if flags["mode"] not in ("conv", "trans"):
+        raise unknown("mode", flags["mode"], ("conv", "trans"))
     if not 0 <= number("forw") <= 7:
         raise InputError(f"-F is a sum of 1, 2 and 4, or 0 for all three, not {number('forw')}")
     size, taps, strides, dilations = map(spatial, ("in", "fil", "conv_stride", "dilation"))
-    pads = _pads(flags["pad_mode"], spatial("pad"), size, taps, strides, dilations)
+    channels = [number(name) // groups for name in ("in_channels", "out_channels")]
+    layouts = [flags[name] for name in ("in_layout", "fil_layout", "out_layout")]
+    pads, directions = spatial("pad"), list(DIRECTIONS)
+    if flags["mode"] == "conv":
+        pads = _pads(flags["pad_mode"], pads, size, taps, strides, dilations)
+    else:  # the backward pass of the convolution that runs from its output to its input
+        axes = zip(size, taps, strides, dilations, pads, spatial("trans_output_pad"), strict=True)
+        size = tuple(u * (h - 1) + d * (y - 1) + 1 - 2 * p + more for h, y, u, d, p, more in axes)
+        channels, layouts = channels[::-1], layouts[::-1]
+        directions[:2] = directions[1::-1]
     forward = Conv(
         G=groups,
         N=number("batchsize"),
-        K=number("out_channels") // groups,
-        C=number("in_channels") // groups,
+        K=channels[1],
+        C=channels[0],
         filter=taps,
         input=size,
         strides=strides,
@@ -121,22 +135,30 @@ def read(words: list[str]) -> list[Conv]:
         left_pads=pads,
         right_pads=pads,
         dtype=_DTYPES[base],
-        layout=_layout(flags, ndim),
+        layout=ck_layout(layouts, ndim),
         epilogue="bias" if number("bias") else "none",
     )
+    if flags["mode"] == "trans" and forward.output != spatial("in"):
+        raise InputError("a transposed convolution's output pad must be less than its stride")
     bits = number("forw") or 7
-    return [replace(forward, direction=d) for i, d in enumerate(DIRECTIONS) if bits >> i & 1]
+    return [
+        Reading(replace(forward, direction=direction))
+        for i, direction in enumerate(directions)
+        if bits >> i & 1
+    ]
 
 
 def _read_flags(arguments: list[str]) -> dict[str, str]:
     flags = dict(_DEFAULTS)
     for i in range(0, len(arguments), 2):
-        flag = arguments[i]
+        flag = arguments[i].lower() if arguments[i].startswith("--") else arguments[i]
         if flag not in _FLAGS:
+            if flag.swapcase() in _FLAGS:
+                raise InputError(f"{flag} is not {flag.swapcase()}: letter case matters in flags")
             raise unknown("MIOpenDriver flag", flag, _FLAGS)
         if i + 1 == len(arguments) or arguments[i + 1] in _FLAGS:
             raise InputError(f"{flag} has no value")
-        flags[_FLAGS[flag]] = arguments[i + 1]
+        flags[_FLAGS[flag]] = arguments[i + 1].lower()
     for name in _UNSUPPORTED:
         if flags[name] != _DEFAULTS[name]:
             raise InputError(f"--{name} {quoted(flags[name])} cannot be tuned")
@@ -155,13 +177,14 @@ def _pads(mode: str, pads: tuple[int, ...], *shape: tuple[int, ...]) -> tuple[in
     return tuple(max(y - (h % u or u), 0) // 2 for h, y, u in zip(size, taps, strides, strict=True))
 
 
-def _layout(flags: dict[str, str], ndim: int) -> str:
+def ck_layout(layouts: list[str], ndim: int) -> str:
+    """CK's name for MIOpen's layouts of input, weight and output. An empty one is the default."""
     first, last = layout_name("NCHW", ndim), layout_name("NHWC", ndim)
     known = {first: CHANNELS_FIRST, last: CHANNELS_LAST}
     names = []
-    for i, flag in enumerate(("in_layout", "fil_layout", "out_layout")):
-        given = flags[flag].upper() or first
+    for i, layout in enumerate(layouts):
+        given = layout.upper() or first
         if given not in known:
-            raise unknown(f"--{flag}", flags[flag], known)
+            raise unknown("layout", layout, known)
         names.append(layout_name(known[given], ndim).split("_")[i])
     return "_".join(names)

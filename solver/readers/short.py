@@ -6,12 +6,11 @@ from cktune.solver.problem import (
     CHANNELS_LAST,
     DTYPE_BYTES,
     GROUPS_FIRST,
-    OPS,
     Conv,
     Gemm,
-    Problem,
     layout_name,
 )
+from cktune.solver.readers.reading import Reading
 from cktune.solver.readers.words import whole_number
 
 EXAMPLE = "conv-fwd fp16 N=1 C=64 K=64 input=544x960 filter=3x3 pad=1"
@@ -20,14 +19,8 @@ _DEFAULTS = {"G": "1", "N": "1", "pad": "0", "stride": "1", "dilation": "1", "ep
 _LAYOUTS = (CHANNELS_LAST, GROUPS_FIRST, CHANNELS_FIRST)
 
 
-def recognises(words: list[str]) -> bool:
-    """ckProfiler's `gemm` is followed by numbers alone."""
-    op = words[0].lower() if words else ""
-    return op in OPS and (op != "gemm" or not "".join(words[1:2]).isdigit())
-
-
-def read(words: list[str]) -> Problem:
-    return _read_gemm(words) if words[0].lower() == "gemm" else _read_conv(words)
+def read(words: list[str]) -> list[Reading]:
+    return [Reading(_read_gemm(words) if words[0].lower() == "gemm" else _read_conv(words))]
 
 
 def _fields(

@@ -68,7 +68,7 @@ def test_op_picks_among_directions():
         ("conv -F 1 -u 0 -z same", "strides must be from 1"),
         ("conv -F 1 -n 99999999999", "N must be from 1"),
         ("conv -F 1 -H 2", "no output"),
-        ("conv -F 1 -m trans", "only -m conv"),
+        ("conv -F 1 -m transposed", "did you mean trans"),
         ("conv -F 1 -U fp8", "cannot be tuned"),
         ("conv -F 1 # bias bias_relu", "two epilogues"),
         ("conv-fwd C=1 K=1 input=8 filter=1", "lacks the type"),

@@ -1,0 +1,105 @@
+"""What a line means, which may be more than a `Problem` can hold."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from cktune.solver.errors import InputError
+from cktune.solver.problem import DTYPE_BYTES, Gemm, Problem
+
+_SHAPE_ONLY = "fp32"  # fills the place of a type that `beyond` overrules
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """`beyond` has the fields that overrule `shape` or add to it, with None where the line does not
+    say. With any of them the line is listed as it stands, and never tuned as something else."""
+
+    shape: Problem
+    beyond: Mapping[str, object] = field(default_factory=dict)
+    split_k: int | None = None  # how the line's tool ran it, which is no part of the problem
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why it cannot be tuned."""
+        if stated := [f"{key}={value}" for key, value in self.beyond.items() if value is not None]:
+            return f"cktune has no kernel for {', '.join(stated)}"
+        options = {"dtype": "--dtype", "a_layout": "--layout"}
+        missing = " and ".join(option for key, option in options.items() if key in self.beyond)
+        return f"the file leaves the type or layout open; give {missing}" if missing else None
+
+    @property
+    def problem(self) -> Problem:
+        if self.beyond:
+            raise InputError(self.obstacle)
+        return self.shape
+
+    def with_epilogue(self, epilogue: str | None) -> "Reading":
+        own = self.shape.epilogue
+        if epilogue in (None, own):
+            return self
+        if own != "none":
+            raise two_epilogues({own, str(epilogue)})
+        return replace(self, shape=replace(self.shape, epilogue=str(epilogue)))
+
+    def to_json(self) -> dict[str, Any]:
+        fields = self.shape.to_json() | dict(self.beyond)
+        if self.beyond:
+            fields |= {"text": None, "cannot_tune": self.obstacle}
+        return fields if self.split_k is None else fields | {"split_k": self.split_k}
+
+
+def two_epilogues(named: set[str]) -> InputError:
+    return InputError("the problem is given two epilogues: " + " and ".join(sorted(named)))
+
+
+def gemm_reading(
+    lengths: tuple[int, int, int],
+    layout: str | None,
+    dtype: str | None,
+    out_dtype: str | None,
+    *,
+    strides: tuple[int | None, ...] = (None, None, None),
+    batch: int = 1,
+    epilogue: str = "none",
+    beyond: Mapping[str, object] | None = None,
+) -> Reading:
+    """A row-major GEMM of any type. A stride of None means packed."""
+    beyond = dict(beyond or {})
+    for key, name in (("dtype", dtype), ("out_dtype", out_dtype)):
+        if name not in DTYPE_BYTES:
+            beyond[key] = name
+    if layout is None:
+        beyond |= {key: None for x in "abc" for key in (f"{x}_layout", f"stride_{x}")}
+        beyond["layout"] = None
+    packed = Gemm.packed_strides(layout or "rrr", *lengths)
+    a, b, c = (least if own is None else own for own, least in zip(strides, packed, strict=True))
+    for name, length in zip("MNK", lengths, strict=True):
+        if length < 1:
+            raise InputError(f"{name} is {length}, so there is nothing to compute")
+    shape = Gemm(
+        M=lengths[0],
+        N=lengths[1],
+        K=lengths[2],
+        strides=(a, b, c),
+        batch=batch,
+        layout=layout or "rrr",
+        dtype=held_type(dtype),
+        out_dtype=held_type(out_dtype),
+        epilogue=epilogue,
+    )
+    return Reading(shape, beyond)
+
+
+def held_type(name: str | None) -> str:
+    return name if name in DTYPE_BYTES else _SHAPE_ONLY
+
+
+def column_major(
+    transposes: str, lengths: tuple[int, ...], leading: tuple[int | None, ...]
+) -> tuple[tuple[int, int, int], str, tuple[int | None, ...]]:
+    """A BLAS call as the row-major lengths, layout and strides of the same memory: C' = B' x A'."""
+    (m, n, k), (lda, ldb, ldc) = lengths, leading
+    a, b = ("r" if letter in "nN" else "c" for letter in transposes)
+    return (n, m, k), f"{b}{a}r", (ldb, lda, ldc)
