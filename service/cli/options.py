@@ -61,4 +61,4 @@ Flags = Annotated[
 def open_text(file: str) -> TextIO:
     """A file argument, where - is standard input. A stray byte in a log spoils only its line."""
     source = sys.stdin.fileno() if file == "-" else file
-    return open(source, encoding="utf-8-sig", errors="replace", closefd=file != "-")  # noqa: PTH123
+    return open(source, encoding="utf-8-sig", errors="replace", closefd=file != "-")

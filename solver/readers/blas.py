@@ -9,14 +9,35 @@ from cktune.solver.readers.reading import Reading, column_major, gemm_reading
 from cktune.solver.readers.words import whole_number
 
 _TYPES = {
-    **{"h": "fp16", "s": "fp32", "d": "fp64", "c": "complex64", "z": "complex128", "x": "tf32"},
-    **{"f16_r": "fp16", "bf16_r": "bf16", "f32_r": "fp32", "f64_r": "fp64", "xf32_r": "tf32"},
-    **{"i8_r": "int8", "i32_r": "int32", "f32_c": "complex64", "f64_c": "complex128"},
-    **{"f8_r": "fp8", "bf8_r": "bf8", "f8_fnuz_r": "fp8_e4m3fnuz", "bf8_fnuz_r": "fp8_e5m2fnuz"},
+    "h": "fp16",
+    "s": "fp32",
+    "d": "fp64",
+    "c": "complex64",
+    "z": "complex128",
+    "x": "tf32",
+    "f16_r": "fp16",
+    "bf16_r": "bf16",
+    "f32_r": "fp32",
+    "f64_r": "fp64",
+    "xf32_r": "tf32",
+    "i8_r": "int8",
+    "i32_r": "int32",
+    "f32_c": "complex64",
+    "f64_c": "complex128",
+    "f8_r": "fp8",
+    "bf8_r": "bf8",
+    "f8_fnuz_r": "fp8_e4m3fnuz",
+    "bf8_fnuz_r": "fp8_e5m2fnuz",
 }
 _SYNONYMS = {
-    **{"sizem": "m", "sizen": "n", "sizek": "k", "precision": "r", "function": "f"},
-    **{"transposea": "transa", "transposeb": "transb", "batch": "batch_count"},
+    "sizem": "m",
+    "sizen": "n",
+    "sizek": "k",
+    "precision": "r",
+    "function": "f",
+    "transposea": "transa",
+    "transposeb": "transb",
+    "batch": "batch_count",
 }
 _FLAG = re.compile(r"--?([a-z]\w*)(?:=(.*))?")
 _GEMM = re.compile(r"matmul|gemm(_batched|_strided_batched)?(_ex)?")

@@ -6,8 +6,13 @@ from cktune.solver.errors import InputError, quoted
 
 # PyTorch's names for types, in C++ and in Python, in lower case.
 TORCH_TYPES = {
-    **{"half": "fp16", "float16": "fp16", "bfloat16": "bf16"},
-    **{"float": "fp32", "float32": "fp32", "double": "fp64", "float64": "fp64"},
+    "half": "fp16",
+    "float16": "fp16",
+    "bfloat16": "bf16",
+    "float": "fp32",
+    "float32": "fp32",
+    "double": "fp64",
+    "float64": "fp64",
     **{f"float8_{kind}": f"fp8_{kind}" for kind in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")},
 }
 
