@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from cktune.solver.errors import InputError, quoted
 from cktune.solver.readers.reading import Reading, gemm_reading
-from cktune.solver.readers.words import TORCH_TYPES, whole_number
+from cktune.solver.readers.words import TORCH_TYPES, length_in_cell
 
 _USED = ("b", "m", "n", "k", "dtype", "outdtype", "q_dtype_w", "bias", "scaleab", "bpreshuffle")
 _K_COLUMN = re.compile(r"""(?:^|[,;\t])[\s"]*k[\s"]*(?:[,;\t]|$)""", re.IGNORECASE)
@@ -63,7 +63,7 @@ def read(row: Row, dtype: str | None) -> list[Reading]:
         name = cells.get(column, "").removeprefix("torch.")
         return TORCH_TYPES.get(name, name) or None
 
-    m, n, k, batch = (whole_number(name.upper(), cells.get(name, "1")) for name in "mnkb")
+    m, n, k, batch = (length_in_cell(name.upper(), cells.get(name, "1")) for name in "mnkb")
     quantised = type_in("q_dtype_w")
     switches = {
         "scaled": is_set("scaleab") or bool(quantised),

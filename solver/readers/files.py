@@ -1,5 +1,6 @@
 """A whole file, in one pass and in bounded memory. Lines of several tools may be mixed."""
 
+import re
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -14,6 +15,7 @@ from cktune.solver.readers.reading import Reading
 
 _START = 2**16  # characters that tell JSON from lines
 _REMEMBERED = 2**15  # distinct calls; a log repeats few of them many times
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +84,7 @@ class _LineReader:
         if found and len(whole) > LONGEST_LINE and "=" not in text:  # a db's values may be long
             raise InputError(f"the line is longer than the limit of {LONGEST_LINE:,} characters")
         if not found:
-            if not text.strip(' \t,;"'):
+            if not text.strip(' \t,;"`'):
                 return None
             if header := aiter.Header.find(text):
                 self._header = None
@@ -117,6 +119,7 @@ def _joined(physical: Iterator[str]) -> Iterator[tuple[int, str]]:
     """A command goes on after a backslash, and has the number of its first line."""
     first, text = 0, ""
     for number, piece in enumerate(physical, 1):
+        piece = _COLOUR.sub("", piece) if "\x1b" in piece else piece
         piece = piece.rstrip().lstrip("\ufeff")  # files that were joined have several marks
         if text and not piece:
             continue

@@ -9,10 +9,11 @@ from cktune.solver.readers import blas, ckprofiler, miopen, miopen_db, short, tu
 from cktune.solver.readers.reading import Reading, two_epilogues
 
 LONGEST_LINE = 10_000
+_LONGEST_NAME = 80
 
 Reader = Callable[[list[str]], list[Reading]]
 
-_COMMAND = r"[^|;>&]*"  # up to where a shell would end it
+_COMMAND = r"(?-i:[^|;>&]*)"  # up to where a shell would end it
 _PROGRAM = r"(?:\.exe)?[\"']?\s+"
 _DRIVER = rf"MIOpenDriver{_PROGRAM}(conv\w*\s*$|\w+\s+-{_COMMAND})"
 # What a line may start with. The pattern's group is the text that the reader gets.
@@ -32,9 +33,11 @@ _PROGRAMS: dict[Reader, str] = {
     blas.read: rf"((?:hipblaslt|rocblas)-bench{_PROGRAM}-{_COMMAND})",
 }
 _START = re.compile(r"[\s\"']*(?:" + "|".join(_STARTS.values()) + ")", re.IGNORECASE)
-_ANYWHERE = re.compile("(?=[lmchr])(?:" + "|".join(_PROGRAMS.values()) + ")", re.IGNORECASE)
+# Looking at the first two letters alone makes the search several times faster.
+_ANYWHERE = re.compile(rf"(?=[LMCHRlmchr][OIKoik])(?i:{'|'.join(_PROGRAMS.values())})")
 _SEARCHES = ((_START.match, list(_STARTS)), (_ANYWHERE.search, list(_PROGRAMS)))
-_COMMENT = re.compile(r"(?:^|\s)#")  # "-#" is a flag of MIOpenDriver
+# "-#" is a flag of MIOpenDriver, and "#N/A" or "#REF!" is a spreadsheet's error in a cell.
+_COMMENT = re.compile(r"(?:^|\s)#(?!N/A|[A-Z/0]+[!?])")
 
 
 def split_comment(line: str) -> tuple[str, str]:
@@ -71,7 +74,8 @@ def read_comment(comment: str, epilogue: str | None) -> tuple[str, str | None]:
         named.add(spelling)
         return ""
 
-    name = " ".join(re.sub(r"\w+(?:[-+.]\w+)*", take, comment).split())
+    words = re.sub(r"\w+(?:[-+.]\w+)*", take, comment).split()
+    name = "".join(filter(str.isprintable, " ".join(words)[:_LONGEST_NAME]))
     if len(named) > 1:
         raise two_epilogues(named)
     return name.strip(' ,;"'), next(iter(named), None)

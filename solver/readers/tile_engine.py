@@ -6,29 +6,34 @@ from collections.abc import Iterator
 
 from cktune.solver.errors import InputError, NotFoundError
 from cktune.solver.readers.reading import Reading, gemm_reading
-from cktune.solver.readers.words import whole_number
+from cktune.solver.readers.words import length_in_cell
 
 LONGEST_TEXT = 16 * 2**20
 _SPACE = re.compile(r'"(tile_config|tile_m)"\s*:', re.IGNORECASE)
 _LIST = re.compile(r'"problems"\s*:\s*\[', re.IGNORECASE)
+_OPENING = re.compile(r"^[ \t]*(?=\{)", re.MULTILINE)  # a title may stand above it
 _GAP = re.compile(r"[\s,]*")
 
 
 def recognises(start: str) -> bool:
-    return start.lstrip().startswith("{") and bool(_LIST.search(start) or _SPACE.search(start))
+    return bool(_OPENING.search(start) and (_LIST.search(start) or _SPACE.search(start)))
 
 
 def entries(text: str) -> Iterator[tuple[int, object]]:
     """Each entry of the list, with the line that it starts on."""
     if len(text) > LONGEST_TEXT:
         raise InputError(f"the JSON is longer than the limit of {LONGEST_TEXT:,} characters")
+    decoder, opening = json.JSONDecoder(), _OPENING.search(text)
+    assert opening, "the text was recognised"
     try:
-        json.loads(text)
+        _, end = decoder.raw_decode(text, opening.end())
     except (ValueError, RecursionError) as error:
-        raise InputError(f"the file starts as JSON, but is not: {error}") from None
-    if not (start := _LIST.search(text)):
+        raise InputError(f"the JSON is broken: {error}") from None
+    if _LIST.search(text, end):
+        raise InputError("the file holds several JSON documents; give one at a time")
+    if not (start := _LIST.search(text, opening.end(), end)):
         raise NotFoundError("this Tile Engine config is a search space, and has no M, N or K")
-    decoder, line, counted, at = json.JSONDecoder(), 1, 0, start.end()
+    line, counted, at = 1, 0, start.end()
     while (gap := _GAP.match(text, at)) and text[gap.end()] != "]":
         line, counted = line + text.count("\n", counted, gap.end()), gap.end()
         entry, at = decoder.raw_decode(text, gap.end())
@@ -39,5 +44,5 @@ def read(entry: object, dtype: str | None, layout: str | None) -> list[Reading]:
     fields = {key.upper(): value for key, value in entry.items()} if isinstance(entry, dict) else {}
     if not fields.keys() >= set("MNK"):
         raise InputError('a problem is like {"M": 512, "N": 512, "K": 256}')
-    m, n, k = (whole_number(name, str(fields[name]).strip()) for name in "MNK")
+    m, n, k = (length_in_cell(name, str(fields[name])) for name in "MNK")
     return [gemm_reading((m, n, k), layout, dtype, dtype)]

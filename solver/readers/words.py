@@ -21,3 +21,8 @@ def whole_number(name: str, text: str) -> int:
     if not re.fullmatch(r"[-+]?[0-9]{1,18}", text):
         raise InputError(f"{name} takes a whole number of at most 18 digits, not {quoted(text)}")
     return int(text)
+
+
+def length_in_cell(name: str, text: str) -> int:
+    """pandas writes 64.0. More zeros could be thousands, so they are refused."""
+    return whole_number(name, re.sub(r"\.00?$", "", text.strip()))

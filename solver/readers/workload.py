@@ -1,8 +1,7 @@
 """A workload: the distinct problems of a file, each with how often it occurs."""
 
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TextIO
 
 from cktune.solver.errors import InputError
@@ -52,17 +51,21 @@ def read_workload(stream: TextIO, given: Given | None = None) -> Workload:
     return gather(read_lines(stream, given or Given()))
 
 
+@dataclass
+class _Tally:
+    line: int
+    count: int = 0
+    names: tuple[str, ...] = ()
+
+
 def gather(lines: Iterable[Line]) -> Workload:
-    layers: dict[Problem, Layer] = {}
-    weights: Counter[Problem] = Counter()
-    first_lines: dict[str, int] = {}
-    counts: Counter[str] = Counter()
+    problems: dict[Problem, _Tally] = {}
+    reasons: dict[str, _Tally] = {}
 
     def refuse(number: int, reason: str) -> None:
-        if reason not in first_lines and len(first_lines) >= _MOST_REASONS:
+        if reason not in reasons and len(reasons) >= _MOST_REASONS:
             reason = f"further reasons, past the first {_MOST_REASONS:,}"
-        first_lines.setdefault(reason, number)
-        counts[reason] += 1
+        reasons.setdefault(reason, _Tally(number)).count += 1
 
     ignored = 0
     for number, readings, error, name in lines:
@@ -73,15 +76,16 @@ def gather(lines: Iterable[Line]) -> Workload:
             if reading.obstacle:
                 refuse(number, reading.obstacle)
                 continue
-            problem = reading.shape
-            weights[problem] += 1
-            layer = layers.get(problem) or layers.setdefault(problem, Layer(problem, line=number))
-            if name and name not in layer.names and len(layer.names) < _MOST_NAMES:
-                layers[problem] = replace(layer, names=(*layer.names, name))
-        if len(layers) > MOST_PROBLEMS:
+            tally = problems.get(reading.shape) or problems.setdefault(
+                reading.shape, _Tally(number)
+            )
+            tally.count += 1
+            if name and name not in tally.names and len(tally.names) < _MOST_NAMES:
+                tally.names += (name,)
+        if len(problems) > MOST_PROBLEMS:
             raise InputError(f"the file has more than {MOST_PROBLEMS:,} distinct problems")
     return Workload(
-        tuple(replace(layer, weight=weights[problem]) for problem, layer in layers.items()),
-        tuple(Refusal(line, reason, counts[reason]) for reason, line in first_lines.items()),
+        tuple(Layer(problem, x.count, x.line, x.names) for problem, x in problems.items()),
+        tuple(Refusal(x.line, reason, x.count) for reason, x in reasons.items()),
         ignored,
     )
