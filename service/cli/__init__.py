@@ -9,13 +9,15 @@ from typing import Annotated
 
 import typer
 
-from cktune.service.cli import best, check, doctor, problems, solve, team, tune
+from cktune.service.cli import best, check, doctor, problems, profile, solve, team, tune
 from cktune.service.cli.output import MessageHandler, say
 from cktune.solver import CktuneError, NotFoundError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (solve.solve, check.check, problems.problems, tune.tune, best.best, doctor.doctor):
     app.command()(command)
+# ckProfiler's arguments include -1, which is no option.
+app.command(context_settings={"ignore_unknown_options": True})(profile.profile)
 app.add_typer(team.commands)
 
 

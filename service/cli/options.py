@@ -2,11 +2,17 @@
 
 import sys
 from enum import StrEnum
-from typing import Annotated, TextIO
+from typing import Annotated, Any, Literal, TextIO
 
 from typer import Argument, Option
 
+from cktune.service.request import MOST_TRIALS, read_budget
+from cktune.solver import InputError, find_target
+from cktune.solver.errors import quoted
+from cktune.solver.pins import split_pins
 from cktune.solver.readers.short import EXAMPLE
+
+INTERRUPTED = 130
 
 
 class Format(StrEnum):
@@ -33,7 +39,9 @@ ARCH_HELP = "The AMD target, such as gfx1030 or MI300X."
 
 ProblemArgument = Annotated[str, Argument(help=PROBLEM_HELP, show_default=False)]
 Arch = Annotated[str, Option(help=ARCH_HELP, show_default=False)]
-FamilyName = Annotated[str | None, Option("--family", help="Only this kernel family: dl.")]
+FamilyName = Annotated[
+    str | None, Option("--family", help="Only this kernel family, such as dl or xdl.")
+]
 Epilogue = Annotated[str | None, Option(help="none, bias, bias_relu or residual_relu.")]
 Dtype = Annotated[str | None, Option(help="The type, where the file does not say: fp16.")]
 Layout = Annotated[str | None, Option(help="A GEMM's layout, where the file does not say: rcr.")]
@@ -56,6 +64,51 @@ BackendOption = Annotated[
 Flags = Annotated[
     list[str] | None, Option("--flag", help="A further compiler flag, as --flag=-ffast-math.")
 ]
+OwnArch = Annotated[str | None, Option("--arch", help=f"{ARCH_HELP} Default: this machine's.")]
+Trials = Annotated[
+    int | None,
+    Option(
+        min=0,
+        max=MOST_TRIALS,
+        help="New instances to try. Default: 48, or 16 for a workload; with no GPU, 3 or 2.",
+    ),
+]
+Budget = Annotated[str | None, Option(help="A time limit, such as 10m.")]
+Stock = Annotated[
+    str | None,
+    Option(metavar="N|all", help="CK's own instances to try. Default: 4; with no GPU, 1."),
+]
+
+
+def job_options(
+    arch: str | None,
+    family: str | None,
+    pins: list[str] | None,
+    backend: BackendChoice,
+    trials: int | None,
+    budget: str | None,
+    stock: str | None,
+    flags: list[str] | None,
+) -> dict[str, Any]:
+    """The fields that a request for one problem and a request for a workload share."""
+    return {
+        "target": None if arch is None else find_target(arch),
+        "family": family,
+        "pins": split_pins(pins or []),
+        "backend": backend.named,
+        "trials": trials,
+        "budget_seconds": None if budget is None else read_budget(budget),
+        "stock": None if stock is None else _read_stock(stock),
+        "flags": tuple(flags or ()),
+    }
+
+
+def _read_stock(text: str) -> int | Literal["all"]:
+    if text.lower() == "all":
+        return "all"
+    if text.isascii() and text.isdigit() and len(text) < 10:
+        return int(text)
+    raise InputError(f"--stock takes a count or `all`, not {quoted(text)}")
 
 
 def open_text(file: str) -> TextIO:

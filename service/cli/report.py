@@ -7,6 +7,7 @@ from cktune.hip.outcomes import Measurement
 from cktune.service.answer import Answer
 from cktune.service.cli.options import Format
 from cktune.service.cli.output import print_json, print_table
+from cktune.service.remarks import build_remarks, evidence_remark
 from cktune.solver import find_target
 
 
@@ -50,13 +51,7 @@ def _cells(answer: Answer, measurement: Measurement) -> dict[str, object]:
 
 
 def _remarks(answer: Answer) -> list[str]:
-    environment = answer.environment
-    device = f"{environment.device} ({environment.compute_units} compute units)"
-    remarks = {
-        "rocm": [f"Verified and timed on {device}."],
-        "cuda": [f"Verified and timed on {environment.device}. These are not AMD times."],
-        "cpu": ["Verified on the CPU, on a reduced shape. Not timed: ranked by the cost estimate."],
-    }[environment.backend]
+    remarks = [evidence_remark(answer.environment)]
     of_stock = f"best of {answer.stock_tried} of {answer.stock_shipped} that support the problem"
     if answer.stock is None:
         remarks.append("None of CK's shipped instances was verified, so there is no baseline.")
@@ -66,8 +61,4 @@ def _remarks(answer: Answer) -> list[str]:
         remarks.append(f"{answer.speedup:.2f}x the speed of CK's shipped instance ({of_stock}).")
     else:
         remarks.append(f"The stock row is CK's shipped instance ({of_stock}).")
-    if environment.flags:
-        remarks.append(f"Built with {environment.flags}.")
-    if answer.is_stale:
-        remarks.append("Tuned on another CK than the one that cktune's rules describe.")
-    return remarks
+    return remarks + build_remarks(answer)

@@ -1,109 +1,134 @@
 """`cktune tune`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
 from cktune.service.cli.options import (
-    ARCH_HELP,
+    INTERRUPTED,
+    PROBLEM_HELP,
     BackendChoice,
     BackendOption,
+    Budget,
     Db,
+    Dtype,
     Epilogue,
     FamilyName,
     Flags,
     Format,
     FormatOption,
     Json,
-    ProblemArgument,
+    Layout,
+    OwnArch,
     Set,
+    Stock,
+    Trials,
+    job_options,
+    open_text,
 )
-from cktune.service.cli.output import messages, say, tile_summary
-from cktune.service.request import MOST_TRIALS, Progress, Request, read_budget
-from cktune.solver import InputError, find_target, read_problem
-from cktune.solver.errors import quoted
-from cktune.solver.pins import split_pins
+from cktune.service.cli.output import say
+from cktune.service.cli.problems import say_what_was_read
+from cktune.service.request import Request
+from cktune.solver import InputError, read_problem
+from cktune.solver.readers.files import Given
+from cktune.solver.readers.workload import Layer, Workload, read_workload
 
 if TYPE_CHECKING:
-    from cktune.hip.outcomes import Measurement
+    from cktune.service.workload.report import Report
+    from cktune.service.workload.request import WorkloadRequest
 
-INTERRUPTED = 130
+_GOES_ON = "Interrupted. What was measured is stored, and the same command goes on from there."
+
+
+def _for_networks(text: str, metavar: str = "FILE", **more: Any) -> Any:
+    return Option(help=text, metavar=metavar, rich_help_panel="For a whole network", **more)
 
 
 def tune(
-    problem: ProblemArgument,
-    arch: Annotated[str | None, Option(help=f"{ARCH_HELP} Default: this machine's.")] = None,
+    problem: Annotated[str | None, Argument(help=PROBLEM_HELP, show_default=False)] = None,
+    arch: OwnArch = None,
     family: FamilyName = None,
     epilogue: Epilogue = None,
     pins: Set = None,
     backend: BackendOption = BackendChoice.AUTO,
-    trials: Annotated[
-        int | None,
-        Option(min=0, max=MOST_TRIALS, help="New instances to try. Default: 48; with no GPU, 3."),
-    ] = None,
-    budget: Annotated[str | None, Option(help="A time limit, such as 10m.")] = None,
-    stock: Annotated[
-        str | None,
-        Option(metavar="N|all", help="CK's own instances to try. Default: 4; with no GPU, 1."),
-    ] = None,
+    trials: Trials = None,
+    budget: Budget = None,
+    stock: Stock = None,
     flags: Flags = None,
     db: Db = None,
     form: FormatOption = Format.TABLE,
     as_json: Json = False,
+    workload: Annotated[str | None, _for_networks("Any file that `problems` reads.")] = None,
+    pick: Annotated[int | None, _for_networks("Ship at most N rows.", "N", min=1)] = None,
+    baseline: Annotated[str | None, _for_networks("Your own instances, to compare with.")] = None,
+    header: Annotated[Path | None, _for_networks("Write the C++ header.")] = None,
+    csv: Annotated[Path | None, _for_networks("Write the report as CSV.")] = None,
+    html: Annotated[Path | None, _for_networks("Write the report as a page with charts.")] = None,
+    dtype: Dtype = None,
+    layout: Layout = None,
 ) -> None:
-    """Build, verify and time instances for a problem, and store the winner."""
-    request = Request(
-        problem=read_problem(problem, epilogue=epilogue),
-        target=None if arch is None else find_target(arch),
-        family=family,
-        pins=split_pins(pins or []),
-        backend=backend.named,
-        trials=trials,
-        budget_seconds=None if budget is None else read_budget(budget),
-        stock=_read_stock(stock),
-        flags=tuple(flags or ()),
-    )
-    from rich import progress as bars
+    """Build, verify and time instances for a problem or a whole network, and store the winners."""
+    if (problem is None) == (workload is None):
+        raise InputError("give either a PROBLEM or --workload FILE")
+    if problem is not None and (dtype or layout):
+        raise InputError("--dtype and --layout are for a --workload; a PROBLEM says its own")
+    if workload == baseline == "-":
+        raise InputError("only one of --workload and --baseline can be standard input")
+    options = job_options(arch, family, pins, backend, trials, budget, stock, flags)
+    if workload is None:
+        shape = read_problem(problem or "", epilogue=epilogue)
+        if not (pick or baseline or header or csv or html):
+            return _tune_one(Request(problem=shape, **options), db, form, as_json)
+        layers = Workload((Layer(shape, line=1),))
+    else:
+        with open_text(workload) as stream:
+            layers = read_workload(stream, Given(dtype=dtype, layout=layout, epilogue=epilogue))
+        say_what_was_read(layers)
 
+    from cktune.service.cli.workload import Outputs, print_report, read_baseline
+    from cktune.service.workload.request import WorkloadRequest
+
+    outputs = Outputs(header, csv, html)
+    outputs.check([name for name in (workload, baseline, db) if name])
+    yours = () if baseline is None else read_baseline(baseline)
+    report = _tune_all(WorkloadRequest(workload=layers, pick=pick, baseline=yours, **options), db)
+    if report.layers:
+        print_report(report, form, as_json)
+    for refusal in report.refusals:
+        say(f"Not tuned: {refusal}")
+    if report.interrupted:  # and a part must not replace the files of an earlier whole
+        say(_GOES_ON)
+        raise Exit(INTERRUPTED)
+    outputs.write(report, Path(workload).name if workload not in (None, "-") else "Tuning report")
+    raise Exit(1 if report.refusals else 0)
+
+
+def _tune_one(request: Request, db: str | None, form: Format, as_json: bool) -> None:
     from cktune.hip.settings import load_settings
     from cktune.service import tuner
+    from cktune.service.cli.progress import showing_progress
     from cktune.service.cli.report import print_answer
     from cktune.service.database import Database
     from cktune.service.store import Store
 
-    columns = (bars.SpinnerColumn(), bars.BarColumn(), bars.MofNCompleteColumn())
-    bar = bars.Progress(*columns, bars.TimeElapsedColumn(), console=messages, transient=True)
-
-    def listener(progress: Progress, measurement: "Measurement | None") -> None:
-        if measurement is None:
-            bar.add_task("", total=progress.total)
-            bar.start()
-            return
-        bar.update(bar.task_ids[0], completed=progress.done)
-        result = f"{measurement.time_ms:.4g} ms" if measurement.time_ms else "verified"
-        if not measurement.ok:
-            result = f"{measurement.outcome}: {measurement.message}"
-        say(f"{progress.done}/{progress.total} {tile_summary(measurement.instance)}: {result}")
-
-    try:
-        result = tuner.tune(
-            request, Store(Database(db)), settings=load_settings(), listener=listener
-        )
-    finally:
-        if bar.task_ids:
-            bar.stop()
+    store = Store(Database(db))
+    with showing_progress(each=True) as listener:
+        result = tuner.tune(request, store, settings=load_settings(), listener=listener)
     if result.answer:
         print_answer(result.answer, form, as_json)
     if result.interrupted:
-        say("Interrupted. What was measured is stored, and the same command goes on from there.")
+        say(_GOES_ON)
         raise Exit(INTERRUPTED)
 
 
-def _read_stock(text: str | None) -> int | Literal["all"] | None:
-    if text is None:
-        return None
-    if text.lower() == "all":
-        return "all"
-    if text.isascii() and text.isdigit() and len(text) < 10:
-        return int(text)
-    raise InputError(f"--stock takes a count or `all`, not {quoted(text)}")
+def _tune_all(request: "WorkloadRequest", db: str | None) -> "Report":
+    from cktune.hip.settings import load_settings
+    from cktune.service.cli.progress import showing_progress
+    from cktune.service.database import Database
+    from cktune.service.store import Store
+    from cktune.service.workload.tuner import tune_workload
+
+    store = Store(Database(db))
+    with showing_progress(each=False) as listener:
+        return tune_workload(request, store, settings=load_settings(), listener=listener)

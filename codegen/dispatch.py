@@ -1,0 +1,59 @@
+"""The header of a workload: its instances, and the functions that pick among them by shape."""
+
+import hashlib
+import json
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from cktune.codegen.writer import compile_flags, cpp_type, render
+from cktune.solver import Instance, Problem, Target
+from cktune.solver.problem import DTYPE_BYTES, EPILOGUES
+from cktune.solver.readers.workload import Layer
+
+
+@dataclass(frozen=True)
+class _Entry:
+    problem: Problem
+    label: str  # quoted and in ASCII, so that no name can end its comment or continue it
+    index: int
+    k_batch: int
+    m_multiple: int
+
+
+def dispatch_header(
+    choices: Mapping[Layer, Instance], target: Target, *, evidence: str, flags: Sequence[str] = ()
+) -> str:
+    """It needs CK alone, and begins as the header of `solve` does."""
+    types = {cpp_type(instance): instance for instance in choices.values()}
+    indices = {cpp: index for index, cpp in enumerate(types)}
+    entries = [
+        _Entry(
+            layer.problem,
+            json.dumps(layer.label),
+            indices[cpp_type(instance)],
+            instance.params.get("KBatch", 1),
+            _m_multiple(instance, layer.problem),
+        )
+        for layer, instance in choices.items()
+    ]
+    digest = hashlib.sha256(repr((list(types), entries)).encode()).hexdigest()[:8]
+    return render(
+        "dispatch.hpp.j2",
+        instances=list(types.values()),
+        entries=entries,
+        problem=None,
+        evidence=evidence,
+        flags=shlex.join(compile_flags(target, flags)),
+        namespace=f"{target.name}_{digest}",
+        dtypes=DTYPE_BYTES,
+        epilogues=EPILOGUES,
+    )
+
+
+def _m_multiple(instance: Instance, problem: Problem) -> int:
+    """What another M must be a multiple of for the instance to stay right, or 0 if no other will
+    do: a column-major A or C has vectors along M, and a stride that depends on it."""
+    if problem.op == "gemm" and "c" in problem.layout[::2]:
+        return 0
+    return 1 if "M" in instance.signature.padding else instance.tile.m

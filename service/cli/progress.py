@@ -1,0 +1,48 @@
+"""A job's progress on standard error."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich import progress as bars
+
+from cktune.hip.outcomes import Measurement
+from cktune.service.cli.output import messages, say, tile_summary
+from cktune.service.request import Progress
+
+_QUIET_SECONDS = 15
+
+
+@contextmanager
+def showing_progress(*, each: bool) -> Iterator[Callable[[Progress, Measurement | None], None]]:
+    """A listener. It prints a line for `each` result, or else the totals now and then."""
+    columns = (bars.SpinnerColumn(), bars.BarColumn(), bars.MofNCompleteColumn())
+    bar = bars.Progress(*columns, bars.TimeElapsedColumn(), console=messages, transient=True)
+    last_said = 0.0
+
+    def listener(progress: Progress, measurement: Measurement | None) -> None:
+        nonlocal last_said
+        if not bar.task_ids:
+            bar.add_task("")
+            bar.start()
+        bar.update(bar.task_ids[0], completed=progress.done, total=progress.total)
+        count = f"{progress.done}/{progress.total}"
+        if measurement is None:
+            return
+        if each:
+            say(f"{count} {tile_summary(measurement.instance)}: {_result(measurement)}")
+        elif progress.seconds > last_said + _QUIET_SECONDS or progress.done == progress.total:
+            last_said = progress.seconds
+            best = f": {progress.best_ms:.4g} ms for all calls" if progress.best_ms else ""
+            say(f"{count} after {progress.seconds:.0f} s{best}")
+
+    try:
+        yield listener
+    finally:
+        if bar.task_ids:
+            bar.stop()
+
+
+def _result(measurement: Measurement) -> str:
+    if not measurement.ok:
+        return f"{measurement.outcome}: {measurement.message}"
+    return f"{measurement.time_ms:.4g} ms" if measurement.time_ms else "verified"

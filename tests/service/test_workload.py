@@ -1,0 +1,271 @@
+"""Tuning a whole network, on a bench that invents its times."""
+
+import csv
+import json
+from collections import Counter
+from html.parser import HTMLParser
+from io import StringIO
+from itertools import combinations
+from math import ceil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cktune.codegen import cpp_type, read_instances
+from cktune.hip.outcomes import Measurement, Outcome
+from cktune.hip.processes import Processes
+from cktune.service import benches
+from cktune.service.lookup import stored_answer
+from cktune.service.store import Store
+from cktune.service.workload.cover import cheapest_cover
+from cktune.service.workload.page import page
+from cktune.service.workload.report import Report
+from cktune.service.workload.request import WorkloadRequest
+from cktune.service.workload.rows import Row
+from cktune.service.workload.spreadsheet import spreadsheet
+from cktune.service.workload.tuner import tune_workload
+from cktune.solver import InputError, NotFoundError
+from cktune.solver.readers.workload import read_workload
+from cktune.solver.verdict import violations
+from fakes import RESOURCES, STOCK, FakeBench
+from samples import GARBAGE, GFX1030, SMALL
+
+NETWORK = """\
+conv-fwd fp16 C=32 K=32 input=256x256 filter=3 pad=1  # narrow bias_relu
+conv-fwd fp16 C=32 K=32 input=256x256 filter=3 pad=1  # again bias_relu
+conv-fwd fp16 C=64 K=128 input=128x128 filter=3 pad=1  # wide bias
+conv-fwd fp16 C=64 K=64 input=32x32 filter=1  # small
+"""
+FEW_TILES = {"BlockSize": 128, "K1": 2, "K0PerBlock": 8}  # to solve quickly
+
+
+class NetworkBench(FakeBench):
+    """A time grows with the padded work, and falls with the tile's width."""
+
+    def __init__(self, **environment):
+        super().__init__(**environment)
+        self.built, self.pairs = [], []
+        self.fails = lambda instance, problem: False
+        self.penalty = lambda instance: 3 if instance.row == STOCK.row else 1
+
+    def ms(self, plan):
+        (m, n, k), tile = plan.problem.gemm, plan.instance.tile
+        work = m * k * ceil(n / tile.n) * (tile.n + 16) * (1 + 8 / tile.m)
+        return work / 1e9 * self.penalty(plan.instance)
+
+    def build(self, instances):
+        self.built.append(instances)
+        return super().build(instances)
+
+    def measure(self, plan, give_up_ms):
+        self.processes.raise_if_stopped()
+        self.pairs.append((plan.instance, plan.problem))
+        if self.fails(plan.instance, plan.problem):
+            return Measurement(plan.instance, Outcome.WRONG, "garbage")
+        samples = (self.ms(plan),) * 5 if self.is_timed else ()
+        return Measurement(plan.instance, Outcome.OK, "", samples, RESOURCES)
+
+    def race(self, plans):
+        return [(self.ms(plan),) * 9 for plan in plans]
+
+
+@pytest.fixture
+def bench(monkeypatch):
+    bench = NetworkBench()
+    monkeypatch.setattr(benches, "LocalBench", bench)
+    return bench
+
+
+def tune(store, text=NETWORK, job=None, **fields):
+    fields = {"family": "dl", "pins": FEW_TILES, "trials": 6} | fields
+    request = WorkloadRequest(workload=read_workload(StringIO(text)), target=GFX1030, **fields)
+    return tune_workload(request, store, **(job or {}))
+
+
+@given(st.data(), st.integers(1, 7), st.integers(1, 5), st.integers(1, 4))
+def test_the_cover_is_the_best_of_all_sets(data, rows, columns, count):
+    cell = st.integers(1, 30).map(float) | st.just(np.inf)
+    costs = np.array([[data.draw(cell) for _ in range(columns)] for _ in range(rows)])
+
+    def loss(chosen):
+        minima = costs[list(chosen)].min(axis=0, initial=np.inf)
+        return np.isinf(minima).sum(), minima[np.isfinite(minima)].sum()
+
+    chosen, is_proven = cheapest_cover(costs, count)
+    assert is_proven
+    assert len(chosen) <= count
+    assert loss(chosen) == min(map(loss, combinations(range(rows), min(count, rows))))
+
+
+def test_a_cover_is_not_the_greedy_one_unless_the_effort_runs_out():
+    costs = np.array([[4.0, 4], [1, 9], [9, 1]])
+    assert cheapest_cover(costs, 2) == ([1, 2], True)
+    assert cheapest_cover(costs, 2, effort=0) == ([0, 1], False)
+
+
+@pytest.mark.parametrize("pick", [1, 2])
+def test_the_pick_has_the_least_weighted_total(bench, store, pick):
+    report = tune(store, pick=pick, trials=8)
+    layers = [each.layer for each in report.layers]
+    assert [(x.label, x.weight) for x in layers] == [
+        ("narrow, again", 2),
+        ("wide", 1),
+        ("small", 1),
+    ]
+
+    times = {}
+    for instance, problem in bench.pairs:
+        plan = bench.plan(bench.build([instance])[0], problem)
+        times.setdefault(instance.row, {})[problem] = bench.ms(plan)
+    del times[STOCK.row]
+    assert len(times) == 8
+    assert max(Counter(bench.pairs).values()) == 1
+    assert all(len(own) == len(layers) for own in times.values())
+    least = min(
+        sum(x.weight * min(times[row][x.problem] for row in rows) for x in layers)
+        for rows in combinations(times, pick)
+    )
+    assert len(report.rows) == pick
+    assert report.total_ms("ours") == pytest.approx(least)
+    assert report.speedup("stock") == pytest.approx(report.total_ms("stock") / least)
+    for each in report.layers:
+        assert not violations(each.answer.best.instance, GFX1030, each.layer.problem)
+        stored = stored_answer(store, each.layer.problem, GFX1030)
+        assert stored.best.time_ms == min(own[each.layer.problem] for own in times.values())
+
+
+def test_an_instance_is_built_once_for_all_its_layers(bench, store):
+    bench.is_timed = False  # the final asks the cache for its builds again
+    tune(store, NETWORK.replace("wide bias", "wide bias_relu"))
+    built = [instance for batch in bench.built for instance in batch]
+    assert len(built) == len(set(built)) < len(bench.pairs)
+
+
+def test_the_trials_go_where_the_time_is(bench, database):
+    def narrow_rows(narrow, wide):
+        bench.pairs.clear()
+        lines = [f"conv-fwd fp16 C=64 K={k} input=200x{200 + narrow} filter=3\n" for k in (16, 128)]
+        tune(Store(database), lines[0] * narrow + lines[1] * wide, pick=2, trials=8, stock=0)
+        return len({instance.row for instance, _ in bench.pairs if instance.tile.n <= 16})
+
+    assert narrow_rows(1, 100) <= 2
+    assert narrow_rows(500, 1) >= 6
+
+
+def test_one_row_is_found_for_needs_that_no_layer_has_together(bench, store):
+    text = (
+        "conv-fwd fp16 C=3 K=64 input=64x64 filter=3\nconv-fwd fp16 C=64 K=3 input=64x64 filter=3"
+    )
+    report = tune(store, text, pick=1, trials=2, pins={"BlockSize": 64, "MPerBlock": 64})
+    assert (len(report.rows), len(report.layers)) == (1, 2)
+
+
+def test_a_pick_that_is_too_small_is_refused_before_any_build(bench, store):
+    with pytest.raises(NotFoundError, match="it takes 2 rows"):
+        tune(store, NETWORK + "gemm fp16 M=256 N=256 K=256", pick=1)
+    assert not bench.built
+
+
+def test_a_row_that_is_wrong_on_a_layer_never_ships_for_it(bench, store):
+    bench.fails = lambda instance, problem: problem.K == 128 and instance.tile.n >= 64
+    report = tune(store, pick=2, trials=8)
+    assert any(bench.fails(*pair) for pair in bench.pairs)
+    assert len(report.layers) == 3
+    assert report.layers[1].answer.best.instance.tile.n < 64
+
+
+def test_what_cannot_be_tuned_is_listed_and_the_rest_go_on(bench, store):
+    bench.fails = lambda instance, problem: problem.K == 128
+    report = tune(store, NETWORK + "convfp16 -F 2\nconvfp16 -n x\n")
+    assert [each.layer.line for each in report.layers] == [1, 4]
+    assert [(x.line, x.reason[:24]) for x in report.refusals] == [
+        (3, "no instance was verified"),
+        (5, "cktune has no family for"),
+        (6, "-n (--batchsize) takes a"),
+    ]
+    with pytest.raises(InputError, match="did you mean NPerBlock"):
+        tune(store, pins={"NPerBlok": 64})
+
+
+def test_it_says_where_nothing_beat_the_users_own(bench, store, caplog, monkeypatch):
+    warnings = []
+    monkeypatch.setattr("cktune.service.workload.tuner.log.warning", lambda *x: warnings.append(x))
+    bench.penalty = lambda instance: 0.28 if instance.row == SMALL.row else 1
+    report = tune(store, baseline=(SMALL, GARBAGE), pins={**FEW_TILES, "NPerBlock": [32, 128]})
+    assert [warning[1] for warning in warnings] == [2]
+    assert [each.yours.instance.row for each in report.layers] == [SMALL.row] * 3
+    assert [each.speedup("yours") > 1 for each in report.layers] == [False, True, False]
+    assert "Nothing beat the baseline on narrow, again; small." in report.remarks()
+
+
+def test_a_stopped_job_goes_on_without_measuring_anything_again(bench, store):
+    processes = Processes()
+
+    def stop(progress, _):
+        if progress.done == 7:
+            processes.stop()
+
+    first = tune(store, job={"processes": processes, "listener": stop})
+    stored = {
+        (result.instance, problem)
+        for problem in {problem for _, problem in bench.pairs}
+        for result in store.latest(problem, bench.environment).values()
+    }
+    bench.pairs.clear()
+    second = tune(store)
+    assert (first.interrupted, second.interrupted, len(second.layers)) == (True, False, 3)
+    assert len(stored) >= 7
+    assert not stored & set(bench.pairs)
+
+
+def test_a_budget_ends_the_search_and_still_gives_a_report(bench, store):
+    report = tune(store, trials=None, budget_seconds=3, pins={})
+    assert (report.interrupted, len(report.layers)) == (False, 3)
+
+
+def test_without_a_gpu_nothing_is_called_a_time(monkeypatch, store):
+    monkeypatch.setattr(benches, "LocalBench", NetworkBench(backend="cpu"))
+    report = tune(store, pick=1)
+    assert (report.total_ms("ours"), report.speedup("stock")) == (None, None)
+    assert "Not timed" in report.remarks()[0]
+    assert "TFLOP/s" not in page(report, "")
+
+
+class Texts(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts = set(), []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+
+    def handle_data(self, text):
+        self.texts.append(text.strip())
+
+
+def test_the_reports_agree_and_a_name_stays_text(bench, store):
+    name = '=1+1;@A1 <script>"*/ \\'
+    report = tune(store, NETWORK.replace("small", name) + "convfp16 -n <b>\n", baseline=(SMALL,))
+    again = Report.from_json(json.loads(json.dumps(report.to_json())))
+    assert again.to_json() == report.to_json()
+
+    first, _, last, refused = csv.DictReader(StringIO(spreadsheet(again)))
+    ms, problem = report.layers[0].ms("ours"), report.layers[0].layer.problem
+    assert float(first["ours_tflops"]) == pytest.approx(2 * 256**2 * 32 * 288 / ms / 1e9, 1e-4)
+    assert float(first["ours_gb_s"]) == pytest.approx(sum(problem.tensor_bytes) / ms / 1e6, 1e-4)
+    assert float(first["speedup_over_yours"]) == pytest.approx(float(first["yours_ms"]) / ms, 1e-4)
+    assert last["name"] == "'=1+1;'@A1 <script>\"*/ \\"
+    assert refused["note"].startswith("not tuned: -n")
+
+    html = Texts(page(again, "<img>"))
+    assert {name, "<img>", f"{report.speedup('stock'):.2f}×"} <= set(html.texts)  # noqa: RUF001
+    assert not html.tags & {"script", "img", "link"}
+
+    header = again.header()
+    assert f"// {json.dumps(name)}: " in header
+    types = {cpp_type(entry.instance) for entry in read_instances(header)}
+    assert types == {cpp_type(each.answer.best.instance) for each in report.layers}
+    assert {Row.of(entry.instance) for entry in read_instances(header)} == set(report.rows)
