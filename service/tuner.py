@@ -9,13 +9,12 @@ from itertools import islice
 from math import ceil, inf
 from queue import SimpleQueue
 
-from cktune.hip.bench import Bench
-from cktune.hip.builder import LARGEST_BATCH, Build
+from cktune.hip.builder import LARGEST_BATCH
 from cktune.hip.outcomes import Failure, Measurement, Outcome
 from cktune.hip.processes import Processes, StoppedError
 from cktune.hip.settings import BuildSettings
-from cktune.hip.stock import stock_instances
 from cktune.service.answer import Answer
+from cktune.service.benches import AnyBench, Handle, open_local
 from cktune.service.lookup import near_winners
 from cktune.service.ranking import choose, score
 from cktune.service.request import MOST_TRIALS, Progress, Request
@@ -57,7 +56,7 @@ def tune(
     settings = settings or BuildSettings()
     if request.target:
         request.space(request.target)  # bad pins fail here, before anything is downloaded
-    with Bench.open(
+    with open_local(
         request.target, request.backend, flags=request.flags, settings=settings, processes=processes
     ) as bench:
         device = bench.device
@@ -68,7 +67,7 @@ def tune(
 
 class Tuner:
     def __init__(
-        self, request: Request, store: Store, bench: Bench, workers: int, listener: Listener
+        self, request: Request, store: Store, bench: AnyBench, workers: int, listener: Listener
     ) -> None:
         self._started = time.monotonic()
         self._request, self._store, self._bench = request, store, bench
@@ -79,7 +78,7 @@ class Tuner:
         shipped = [
             instance
             for family in self._space.families
-            for instance in stock_instances(bench.toolchain.ck, family, self._problem)
+            for instance in bench.stock(family, self._problem)
             if not violations(instance, self._target, self._problem)
         ]
         self._shipped = sorted(shipped, key=self._space.cost)
@@ -205,7 +204,7 @@ class Tuner:
         """Runs in a worker thread. Emits a measurement for each instance, then None."""
         try:
             for instance, build in zip(batch, self._bench.builder.build(batch), strict=True):
-                plan = self._bench.plan(build, self._problem) if isinstance(build, Build) else build
+                plan = self._plan(build)
                 if isinstance(plan, Failure):
                     emit(Measurement.failed(instance, plan))
                 else:
@@ -215,6 +214,9 @@ class Tuner:
             emit(None)
         except BaseException as error:
             emit(error)
+
+    def _plan(self, build: Handle | Failure) -> Handle | Failure:
+        return build if isinstance(build, Failure) else self._bench.plan(build, self._problem)
 
     def _incumbent(self) -> Measurement | None:
         own = (w.best.instance for w in self._winners if w.environment == self._bench.environment)
@@ -238,9 +240,9 @@ class Tuner:
             self._incumbent(),
         ]
         instances = list(dict.fromkeys(m.instance for m in finalists if m))
-        builds = [each for each in self._bench.builder.build(instances) if isinstance(each, Build)]
+        builds = self._bench.builder.build(instances)
         with self._bench.pool(self._workers) as pool:
-            planned = list(pool.map(lambda build: self._bench.plan(build, self._problem), builds))
+            planned = list(pool.map(self._plan, builds))
         plans = [plan for plan in planned if not isinstance(plan, Failure)]
         raced = self._bench.race(plans) if len(plans) == len(instances) else None
         if raced is None or isinstance(raced, Failure):

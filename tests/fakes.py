@@ -4,15 +4,14 @@ import time
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
-from cktune.codegen import cpp_type
 from cktune.hip.bench import Bench, Plan
 from cktune.hip.builder import Build
 from cktune.hip.devices import Device
 from cktune.hip.outcomes import Environment, Measurement, Outcome, Resources
 from cktune.hip.processes import Processes
 from cktune.hip.toolchain import PINNED_CK
+from cktune.solver import Signature
 from samples import GFX1030, HALF_COPY
 
 STOCK = HALF_COPY
@@ -29,16 +28,12 @@ def invented_ms(instance):
 class FakeBench:
     pool = Bench.pool
 
-    def __init__(self, folder, **environment):
+    def __init__(self, **environment):
         self.environment = replace(ENVIRONMENT, **environment)
         backend, name = self.environment.backend, self.environment.device
         self.device = Device(backend, name, GFX1030, GFX1030.chip, 100, 2**40)
         self.is_timed = backend != "cpu"
         self.builder = self
-        self.toolchain = SimpleNamespace(ck=folder)
-        library = folder / STOCK.family.stock[0]
-        library.parent.mkdir(parents=True, exist_ok=True)
-        library.write_text(f"using shipped = std::tuple<{cpp_type(STOCK)}>;")
         self.time_of = self.race_time_of = invented_ms
         self.outcome_of = lambda instance: Outcome.OK
         self.stall_after = None  # measurements, after which a build never ends
@@ -48,6 +43,10 @@ class FakeBench:
     def open(self, target, backend, *, flags, settings, processes):
         self.processes = processes or Processes()
         yield self
+
+    def stock(self, family, problem):
+        shipped = replace(STOCK, signature=Signature.of(problem))
+        return [shipped] if family is STOCK.family else []
 
     def check_room(self, problem):
         pass

@@ -1,16 +1,16 @@
 import pytest
 
-from cktune.service import tuner
+from cktune.service import benches
 from fakes import FakeBench
 
 
 @pytest.fixture
-def use_bench(tmp_path, monkeypatch):
+def use_bench(monkeypatch):
     """Makes jobs run on a new fake bench, and returns it."""
 
     def use(**environment):
-        bench = FakeBench(tmp_path / "ck", **environment)
-        monkeypatch.setattr(tuner, "Bench", bench)
+        bench = FakeBench(**environment)
+        monkeypatch.setattr(benches, "LocalBench", bench)
         return bench
 
     return use
