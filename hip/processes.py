@@ -5,10 +5,14 @@ import signal
 import subprocess
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 Command = Sequence[str | Path]
+
+# Its input is a pipe that nobody writes to, and that the system closes when the parent dies.
+_LEADER = ("/bin/sh", "-c", "read line; kill -s KILL 0")
 
 
 class StoppedError(Exception):
@@ -16,39 +20,43 @@ class StoppedError(Exception):
 
 
 class Processes:
-    """Each child leads its own process group, so that stopping it stops what it started."""
+    """Each child is in a process group of its own, so that stopping it stops what it started.
+
+    The group's leader only waits for this process to die, even by `kill -9`, and then kills it.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._running: set[subprocess.Popen[str]] = set()
+        self._groups: set[int] = set()
         self._stopped = self._paused = False
 
     def run(
         self, command: Command, *, timeout: float | None = None, cwd: Path | None = None
     ) -> subprocess.CompletedProcess[str]:
         """Standard output and error come back together, in `stdout`."""
-        with self._lock:
-            self.raise_if_stopped()
-            process = subprocess.Popen(
-                command,
-                cwd=cwd,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                encoding="utf-8",
-                errors="replace",
-                start_new_session=True,
-            )
-            self._running.add(process)
-        try:
-            with process:
-                try:
-                    output, _ = process.communicate(timeout=timeout)
-                finally:
-                    _kill(process)
-        finally:
+        with ExitStack() as stack:
             with self._lock:
-                self._running.remove(process)
+                self.raise_if_stopped()
+                leader = subprocess.Popen(_LEADER, stdin=subprocess.PIPE, process_group=0)
+                stack.enter_context(leader)
+                process = subprocess.Popen(
+                    command,
+                    cwd=cwd,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    encoding="utf-8",
+                    errors="replace",
+                    process_group=leader.pid,
+                )
+                stack.enter_context(process)
+                self._groups.add(leader.pid)
+            try:
+                output, _ = process.communicate(timeout=timeout)
+            finally:
+                with self._lock:
+                    self._groups.remove(leader.pid)
+                    _kill(leader.pid)
         self.raise_if_stopped()
         return subprocess.CompletedProcess(command, process.returncode, output)
 
@@ -60,13 +68,23 @@ class Processes:
         """Kill the running children, and start no more until the end of the `until` block."""
         with self._lock:
             self._paused = True
-            for process in self._running:
-                _kill(process)
+            for group in self._groups:
+                _kill(group)
 
     def stop(self) -> None:
         """Pause for good."""
         self._stopped = True
         self.pause()
+
+    @contextmanager
+    def pool(self, workers: int) -> Iterator[ThreadPoolExecutor]:
+        """Threads to wait on children. An error or Ctrl-C stops the children first."""
+        with ThreadPoolExecutor(workers) as pool:
+            try:
+                yield pool
+            except BaseException:
+                self.pause()
+                raise
 
     @contextmanager
     def until(self, seconds: float | None) -> Iterator[None]:
@@ -86,7 +104,6 @@ class Processes:
             self._paused = False
 
 
-def _kill(process: subprocess.Popen[str]) -> None:
-    if process.returncode is None:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+def _kill(group: int) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(group, signal.SIGKILL)

@@ -6,7 +6,8 @@ from typing import Any
 from cktune.codegen import instance_json
 from cktune.hip.outcomes import Environment, Measurement
 from cktune.hip.toolchain import PINNED_CK
-from cktune.solver import Problem
+from cktune.service.replies import AnswerReply
+from cktune.solver import Problem, read_problem
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,18 @@ class Answer:
 
     def tflops(self, measurement: Measurement) -> float | None:
         return self.problem.flops / measurement.time_ms / 1e9 if measurement.time_ms else None
+
+    @classmethod
+    def from_json(cls, found: dict[str, Any]) -> "Answer":
+        reply = AnswerReply(**found)
+        return cls(
+            read_problem(reply.problem["text"]),
+            Environment(**found["environment"]),
+            reply.best.to_measurement(),
+            reply.stock.to_measurement() if reply.stock else None,
+            reply.stock_tried,
+            reply.stock_shipped,
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {

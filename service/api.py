@@ -4,42 +4,55 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import asdict
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import FileResponse, JSONResponse, PlainTextResponse
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_LATEST
 
-from cktune.hip.settings import BuildSettings
+from cktune.service import questions
 from cktune.service.database import Database, DatabaseError
-from cktune.service.guard import Guard
-from cktune.service.jobs import Job, JobQueue, QueueFullError
-from cktune.service.lookup import best_json
+from cktune.service.jobs import JobQueue, QueueFullError
+from cktune.service.labs import Lab, UnavailableError
+from cktune.service.replies import Refusal, Solution, Verdicts, Workers
+from cktune.service.rest.guard import Guard
+from cktune.service.rest.lookups import lookup_routes
+from cktune.service.rest.memory import Memory, Recall
+from cktune.service.rest.metrics import Gauges, Meter
+from cktune.service.rest.queueing import job_routes
+from cktune.service.rest.solvers import BusyError, Solvers
 from cktune.service.runner import JobRunner
-from cktune.service.schemas import JobRequest
+from cktune.service.schemas import CheckRequest, SolveRequest
 from cktune.service.store import Store
-from cktune.solver import CktuneError, ConflictError, find_target, read_problem
+from cktune.solver import CktuneError, ConflictError
+
+_PAGE = Path(__file__).parent / "page"
+_STATUS = {QueueFullError: 429, BusyError: 429, DatabaseError: 503, UnavailableError: 503}
 
 
-def create_app(
-    database: Database,
-    *,
-    settings: BuildSettings | None = None,
-    backend: str | None = None,
-    token: str | None = None,
-) -> FastAPI:
-    store, queue = Store(database), JobQueue(database)
+def create_app(database: Database, lab: Lab, *, token: str | None = None) -> FastAPI:
+    store, queue, solvers = Store(database), JobQueue(database), Solvers()
+    memory, gauges = Memory(store), Gauges(queue, lab)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with JobRunner(queue, store, settings or BuildSettings(), backend):
+        with memory.kept_fresh(), JobRunner(database, lab, on_result=memory.refresh):
             yield
 
-    # FastAPI's documentation pages load scripts from the internet; /openapi.json stays.
     app = FastAPI(
-        title="cktune", version=version("cktune"), lifespan=lifespan, docs_url=None, redoc_url=None
+        title="cktune",
+        version=version("cktune"),
+        lifespan=lifespan,
+        responses={"4XX": {"model": Refusal}},
+        docs_url=None,  # FastAPI's documentation pages load scripts from the internet
+        redoc_url=None,
     )
-    app.middleware("http")(Guard(token))
+    app.add_middleware(Recall, memory)
+    app.add_middleware(Guard, token)
+    app.add_middleware(Meter)  # the last added is the first to see a request
     app.exception_handler(CktuneError)(_refuse)
     app.exception_handler(RequestValidationError)(_refuse_malformed)
 
@@ -47,43 +60,54 @@ def create_app(
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    @app.get("/v1/best")
-    def best(problem: str, arch: str, epilogue: str | None = None) -> dict[str, Any]:
-        """The problem's winner; else a near shape's, if it is legal here; else the model's best."""
-        return best_json(store, read_problem(problem, epilogue=epilogue), find_target(arch))
+    @app.get("/metrics", response_class=PlainTextResponse)
+    def metrics() -> Response:
+        return Response(gauges.exposition(), media_type=CONTENT_TYPE_LATEST)
 
-    @app.post("/v1/jobs", status_code=202)
-    def submit(body: JobRequest, response: Response) -> Job:
-        """Queue a tuning job. One that could not start is refused here."""
-        body.to_request().space(find_target(body.arch))
-        job = queue.submit(body.model_dump(exclude_defaults=True))
-        response.headers["Location"] = f"/v1/jobs/{job.id}"
-        return job
+    @app.get("/v1/model")
+    def model() -> dict[str, Any]:
+        """The targets, and the families with their parameters."""
+        return questions.model_json()
 
-    @app.get("/v1/jobs/{job_id}")
-    def job(job_id: str) -> Job:
-        if job_id.isalnum() and (found := queue.get(job_id)):
-            return found
-        raise HTTPException(404, "there is no such job")
+    @app.post("/v1/solve", response_model=Solution)
+    async def solve(body: SolveRequest) -> Response:
+        """Legal instances, best first. If there is none, the refusal names the rules."""
+        return JSONResponse(await solvers.ask(questions.solve_json, body))
 
-    @app.delete("/v1/jobs/{job_id}")
-    def cancel(job_id: str) -> Job:
-        """Stop the job and its compilers. What it has measured is kept."""
-        queue.cancel(job(job_id).id)
-        return job(job_id)
+    @app.post("/v1/check", response_model=Verdicts)
+    async def check(body: CheckRequest) -> Response:
+        """For each instance, the rules that it breaks and the nearest legal one."""
+        return JSONResponse(await solvers.ask(questions.check_json, body))
 
+    @app.get("/v1/workers")
+    def workers() -> Workers:
+        """The cluster's living workers. Without a broker there are none."""
+        return Workers(workers=lab.workers())
+
+    @app.get("/", include_in_schema=False)
+    def page() -> Response:
+        return FileResponse(_PAGE / "index.html")
+
+    app.include_router(lookup_routes(store, memory, solvers))
+    app.include_router(job_routes(queue, solvers))
+    # An editable install may be a tree of links.
+    app.mount("/page", StaticFiles(directory=_PAGE, follow_symlink=True))
     return app
 
 
 def _refuse(_: Request, error: CktuneError) -> JSONResponse:
-    body: dict[str, Any] = {"detail": str(error)}
+    body: dict[str, Any] = {"detail": _printable(str(error))}
     if isinstance(error, ConflictError):
         body["violations"] = [asdict(violation) for violation in error.violations]
-    return JSONResponse(body, {QueueFullError: 429, DatabaseError: 503}.get(type(error), 422))
+    return JSONResponse(body, _STATUS.get(type(error), 422))
 
 
 def _refuse_malformed(_: Request, error: RequestValidationError) -> JSONResponse:
     if isinstance(error.body, bytes):  # FastAPI parses no other type of content
         return JSONResponse({"detail": "send the header `Content-Type: application/json`"}, 415)
-    causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-    return JSONResponse({"detail": "; ".join(causes).encode(errors="replace").decode()}, 422)
+    causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:10])
+    return JSONResponse({"detail": _printable("; ".join(causes))}, 422)
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="replace").decode()

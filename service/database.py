@@ -1,7 +1,9 @@
 """Opening the database, and bringing its schema up to date."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import IntEnum, auto
 from pathlib import Path
 
 from alembic import command
@@ -9,8 +11,23 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from platformdirs import user_data_path
-from sqlalchemy import URL, Connection, create_engine, make_url
+from sqlalchemy import (
+    URL,
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Double,
+    Engine,
+    cast,
+    create_engine,
+    extract,
+    func,
+    literal,
+    make_url,
+    select,
+)
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from cktune import migrations
 from cktune.solver import CktuneError, InputError
@@ -22,40 +39,66 @@ class DatabaseError(CktuneError):
     """The database cannot be read or written."""
 
 
+class Lock(IntEnum):
+    """What only one transaction at a time may change. PostgreSQL names its locks by number."""
+
+    SCHEMA = int.from_bytes(b"cktune0")
+    JOBS = auto()
+    WINNERS = auto()
+
+
 class Database:
     """`where` is an SQLAlchemy URL or the path of an SQLite file, which is created if need be."""
 
     def __init__(self, where: str | None = None) -> None:
         try:
             url = _url(where or str(user_data_path("cktune") / "cktune.db"))
-            is_sqlite = url.get_backend_name() == "sqlite"
-            if is_sqlite:
-                if url.database in (None, "", ":memory:"):
-                    raise InputError("an SQLite database in memory would lose every result")
-                Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
-            waits = {"timeout": _LOCK_WAIT_SECONDS} if is_sqlite else {}
-            self._engine = create_engine(url, connect_args=waits)
+            self._is_sqlite = url.get_backend_name() == "sqlite"
+            self._engine = _sqlite(url) if self._is_sqlite else _postgresql(url)
         except InputError:
             raise
         except (ArgumentError, ValueError):  # their text may repeat a password
             raise InputError("cannot read the database URL; try sqlite:///results.db") from None
         except ImportError as error:
-            raise DatabaseError(f"this database needs the Python package {error.name}") from None
+            raise DatabaseError(
+                f"this database needs the Python package {error.name}; "
+                "cktune's extra `postgres` has PostgreSQL's"
+            ) from None
         self.name = url.set(query={}).render_as_string(hide_password=True)
-        self._migrate()
+        try:
+            self._migrate()
+        except BaseException:
+            self.close()
+            raise
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
+    def transaction(self, lock: Lock | None = None) -> Iterator[Connection]:
         try:
             with self._engine.begin() as connection:
+                if lock:
+                    self._lock(connection, lock)
                 yield connection
         except IntegrityError:
             raise
         except DBAPIError as error:
-            raise DatabaseError(f"cannot use the database {self.name}: {error.orig}") from error
+            raise DatabaseError(f"cannot use the database {self.name}: {error.orig}") from None
+        except PoolTimeoutError:
+            raise DatabaseError(f"the database {self.name} is too busy") from None
+
+    def now(self) -> ColumnElement[float]:
+        """Seconds since 1970, by the one clock that all users of this database share."""
+        if self._is_sqlite:
+            return literal(time.time(), Double)
+        return cast(extract("epoch", func.clock_timestamp()), Double)
 
     def close(self) -> None:
         self._engine.dispose()
+
+    def _lock(self, connection: Connection, lock: Lock) -> None:
+        if self._is_sqlite:  # Python's driver would begin only at the first change of a row
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        else:
+            connection.execute(select(func.pg_advisory_xact_lock(literal(int(lock), BigInteger))))
 
     def _migrate(self) -> None:
         config = Config()
@@ -71,9 +114,7 @@ class Database:
                 raise DatabaseError(
                     f"{self.name} was written by a newer cktune; upgrade to open it"
                 )
-            if connection.dialect.name == "sqlite":
-                # Python's driver would commit each statement, and let two processes race.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            self._lock(connection, Lock.SCHEMA)
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
 
@@ -82,3 +123,21 @@ def _url(where: str) -> URL:
     if "://" in where or where.startswith("sqlite:"):
         return make_url(where)
     return URL.create("sqlite", database=str(Path(where).expanduser()))
+
+
+def _sqlite(url: URL) -> Engine:
+    if url.database in (None, "", ":memory:"):
+        raise InputError("an SQLite database in memory would lose every result")
+    Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
+    return create_engine(url, connect_args={"timeout": _LOCK_WAIT_SECONDS})
+
+
+def _postgresql(url: URL) -> Engine:
+    if url.drivername in ("postgres", "postgresql"):
+        url = url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "postgresql":
+        raise InputError("the database is SQLite or PostgreSQL, as in postgresql://user@host/name")
+    if "@" in f"{url.host}{url.database}":  # that is the rest of a password, and would be shown
+        raise InputError("write an @ in the database's password as %40, and a / as %2F")
+    url = url.set(query={"connect_timeout": "10", **url.query})
+    return create_engine(url, pool_pre_ping=True)  # the server may have been restarted

@@ -24,7 +24,6 @@ class Request:
     pins: Pins = field(default_factory=dict)
     backend: str | None = None
     trials: int | None = None
-    trials_done: int = 0  # by an earlier, interrupted run of the same job
     budget_seconds: float | None = None
     stock: int | Literal["all"] | None = None
     flags: tuple[str, ...] = ()
@@ -42,6 +41,7 @@ class Progress:
     trials: int
     seconds: float
     best_ms: float | None
+    stock_ms: float | None = None
 
 
 def read_budget(text: str) -> float:

@@ -1,36 +1,36 @@
-"""Runs the queue's jobs inside the server, one at a time."""
+"""Takes jobs from the queue as the lab has room for them, and sees each to its end."""
 
 import logging
 import threading
-import uuid
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import asdict, replace
+from functools import cache
 from typing import Any
 
-from cktune.hip.outcomes import Measurement
 from cktune.hip.processes import Processes, StoppedError
-from cktune.hip.settings import BuildSettings
-from cktune.service.database import DatabaseError
-from cktune.service.jobs import Job, JobQueue, State
-from cktune.service.request import Progress
-from cktune.service.schemas import JobRequest
-from cktune.service.store import Store
-from cktune.service.tuner import Result, tune
-from cktune.solver import CktuneError
+from cktune.service.attempt import Attempt
+from cktune.service.database import Database, DatabaseError
+from cktune.service.jobs import JobQueue
+from cktune.service.labs import Lab, UnavailableError
+from cktune.service.owners import new_owner
+from cktune.service.replies import Job, State
+from cktune.solver import CktuneError, InputError, find_target
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.5
+POLL_SECONDS = 0.5
+PAUSE_SECONDS = 5  # after the database or the cluster has failed
 
 
 class JobRunner:
-    def __init__(
-        self, queue: JobQueue, store: Store, settings: BuildSettings, backend: str | None
-    ) -> None:
-        self._queue, self._store, self._settings, self._backend = queue, store, settings, backend
-        self._name = uuid.uuid4().hex
+    """`on_result` is called before a job is said to have succeeded."""
+
+    def __init__(self, database: Database, lab: Lab, on_result: Callable[[], None]) -> None:
+        self._database, self._lab, self._on_result = database, lab, on_result
+        self._queue = JobQueue(database)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="jobs")
+        self._busy: dict[str, tuple[threading.Thread, str | None]] = {}  # by job, with its device
 
     def __enter__(self) -> None:
         self._thread.start()
@@ -39,63 +39,87 @@ class JobRunner:
         """A running job goes back to the queue, with all that it has measured."""
         self._closing.set()
         self._thread.join()
+        for thread, _device in self._busy.values():
+            thread.join()
 
     def _serve(self) -> None:
-        while not self._closing.wait(_POLL_SECONDS):
+        while not self._closing.wait(POLL_SECONDS):
             try:
-                if job := self._queue.claim(self._name):
-                    self._supervise(job)
-            except DatabaseError as error:  # the job's lease runs out, and it is taken up again
-                log.error("%s", error)
-                self._closing.wait(10)
+                self._schedule()
+            except Exception as error:  # whatever it was, the jobs must go on afterwards
+                log.error("%s", error, exc_info=not isinstance(error, CktuneError))
+                self._closing.wait(PAUSE_SECONDS)
 
-    def _supervise(self, job: Job) -> None:
-        log.info("Job %s starts", job.id)
+    def _schedule(self) -> None:
+        """Start what can start. A job that cannot holds up no other."""
+        self._busy = {job: run for job, run in self._busy.items() if run[0].is_alive()}
+        devices_for = cache(self._devices)
+        for vacancy in self._queue.vacancies():
+            if vacancy.id in self._busy:
+                continue
+            backend = vacancy.backend or self._lab.backend
+            devices = devices_for(vacancy.arch, backend, vacancy.device)
+            if isinstance(devices, str):
+                self._queue.explain(vacancy, devices)
+                continue
+            taken = [device for _, device in self._busy.values()]
+            free = [each for each in devices if devices.count(each) > taken.count(each)]
+            owner = new_owner()
+            if not free:
+                self._queue.explain(vacancy, "its turn")
+            elif job := self._queue.claim(vacancy, owner, free[0]):
+                attempt = Attempt(job, owner, self._database, self._lab, backend, free[0])
+                thread = threading.Thread(target=self._supervise, args=(job, owner, attempt))
+                self._busy[job.id] = thread, free[0]
+                thread.start()
+
+    def _devices(
+        self, arch: str, backend: str | None, begun_on: str | None
+    ) -> list[str | None] | str:
+        """Those that could run a job, or else what it waits for."""
+        try:
+            return self._lab.devices(find_target(arch), backend, begun_on)
+        except InputError:
+            return f"a server whose cktune knows {arch}"
+        except UnavailableError as error:
+            return str(error)
+
+    def _supervise(self, job: Job, owner: str, attempt: Attempt) -> None:
         processes = Processes()
-        with ThreadPoolExecutor(1) as pool:
-            future = pool.submit(self._tune, job, processes)
-            try:
-                while not wait([future], _POLL_SECONDS).done:
-                    if self._closing.is_set() or not self._queue.report(job.id, self._name):
-                        break
-            finally:
-                processes.stop()
-        ending = _ending(future)
-        is_mine = self._queue.report(job.id, self._name, **ending)
-        log.info("Job %s is %s", job.id, ending["state"] if is_mine else State.CANCELLED)
-
-    def _tune(self, job: Job, processes: Processes) -> Result:
-        request = replace(JobRequest(**job.request).to_request(), backend=self._backend)
-        before = Progress(**job.progress) if job.progress else Progress(0, 0, 0, 0, None)
-        if job.progress:  # it was interrupted, and goes on with what it has left
-            budget = request.budget_seconds and max(request.budget_seconds - before.seconds, 1)
-            request = replace(request, budget_seconds=budget, trials_done=before.trials)
-
-        def listener(now: Progress, _: Measurement | None) -> None:
-            whole = Progress(
-                before.done + now.done,
-                before.done + now.total,
-                before.trials + now.trials,
-                before.seconds + now.seconds,
-                now.best_ms,
-            )
-            self._queue.report(job.id, self._name, progress=asdict(whole))
-
-        return tune(
-            request, self._store, settings=self._settings, processes=processes, listener=listener
-        )
+        try:
+            with ThreadPoolExecutor(1) as pool:
+                future = pool.submit(attempt.run, processes)
+                try:
+                    while not wait([future], POLL_SECONDS).done:
+                        if self._closing.is_set() or not self._queue.report(job.id, owner):
+                            break
+                finally:
+                    processes.stop()
+            ending = _ending(future)
+            self._on_result()
+            if self._queue.report(job.id, owner, **ending):
+                cause = ending.get("error") or ending.get("waiting_for")
+                log.info("Job %s: %s%s", job.id, ending["state"], f" ({cause})" if cause else "")
+            else:
+                log.info("Job %s: stopped, being cancelled or taken over", job.id)
+            if ending.get("waiting_for"):
+                self._closing.wait(PAUSE_SECONDS)
+        except DatabaseError as error:
+            log.error("Job %s is interrupted until its lease runs out: %s", job.id, error)
 
 
-def _ending(future: Future[Result]) -> dict[str, Any]:
+def _ending(future: Future[dict[str, Any] | None]) -> dict[str, Any]:
     try:
         result = future.result()
     except StoppedError:
-        return {"state": State.QUEUED}
+        result = None
+    except UnavailableError as error:
+        return {"state": State.QUEUED, "waiting_for": str(error)}
+    except DatabaseError as error:
+        return {"state": State.QUEUED, "waiting_for": f"the database ({error})"}
     except (CktuneError, OSError) as error:
-        return {"state": State.FAILED, "error": str(error)}
+        return {"state": State.FAILED, "error": str(error).replace("\0", "")}
     except Exception:
         log.exception("A job failed")
         return {"state": State.FAILED, "error": "an internal error; see the server's log"}
-    if result.interrupted or result.answer is None:
-        return {"state": State.QUEUED}
-    return {"state": State.SUCCEEDED, "result": result.answer.to_json()}
+    return {"state": State.SUCCEEDED, "result": result} if result else {"state": State.QUEUED}

@@ -1,79 +1,152 @@
 """Measurements and winners. Nothing stored is ever changed or removed."""
 
-import hashlib
-import json
-import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields
+from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, Table, func, insert, select
+from sqlalchemy import ColumnElement, Connection, Table, exists, func, insert, select, tuple_
 from sqlalchemy.exc import IntegrityError
 
-from cktune.hip.outcomes import Environment, Measurement, NvidiaResources, Outcome, Resources
+from cktune.hip.outcomes import Environment, Measurement
 from cktune.service.answer import Answer
-from cktune.service.database import Database
+from cktune.service.database import Database, Lock
+from cktune.service.records import InstanceRecord, result_json, stored_measurement
 from cktune.service.tables import environments, instances, measurements, problems, winners
-from cktune.solver import Instance, Problem, Signature, read_problem
+from cktune.solver import InputError, Problem, read_problem
 from cktune.solver.families import BY_DEVICE_OP
+
+# Imports add old results late, so it is the time that says which came last.
+_later = winners.alias()
+_IS_REIGNING = ~exists().where(
+    _later.c.problem_id == winners.c.problem_id,
+    _later.c.environment_id == winners.c.environment_id,
+    tuple_(_later.c.created_at, _later.c.id) > tuple_(winners.c.created_at, winners.c.id),
+)
+_WINNERS = (
+    select(winners, problems.c.text, *(environments.c[f.name] for f in fields(Environment)))
+    .select_from(winners.join(problems).join(environments))
+    .where(_IS_REIGNING)
+)
+# A later cktune may have stored families that this one lacks.
+_MEASUREMENTS = (
+    select(measurements, instances.c.device_op, instances.c.signature, instances.c.params)
+    .join(instances)
+    .where(instances.c.device_op.in_(BY_DEVICE_OP))
+    .order_by(measurements.c.created_at, measurements.c.id)
+)
 
 
 class Store:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    """With a `job`, what it records is marked as that job's."""
+
+    def __init__(self, database: Database, job: str | None = None) -> None:
+        self._database, self._job = database, job
 
     def record(self, problem: Problem, environment: Environment, measurement: Measurement) -> int:
-        resources, nvidia = measurement.resources, measurement.nvidia
-        row = {
-            **self._keys(problem, environment),
-            "instance_id": self._instance_id(measurement.instance),
-            "outcome": measurement.outcome.value,
-            "message": measurement.message,
-            "samples_ms": measurement.samples_ms,
-            "resources": asdict(resources) if resources else None,
-            "nvidia": asdict(nvidia) if nvidia else None,
-            "created_at": time.time(),
-        }
-        with self._database.transaction() as connection:
-            return int(connection.scalar(insert(measurements).returning(measurements.c.id), row))
+        return self._record(problem, environment, [measurement], is_final=False)[0]
+
+    def record_final(
+        self, problem: Problem, environment: Environment, raced: Sequence[Measurement]
+    ) -> list[int]:
+        """The results of a race, all or none."""
+        return self._record(problem, environment, raced, is_final=True)
 
     def latest(self, problem: Problem, environment: Environment) -> dict[int, Measurement]:
         """The last measurement of each instance, by its id."""
-        last = (
-            select(func.max(measurements.c.id))
-            .filter_by(**self._keys(problem, environment))
-            .group_by(measurements.c.instance_id)
-        )
-        return self._measurements(measurements.c.id.in_(last.correlate(None)))
+        found = self._measurements(self._is_of(problem, environment))
+        last = {measurement.instance: id_ for id_, measurement in found.items()}
+        return {id_: each for id_, each in found.items() if last[each.instance] == id_}
+
+    def of_job(
+        self, problem: Problem, environment: Environment, *, final: bool = False
+    ) -> dict[int, Measurement]:
+        """What this job has stored, in all its runs: its first measurements, or else its race."""
+        if self._job is None:
+            return {}
+        is_own = (measurements.c.job_id == self._job) & (measurements.c.is_final == final)
+        return self._measurements(self._is_of(problem, environment) & is_own)
 
     def crown(self, answer: Answer, best_id: int, stock_id: int | None) -> None:
         """Make `answer` the winner. The ids are those of its two measurements."""
+        keys = self._keys(answer.problem, answer.environment)
         row = {
-            **self._keys(answer.problem, answer.environment),
+            **keys,
             "best_id": best_id,
             "stock_id": stock_id,
             "stock_tried": answer.stock_tried,
             "stock_shipped": answer.stock_shipped,
-            "created_at": time.time(),
         }
-        with self._database.transaction() as connection:
-            connection.execute(insert(winners), row)
+        # The lock makes winners appear in the order of their ids, which `changes` relies on.
+        with self._database.transaction(Lock.WINNERS) as connection:
+            last = connection.scalar(select(func.max(winners.c.created_at)).filter_by(**keys))
+            now = connection.execute(select(self._database.now())).scalar_one()
+            connection.execute(insert(winners), row | {"created_at": max(now, last or 0)})
 
     def winners(self, problem: Problem, arch: str) -> list[Answer]:
         """The winner in each environment, the newest first."""
-        last = (
-            select(func.max(winners.c.id))
-            .join(problems)
-            .join(environments)
-            .where(problems.c.text == str(problem), environments.c.arch == arch)
-            .group_by(winners.c.environment_id)
-        )
-        query = select(winners, environments).join(environments)
-        query = query.where(winners.c.id.in_(last.correlate(None))).order_by(winners.c.id.desc())
+        query = _WINNERS.where(problems.c.text == str(problem), environments.c.arch == arch)
+        query = query.order_by(winners.c.created_at.desc(), winners.c.id.desc())
         with self._database.transaction() as connection:
+            return self._answers(connection, connection.execute(query).all())
+
+    def browse(
+        self, arch: str | None, words: Sequence[str], before: int | None, limit: int
+    ) -> tuple[list[Answer], int | None]:
+        """A page of the winners whose problems hold all `words`, and `before` for the next page."""
+        query = _WINNERS.where(*(problems.c.text.icontains(w, autoescape=True) for w in words))
+        if arch:
+            query = query.where(environments.c.arch == arch)
+        if before:
+            query = query.where(winners.c.id < before)
+        with self._database.transaction() as connection:
+            rows = connection.execute(query.order_by(winners.c.id.desc()).limit(limit + 1)).all()
+            following = rows[limit - 1].id if rows[limit:] else None
+            return self._answers(connection, rows[:limit]), following
+
+    def relatives(self, problem: Problem, arch: str) -> list[Problem]:
+        """The other problems of its kind that have a winner for `arch`."""
+        query = (
+            select(problems.c.text)
+            .distinct()
+            .select_from(winners.join(problems).join(environments))
+            .where(problems.c.kind == kind_of(problem), problems.c.text != str(problem))
+            .where(environments.c.arch == arch)
+        )
+        with self._database.transaction() as connection:
+            texts = connection.scalars(query).all()
+        return list(filter(None, map(_problem, texts)))
+
+    def compilers(self) -> dict[tuple[str, str], str]:
+        """For each target and back end, the compiler that made the newest winner."""
+        columns = (environments.c.arch, environments.c.backend, environments.c.compiler)
+        query = select(*columns).select_from(winners.join(environments)).group_by(*columns)
+        with self._database.transaction() as connection:
+            rows = connection.execute(query.order_by(func.max(winners.c.created_at)))
+            return {(row.arch, row.backend): row.compiler for row in rows}
+
+    def changes(self, since: int | None) -> tuple[int, set[str]]:
+        """A mark for the next call, and the problems that got a winner after the mark `since`."""
+        with self._database.transaction() as connection:
+            if since is None:
+                return connection.scalar(select(func.max(winners.c.id))) or 0, set()
+            query = select(winners.c.id, problems.c.text).join(problems).where(winners.c.id > since)
             rows = connection.execute(query).all()
+        return max((row.id for row in rows), default=since), {row.text for row in rows}
+
+    def _record(
+        self, problem: Problem, environment: Environment, new: Sequence[Measurement], is_final: bool
+    ) -> list[int]:
+        common = {**self._keys(problem, environment), "job_id": self._job, "is_final": is_final}
+        rows = [common | result_json(m) | {"instance_id": self._instance_id(m)} for m in new]
+        statement = insert(measurements).values(created_at=self._database.now())
+        with self._database.transaction() as connection:
+            return [connection.scalar(statement.returning(measurements.c.id), row) for row in rows]
+
+    def _answers(self, connection: Connection, rows: Sequence[Any]) -> list[Answer]:
         ids = [each for row in rows for each in (row.best_id, row.stock_id) if each]
-        found = self._measurements(measurements.c.id.in_(ids)) if ids else {}
+        found = _read(connection, measurements.c.id.in_(ids)) if ids else {}
         return [
             Answer(
                 problem,
@@ -84,66 +157,55 @@ class Store:
                 row.stock_shipped,
             )
             for row in rows
-            if row.best_id in found
+            if row.best_id in found and (problem := _problem(row.text))
         ]
 
-    def relatives(self, problem: Problem, arch: str) -> list[Problem]:
-        """The other problems of its kind that have a winner for `arch`."""
-        query = (
-            select(problems.c.text)
-            .distinct()
-            .select_from(winners.join(problems).join(environments))
-            .where(problems.c.kind == _kind(problem), problems.c.text != str(problem))
-            .where(environments.c.arch == arch)
-        )
-        with self._database.transaction() as connection:
-            return [read_problem(text) for text in connection.scalars(query)]
-
     def _measurements(self, condition: ColumnElement[bool]) -> dict[int, Measurement]:
-        columns = (instances.c.device_op, instances.c.signature, instances.c.params)
-        query = select(measurements, *columns).join(instances).where(condition)
-        # A later cktune may have stored families that this one lacks.
-        query = query.where(instances.c.device_op.in_(BY_DEVICE_OP)).order_by(measurements.c.id)
         with self._database.transaction() as connection:
-            return {row.id: _measurement(row) for row in connection.execute(query)}
+            return _read(connection, condition)
+
+    def _is_of(self, problem: Problem, environment: Environment) -> ColumnElement[bool]:
+        keys = self._keys(problem, environment)
+        is_problem = measurements.c.problem_id == keys["problem_id"]
+        return is_problem & (measurements.c.environment_id == keys["environment_id"])
 
     def _keys(self, problem: Problem, environment: Environment) -> dict[str, int]:
         return {
-            "problem_id": self._id(problems, {"text": str(problem)}, kind=_kind(problem)),
+            "problem_id": self._id(problems, {"text": str(problem)}, kind=kind_of(problem)),
             "environment_id": self._id(environments, asdict(environment)),
         }
 
-    def _instance_id(self, instance: Instance) -> int:
-        row = {
-            "device_op": instance.family.device_op,
-            "signature": asdict(instance.signature),
-            "params": instance.params,
-        }
-        digest = hashlib.sha256(json.dumps(row, sort_keys=True).encode()).hexdigest()
-        return self._id(instances, {"digest": digest}, **row)
+    def _instance_id(self, measurement: Measurement) -> int:
+        record = InstanceRecord.of(measurement.instance)
+        return self._id(instances, {"digest": record.digest}, **record.model_dump())
 
     def _id(self, table: Table, key: dict[str, Any], **rest: object) -> int:
-        """The id of the row with `key`, which is added if it is new."""
-        query = select(table.c.id).filter_by(**key)
-        with suppress(IntegrityError), self._database.transaction() as connection:
-            if (found := connection.scalar(query)) is not None:
-                return int(found)
-            connection.execute(insert(table), key | rest)  # another process may add it first
         with self._database.transaction() as connection:
-            return int(connection.execute(query).scalar_one())
+            return row_id(connection, table, key, **rest)
 
 
-def _kind(problem: Problem) -> str:
+def row_id(connection: Connection, table: Table, key: dict[str, Any], **rest: object) -> int:
+    """The id of the row with `key`, which is added if it is new."""
+    query = select(table.c.id).filter_by(**key)
+    if (found := connection.scalar(query)) is not None:
+        return int(found)
+    with suppress(IntegrityError), connection.begin_nested():
+        connection.execute(insert(table), key | rest)  # another process may add it first
+    return int(connection.execute(query).scalar_one())
+
+
+def kind_of(problem: Problem) -> str:
     return f"{problem.op} {problem.dtype} {problem.ndim}d"
 
 
-def _measurement(row: Row[Any]) -> Measurement:
-    params = {name: v if isinstance(v, int) else tuple(v) for name, v in row.params.items()}
-    return Measurement(
-        Instance.of(BY_DEVICE_OP[row.device_op], Signature(**row.signature), params),
-        Outcome(row.outcome),
-        row.message,
-        tuple(row.samples_ms),
-        Resources(**row.resources) if row.resources else None,
-        NvidiaResources(**row.nvidia) if row.nvidia else None,
-    )
+def _read(connection: Connection, condition: ColumnElement[bool]) -> dict[int, Measurement]:
+    rows = connection.execute(_MEASUREMENTS.where(condition)).mappings()
+    return {row["id"]: stored_measurement(row) for row in rows}
+
+
+@lru_cache(maxsize=50_000)
+def _problem(text: str) -> Problem | None:
+    try:
+        return read_problem(text)
+    except InputError:  # a later cktune stored it
+        return None

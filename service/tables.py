@@ -2,6 +2,7 @@
 
 from sqlalchemy import (
     JSON,
+    Boolean,
     Column,
     Double,
     ForeignKey,
@@ -11,6 +12,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
 )
 
 metadata = MetaData(
@@ -71,10 +73,12 @@ measurements = Table(
     Column("resources", JSON),
     Column("nvidia", JSON),
     Column("created_at", Double, nullable=False),
+    Column("job_id", Text),  # if a job of the service made it
+    Column("is_final", Boolean, nullable=False, server_default=false()),  # timed in a race
     Index(None, "problem_id", "environment_id"),
 )
 
-# Append-only too: the last row for a problem and an environment is the one that counts.
+# Append-only too: the latest row for a problem and an environment is the one that counts.
 winners = Table(
     "winners",
     metadata,
@@ -100,5 +104,10 @@ jobs = Table(
     Column("error", Text),
     Column("owner", Text),  # the runner that has claimed it
     Column("alive_at", Double, nullable=False),  # when that runner last said so
-    Column("created_at", Double, nullable=False),
+    Column("created_at", Double, nullable=False, index=True),
+    Column("digest", Text),  # of what the request means
+    Column("arch", Text),  # this and `backend` repeat the request's, for the scheduler
+    Column("backend", Text),
+    Column("device", Text),  # the kind of GPU that it runs on, in a cluster
+    Column("waiting_for", Text),
 )

@@ -90,8 +90,9 @@ class Tuner:
     def _read_store(self) -> None:
         """Take in the results of earlier jobs, and of any that run beside this one."""
         self._winners = self._store.winners(self._problem, self._target.name)
+        own = self._store.of_job(self._problem, self._bench.environment)
         for id_, stored in self._store.latest(self._problem, self._bench.environment).items():
-            if stored.outcome in _SETTLED:
+            if stored.outcome in _SETTLED or id_ in own:
                 self._ids[stored.instance], self._results[stored.instance] = id_, stored
         self._fastest_ms = min((m.time_ms or inf for m in self._verified()), default=inf)
 
@@ -124,30 +125,31 @@ class Tuner:
     def _verified(self) -> list[Measurement]:
         return sorted((m for m in self._results.values() if m.ok), key=self._score)
 
-    def _record(self, measurement: Measurement) -> None:
-        stored = self._store.record(self._problem, self._bench.environment, measurement)
+    def _note(self, stored: int, measurement: Measurement) -> None:
         self._ids[measurement.instance] = stored
         self._results[measurement.instance] = measurement
         self._fastest_ms = min(self._fastest_ms, measurement.time_ms or inf)
 
     def _explore(self) -> None:
         """Keep every worker supplied with a batch, and store each result as it comes."""
-        request, timed = self._request, self._bench.is_timed
+        request, timed, environment = self._request, self._bench.is_timed, self._bench.environment
         wanted = DEFAULT_STOCK[timed] if request.stock is None else request.stock
         stock = self._shipped[: None if wanted == "all" else wanted]
         stock = [instance for instance in stock if instance not in self._results]
         trials = request.trials
         if trials is None:
             trials = MOST_TRIALS if request.budget_seconds and timed else DEFAULT_TRIALS[timed]
-        trials = max(trials - request.trials_done, 0)
+        earlier = self._store.of_job(self._problem, environment).values()  # if it was interrupted
+        done, tried = len(earlier), sum(m.instance not in self._shipped for m in earlier)
+        trials = max(trials - tried, 0)
         search = self._search(trials)
         left = min(trials, search.remaining)
-        total, done, tried, busy = len(stock) + left, 0, 0, 0
+        total, busy = done + len(stock) + left, 0
         self._listener(self._progress(done, total, tried), None)
 
         events: SimpleQueue[Measurement | BaseException | None] = SimpleQueue()
         with self._bench.pool(self._workers + 1) as pool:
-            if timed and total:
+            if timed and total > done:
                 pool.submit(self._bench.reference, self._problem)  # while the first ones compile
             while stock or left or busy:
                 while busy < self._workers and (stock or left):
@@ -166,14 +168,16 @@ class Tuner:
                 if event is None:
                     busy -= 1
                     continue
-                self._record(event)
+                self._note(self._store.record(self._problem, environment, event), event)
                 search.tell(event.instance, self._score(event) if event.ok else None)
                 done, tried = done + 1, tried + (event.instance not in self._shipped)
                 self._listener(self._progress(done, total, tried), event)
 
     def _progress(self, done: int, total: int, trials: int) -> Progress:
         best_ms = self._fastest_ms if self._fastest_ms < inf else None
-        return Progress(done, total, trials, self._seconds(), best_ms)
+        shipped = (self._results[each].time_ms for each in self._shipped if each in self._results)
+        stock_ms = min(filter(None, shipped), default=None)
+        return Progress(done, total, trials, self._seconds(), best_ms, stock_ms)
 
     def _search(self, trials: int) -> Search:
         space = self._space
@@ -190,6 +194,7 @@ class Tuner:
         """This problem's winners elsewhere, near shapes', and what is built."""
         space, backend = self._space, self._bench.environment.backend
         own = [each.best.instance for each in self._winners if each.environment.backend == backend]
+        own = [each for each in own if not violations(each, self._target, self._problem)]
         near = near_winners(self._store, self._problem, self._target, backend)
         good_enough = 1.25 * space.cost(candidates[0])
         built = [c for c in candidates if space.cost(c) < good_enough and c not in self._results]
@@ -232,6 +237,16 @@ class Tuner:
         verified = self._verified()
         if not (self._bench.is_timed and verified):
             return
+        environment = self._bench.environment
+        raced = self._store.of_job(self._problem, environment, final=True)
+        if not raced and (timed := self._race(verified)):
+            ids = self._store.record_final(self._problem, environment, timed)
+            raced = dict(zip(ids, timed, strict=True))
+        for stored, measurement in raced.items():
+            self._note(stored, measurement)
+        self._finalists = [measurement.instance for measurement in raced.values()]
+
+    def _race(self, verified: list[Measurement]) -> list[Measurement]:
         pinned = [m for m in verified if self._space.honours_pins(m.instance)]
         finalists = [
             *pinned[:_FINALISTS],
@@ -246,10 +261,9 @@ class Tuner:
         plans = [plan for plan in planned if not isinstance(plan, Failure)]
         raced = self._bench.race(plans) if len(plans) == len(instances) else None
         if raced is None or isinstance(raced, Failure):
-            return
-        for plan, samples in zip(plans, raced, strict=True):
-            self._record(replace(self._results[plan.instance], samples_ms=samples))
-        self._finalists = instances
+            return []
+        pairs = zip(instances, raced, strict=True)
+        return [replace(self._results[each], samples_ms=samples) for each, samples in pairs]
 
     def _settle(self) -> Answer | None:
         """Store the winner, pins or no pins, and return the best that honours them."""

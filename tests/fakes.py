@@ -1,20 +1,29 @@
 """A bench that invents its results, for testing what stands on top of the real one."""
 
+import json
+import os
+import sys
 import time
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 from cktune.hip.bench import Bench, Plan
 from cktune.hip.builder import Build
+from cktune.hip.cache import Cache, digest
 from cktune.hip.devices import Device
 from cktune.hip.outcomes import Environment, Measurement, Outcome, Resources
 from cktune.hip.processes import Processes
+from cktune.hip.runtimes import Backend
+from cktune.hip.settings import BuildSettings
 from cktune.hip.toolchain import PINNED_CK
 from cktune.solver import Signature
-from samples import GFX1030, HALF_COPY
+from samples import DENOISER_LINE, GFX1030, HALF_COPY
 
 STOCK = HALF_COPY
+FEW = {"BlockSize": 256, "MPerBlock": [64, 128], "NPerBlock": 64}  # a space that is quick to solve
+JOB = {"problem": DENOISER_LINE, "arch": "gfx1030", "family": "dl", "set": FEW, "trials": 4}
 ENVIRONMENT = Environment("gfx1030", "cuda", "Some GPU", 100, PINNED_CK, "clang", "", "test")
 RESOURCES = Resources(100, 50, 4096, 0, 0, 0)
 
@@ -22,7 +31,7 @@ RESOURCES = Resources(100, 50, 4096, 0, 0, 0)
 def invented_ms(instance):
     if instance == STOCK:
         return 9.0
-    return 1 + abs(instance.params["MPerBlock"] - 64) / 256 + instance.params["K1"] / 20
+    return 1 + abs(instance.params["MPerBlock"] - 64) / 256 + instance.params.get("K1", 8) / 20
 
 
 class FakeBench:
@@ -75,3 +84,93 @@ class FakeBench:
 
     def race(self, plans):
         return [(self.race_time_of(plan.instance),) * 9 for plan in plans]
+
+
+class Ledger:
+    """What the fake benches of several processes have done, and where they are to halt."""
+
+    def __init__(self, folder):
+        self._file, self._hold = Path(folder, "ledger"), Path(folder, "hold")
+        self._file.touch()
+
+    def write(self, step, **facts):
+        with self._file.open("a") as file:
+            file.write(json.dumps({"step": step, "home": Path.cwd().name, **facts}) + "\n")
+
+    def read(self, step):
+        entries = map(json.loads, self._file.read_text().splitlines())
+        return [entry for entry in entries if entry["step"] == step]
+
+    def hold(self, step, after=0):
+        """From that many measurements on, `step` waits in a child process that has a child."""
+        self._hold.write_text(f"{step} {after}")
+
+    def release(self):
+        self._hold.unlink()
+
+    def pass_gate(self, step, processes):
+        held, after = self._hold.read_text().split() if self._hold.exists() else ("", 0)
+        if held == step and len(self.read("measure")) >= int(after):
+            self.write("held")
+            wait = '(while [ -e "$0" ]; do sleep 0.1; done); true'
+            processes.run(["sh", "-c", wait, self._hold])
+
+
+class SharedFakeBench(FakeBench):
+    """For a server or a worker in a process of its own. Its builds are files in its own cache."""
+
+    def __init__(self, toolchain=None, device=None, flags=(), processes=None, data=None):
+        super().__init__()
+        self.processes, self._ledger = processes, Ledger(os.environ["FAKE_FOLDER"])
+        self._cache = Cache(BuildSettings().cache)
+
+    @classmethod
+    @contextmanager
+    def open(cls, target, backend, *, flags, settings, processes):
+        yield cls(processes=processes)
+
+    def build(self, instances):
+        self._ledger.pass_gate("build", self.processes)
+        return list(map(self._build, instances))
+
+    def _build(self, instance):
+        self._ledger.write("build", row=instance.row)
+        key = f"batch-{digest([], instance.row)}"
+        folder = self._cache.get(key, lambda made: (made / "code").write_text(instance.row))
+        return Build(instance, folder, "entry")
+
+    def plan(self, build, problem):
+        assert (build.folder / "code").read_text() == build.instance.row
+        assert build.folder.is_relative_to(Path.cwd())
+        return super().plan(build, problem)
+
+    def measure(self, plan, give_up_ms):
+        started = time.time()
+        self._ledger.pass_gate("measure", self.processes)
+        time.sleep(0.02)
+        facts = {"row": plan.instance.row, "problem": str(plan.problem)}
+        self._ledger.write("measure", started=started, ended=time.time(), **facts)
+        return super().measure(plan, give_up_ms)
+
+    def race(self, plans):
+        self._ledger.pass_gate("race", self.processes)
+        self._ledger.write("race")
+        return super().race(plans)
+
+
+def install():
+    """Makes this process's `serve` or `worker` use the fake bench."""
+    from cktune.service import benches
+
+    benches.LocalBench = SharedFakeBench
+    if "worker" in sys.argv:
+        from cktune.service.cluster import board, worker
+
+        compiler = os.environ.get("FAKE_COMPILER", "clang")
+        toolchain = SimpleNamespace(cache=Path.cwd(), compiler=compiler, ck_digest=PINNED_CK)
+        device = replace(FakeBench().device, backend=Backend.CUDA)
+        worker.choose_device = lambda settings, backend, target, processes: (
+            toolchain,
+            replace(device, target=target),
+        )
+        board.SILENCE_SECONDS = 6

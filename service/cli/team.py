@@ -2,8 +2,8 @@
 
 import typer
 
-from cktune.service.cli import serve
+from cktune.service.cli import serve, transfer, worker
 
 commands = typer.Typer()
-for command in (serve.serve,):
-    commands.command(rich_help_panel="For a team")(command)
+for command in (serve.serve, worker.worker, transfer.export, transfer.import_):
+    commands.command(command.__name__.rstrip("_"), rich_help_panel="For a team")(command)

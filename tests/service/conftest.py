@@ -1,7 +1,22 @@
 import pytest
+from fastapi.testclient import TestClient
 
-from cktune.service import benches
-from fakes import FakeBench
+from cktune.hip.settings import BuildSettings
+from cktune.service import benches, runner
+from cktune.service.api import create_app
+from cktune.service.database import Database
+from cktune.service.labs import LocalLab
+from cktune.service.request import Request
+from cktune.service.tuner import tune
+from fakes import FEW, FakeBench, Ledger
+from samples import DENOISER, GFX1030
+
+
+@pytest.fixture
+def database(database_url):
+    database = Database(database_url)
+    yield database
+    database.close()
 
 
 @pytest.fixture
@@ -14,3 +29,40 @@ def use_bench(monkeypatch):
         return bench
 
     return use
+
+
+@pytest.fixture
+def tuned(store, use_bench):
+    """Stores a winner with invented times, as another process would."""
+
+    def tuned(problem=DENOISER, pins=FEW, **environment):
+        use_bench(**environment)
+        request = Request(problem=problem, target=GFX1030, family="dl", pins=pins, trials=2)
+        return tune(request, store, settings=BuildSettings(jobs=1)).answer
+
+    return tuned
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    return Ledger(tmp_path)
+
+
+@pytest.fixture
+def new_service(database, use_bench, monkeypatch):
+    """A server inside this process. It runs within a `with` block."""
+    monkeypatch.setattr(runner, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(runner, "PAUSE_SECONDS", 0.5)
+    use_bench()
+
+    def new(**options):
+        app = create_app(database, LocalLab(BuildSettings(jobs=1)), **options)
+        return TestClient(app, base_url="http://localhost:8000")
+
+    return new
+
+
+@pytest.fixture
+def service(new_service):
+    with new_service() as service:
+        yield service

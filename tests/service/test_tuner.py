@@ -18,12 +18,13 @@ from samples import DENOISER, GFX1030, SMALL
 @pytest.fixture
 def run(store):
     def run(problem=DENOISER, listener=lambda *_: None, **options):
-        request = Request(problem=problem, target=GFX1030, **options)
+        request = Request(problem=problem, target=GFX1030, family="dl", **options)
         return tune(request, store, settings=BuildSettings(jobs=1), listener=listener)
 
     return run
 
 
+@pytest.mark.each_database
 def test_a_job_tries_legal_instances_once_and_stores_the_fastest(run, use_bench, store):
     bench = use_bench()
     answer = run(trials=12).answer
@@ -34,6 +35,7 @@ def test_a_job_tries_legal_instances_once_and_stores_the_fastest(run, use_bench,
     assert stored_answer(store, DENOISER, GFX1030) == answer
 
 
+@pytest.mark.each_database
 def test_a_second_job_repeats_nothing_that_is_settled(run, use_bench):
     bench = use_bench()
     run(trials=5)
@@ -68,6 +70,7 @@ def test_a_pinned_job_answers_its_pins_and_keeps_the_better_winner(run, use_benc
     assert stored_answer(store, DENOISER, GFX1030).best.instance == free.best.instance
 
 
+@pytest.mark.each_database
 def test_a_job_does_not_displace_a_better_winner_found_while_it_ran(run, use_bench, store):
     use_bench()
     beside = []
@@ -150,7 +153,7 @@ def test_a_winner_on_another_ck_is_stale_and_seeds_the_next_job(run, use_bench, 
 
 
 def test_the_search_learns_where_the_prior_is_wrong():
-    space = Space(DENOISER, arch="gfx1030")
+    space = Space(DENOISER, arch="gfx1030", family="dl")
     candidates = space.shortlist(40, at_least=0)
 
     def truth(instance):

@@ -1,0 +1,41 @@
+"""`cktune worker`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Option
+
+from cktune.service.cli.daemon import BROKER, open_board, start_log
+from cktune.service.cli.options import BackendChoice, BackendOption
+from cktune.solver import find_target
+
+
+class Role(StrEnum):
+    BUILD = "build"
+    MEASURE = "measure"
+
+
+def worker(
+    broker: Annotated[str, BROKER],
+    backend: BackendOption = BackendChoice.AUTO,
+    arch: Annotated[
+        str | None, Option(help="The one target to measure for. Default: the AMD GPU's, or any.")
+    ] = None,
+    only: Annotated[Role | None, Option(help="Default: both.")] = None,
+) -> None:
+    """Join a cluster: build for its jobs, and measure on this machine's GPU."""
+    from cktune.hip.settings import load_settings
+
+    target, settings = None if arch is None else find_target(arch), load_settings()
+    board = open_board(broker)
+    from cktune.service.cluster.worker import work
+
+    start_log()
+    work(
+        board,
+        settings,
+        backend=backend.named,
+        target=target,
+        builds=only is not Role.MEASURE,
+        measures=only is not Role.BUILD,
+    )

@@ -1,0 +1,139 @@
+"""A worker: one process for its GPU and one for each compiler, each a Celery consumer.
+
+A consumer takes one order at a time and holds none back, so an idle worker always gets the next.
+"""
+
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from importlib.metadata import version
+from multiprocessing.connection import wait
+
+from cktune.hip.bench import choose_device
+from cktune.hip.cache import Cache, digest
+from cktune.hip.devices import Device, likely_backends
+from cktune.hip.outcomes import SetupError
+from cktune.hip.processes import Processes
+from cktune.hip.runtimes import Backend
+from cktune.hip.settings import BuildSettings
+from cktune.hip.toolchain import NATIVE, Toolchain
+from cktune.service.cluster.board import Board
+from cktune.service.cluster.desk import Desk
+from cktune.service.cluster.orders import TASK, build_queue, measure_queues
+from cktune.service.labs import UnavailableError
+from cktune.service.replies import Worker
+from cktune.solver import Target, find_target
+
+log = logging.getLogger(__name__)
+
+
+def work(
+    board: Board,
+    settings: BuildSettings,
+    *,
+    backend: str | None,
+    target: Target | None,
+    builds: bool,
+    measures: bool,
+) -> None:
+    """Runs until Ctrl-C. Orders that it then holds go to other workers."""
+    # Unlike `tune`, a worker whose GPU fails does not go on with a lesser back end.
+    backend = (backend or likely_backends()[0]) if measures else Backend.CPU
+    example = target or (None if backend == Backend.ROCM else find_target("gfx1030"))
+    toolchain, device = choose_device(settings, backend, example, Processes())
+    card = Worker(
+        name=f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}",
+        toolchain=_toolchain_digest(toolchain),
+        compiler=toolchain.compiler,
+        compilers=settings.compilers if builds else 0,
+        backend=device.backend if measures else None,
+        device=_kind(device) if measures else None,
+        arch=device.target.name if target or backend == Backend.ROCM else None,
+    )
+    queues = [[build_queue(card)]] * card.compilers + [measure_queues(card)] * measures
+    with Cache(toolchain.cache).scratch() as data, suppress(KeyboardInterrupt):
+        desk = Desk(card.name, board, toolchain, device, data)
+        with _consumers(desk, queues) as sentinels, _announced(board, card):
+            log.info("Worker %s joins %s: %s", card.name, board.name, _offer(card))
+            while not wait(sentinels, timeout=1):
+                with suppress(UnavailableError), board.reached():  # Celery logs it, and retries
+                    board.announce(card)
+            raise SetupError("one of this worker's processes has died")
+
+
+def _toolchain_digest(toolchain: Toolchain) -> str:
+    sources = sorted(NATIVE.glob("*.?pp"))
+    return digest(sources, version("cktune"), toolchain.compiler, toolchain.ck_digest)
+
+
+def _kind(device: Device) -> str:
+    units = f" ({device.compute_units} compute units)" if device.compute_units else ""
+    return device.name + units
+
+
+def _offer(card: Worker) -> str:
+    measures = f"measures on {card.device} for {card.arch or 'any target'}"
+    builds = f"builds {card.compilers} at once with {card.compiler}"
+    return "; ".join([measures] * bool(card.device) + [builds] * bool(card.compilers))
+
+
+@contextmanager
+def _announced(board: Board, card: Worker) -> Iterator[None]:
+    with board.reached():
+        board.announce(card)
+    try:
+        yield
+    finally:
+        with suppress(UnavailableError), board.reached():
+            board.withdraw(card)
+
+
+@contextmanager
+def _consumers(desk: Desk, queues: list[list[str]]) -> Iterator[list[int]]:
+    fork = multiprocessing.get_context("fork")
+    children = []
+    try:
+        for index, own in enumerate(queues):
+            child = fork.Process(
+                target=_consume, args=(replace(desk, data=desk.data / str(index)), own)
+            )
+            child.start()
+            children.append(child)
+        yield [child.sentinel for child in children]
+    finally:
+        for child in children:
+            child.kill()
+            child.join()
+
+
+def _consume(desk: Desk, queues: list[str]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)  # the parent gets them too, and ends it
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    app = desk.board.celery()
+
+    @app.task(name=TASK)
+    def order(ticket: str, message: dict[str, object]) -> None:
+        desk.serve(ticket, message)
+
+    app.WorkController(
+        pool="solo",
+        concurrency=1,
+        queues=queues,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    ).start()
+
+
+def _die_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+    os._exit(1)

@@ -1,0 +1,56 @@
+"""A lab is where the server's jobs get their benches: this machine, or a cluster."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol
+
+from cktune.hip.processes import Processes
+from cktune.hip.settings import BuildSettings
+from cktune.service.benches import AnyBench, open_local
+from cktune.service.replies import Worker
+from cktune.solver import CktuneError, Target
+
+
+class UnavailableError(CktuneError):
+    """The lab cannot go on with a job for now. The text says what the job waits for."""
+
+
+class Lab(Protocol):
+    backend: str | None  # for a job that names none
+
+    def workers(self) -> list[Worker]: ...
+
+    def devices(
+        self, target: Target, backend: str | None, begun_on: str | None
+    ) -> list[str | None]:
+        """The kind of each GPU that would serve such a job. Each takes one job at a time.
+
+        Raises `UnavailableError` if there is none.
+        """
+
+    def open(
+        self, target: Target, backend: str | None, device: str | None, processes: Processes
+    ) -> AbstractContextManager[tuple[AnyBench, int]]:
+        """A bench on one of `devices`, and how many threads keep it busy."""
+
+
+class LocalLab:
+    def __init__(self, settings: BuildSettings, backend: str | None = None) -> None:
+        self._settings, self.backend = settings, backend
+
+    def workers(self) -> list[Worker]:
+        return []
+
+    def devices(
+        self, target: Target, backend: str | None, begun_on: str | None
+    ) -> list[str | None]:
+        if begun_on:
+            raise UnavailableError(f"a cluster's worker with {begun_on}, on which it began")
+        return [None]  # which one it is shows only when the bench is opened
+
+    @contextmanager
+    def open(
+        self, target: Target, backend: str | None, device: str | None, processes: Processes
+    ) -> Iterator[tuple[AnyBench, int]]:
+        with open_local(target, backend, settings=self._settings, processes=processes) as bench:
+            yield bench, self._settings.compilers

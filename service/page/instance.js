@@ -1,0 +1,60 @@
+// One instance, and one answer, in full.
+
+import { badge, el, figure, note } from "./dom.js";
+
+export const written = (value) => (Array.isArray(value) ? `S<${value}>` : String(value));
+
+export function copyButton(label, text) {
+  const button = el("button", { type: "button" }, label);
+  button.onclick = async () => {
+    if (navigator.clipboard) {
+      await navigator.clipboard.writeText(text);
+    } else {
+      // Browsers keep `clipboard` from plain HTTP on any host but this one.
+      const field = document.body.appendChild(el("textarea", {}, text));
+      field.select();
+      document.execCommand("copy");
+      field.remove();
+    }
+    button.textContent = "Copied";
+    setTimeout(() => (button.textContent = label), 1200);
+  };
+  return button;
+}
+
+export function instanceView(model, instance, { title, changed = [] }) {
+  const family = model.families.find((each) => each.device_op === instance.device_op);
+  const meaning = (name) => family?.parameters.find((each) => each.name === name)?.meaning;
+  const row = ([name, value]) =>
+    el(changed.includes(name) ? "tr.changed" : "tr", { title: meaning(name) },
+      el("td", {}, el("code", {}, name)), el("td", {}, written(value)));
+  return [
+    el("div.row", {}, el("h2", {}, title), badge(instance.evidence)),
+    el("div.row", {}, copyButton("Copy C++", instance.cpp), copyButton("Copy row", instance.row)),
+    el("code.muted", {}, instance.device_op),
+    el("table.parameters", {}, Object.entries(instance.params).map(row)),
+    el("details", {}, el("summary", {}, "The whole C++ type"), el("pre", {}, instance.cpp)),
+  ];
+}
+
+/** Where the times came from. Only those of the rocm back end are AMD's. */
+export function provenance(backend, device) {
+  if (backend === "rocm") return `Timed on ${device}.`;
+  if (backend === "cuda") return `Timed on ${device}. These are not AMD times.`;
+  return "Verified on the CPU and not timed: ranked by the cost estimate.";
+}
+
+export function answerCard(model, answer) {
+  const { best, stock, speedup, environment } = answer;
+  const facts = [
+    best.time_ms && `${figure(best.time_ms)} ms, ${figure(best.tflops)} TFLOP/s.`,
+    speedup && `${speedup.toFixed(2)}× the speed of CK’s shipped instance`,
+    speedup && `(${figure(stock.time_ms)} ms, best of ${answer.stock_tried} of ${answer.stock_shipped}).`,
+  ].filter(Boolean);
+  const [title, ...rest] = instanceView(model, best, { title: "Winner" });
+  return el("div.card", {}, title,
+    facts.length > 0 && el("p", {}, facts.join(" ")),
+    note(provenance(environment.backend, environment.device), ` Built with ${environment.compiler}.`),
+    answer.stale && el("p.stale", {}, "Tuned on another CK than the one that the rules describe."),
+    rest);
+}

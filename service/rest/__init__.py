@@ -1,0 +1,1 @@
+"""The parts of the REST service. `service.api` puts them together."""

@@ -1,0 +1,69 @@
+"""The solver runs in child processes, where it can be stopped and does not slow the look-ups."""
+
+import faulthandler
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar, TypeVarTuple
+
+import anyio
+from anyio import to_process
+
+from cktune.solver import CktuneError, ConflictError, Violation
+
+SOLVER_SECONDS = 20
+SOLVERS = 2
+MOST_WAITING = 16
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+
+
+class BusyError(CktuneError):
+    """Too many questions are waiting."""
+
+
+class TooHardError(CktuneError):
+    """The solver ran out of time."""
+
+
+@dataclass(frozen=True)
+class _Conflict:
+    """A `ConflictError` on its way between processes."""
+
+    headline: str
+    violations: list[Violation]
+
+
+class Solvers:
+    def __init__(self) -> None:
+        self._turns = anyio.Semaphore(SOLVERS)
+
+    async def ask(self, question: Callable[[*Ts], T], *arguments: *Ts) -> T:
+        if self._turns.statistics().tasks_waiting >= MOST_WAITING:
+            raise BusyError(f"{MOST_WAITING} questions are waiting for the solver; try again later")
+        async with self._turns:
+            with anyio.move_on_after(SOLVER_SECONDS):
+                answer = await to_process.run_sync(
+                    _answer, SOLVER_SECONDS, question, arguments, cancellable=True
+                )
+                if isinstance(answer, _Conflict):
+                    raise ConflictError(answer.headline, answer.violations)
+                return answer
+        raise TooHardError(
+            f"the solver's limit of {SOLVER_SECONDS} s ran out; ask for less at a time, "
+            "or use the command line, which has no limit"
+        )
+
+
+def _answer(seconds: float, question: Callable[[*Ts], T], arguments: tuple[*Ts]) -> T | _Conflict:
+    with Path(os.devnull).open("w") as nowhere:
+        # This ends the process even if the server, which would have, was killed.
+        faulthandler.dump_traceback_later(seconds + 1, exit=True, file=nowhere)
+        try:
+            return question(*arguments)
+        except ConflictError as error:
+            return _Conflict(str(error).partition("\n")[0], error.violations)
+        finally:
+            faulthandler.cancel_dump_traceback_later()

@@ -1,0 +1,1 @@
+"""`cktune export` and `cktune import`: moving results between databases. Jobs are not moved."""

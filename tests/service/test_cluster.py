@@ -1,0 +1,138 @@
+"""A server and its workers as real processes around a real Redis. Their benches are fake."""
+
+import json
+from itertools import pairwise
+
+import pytest
+from redis import Redis
+
+from cktune.service.client import Client, JobRequest
+from cktune.service.cluster.orders import Order
+from cktune.service.records import InstanceRecord
+from fakes import JOB, STOCK, invented_ms
+from servers import PASSWORD, eventually, free_port, living, running_redis
+
+
+@pytest.fixture
+def join(launch, broker):
+    return lambda *options, **variables: launch("worker", "--broker", broker, *options, **variables)
+
+
+@pytest.fixture
+def server(broker, launch, database_url):
+    return launch("serve", "--port=0", "--db", database_url, "--broker", broker)
+
+
+def test_a_job_finishes_though_a_worker_is_killed_in_mid_task(server, join, ledger):
+    workers = {each.home.name: each for each in (join(CKTUNE_JOBS="2"), join(CKTUNE_JOBS="2"))}
+    client = Client(server.url)
+    eventually(lambda: len(client.workers()) == 2)
+    ledger.hold("measure", after=2)
+    job = client.submit(JobRequest(**JOB | {"trials": 9}))
+    victim = workers[eventually(lambda: ledger.read("held"))[0]["home"]]
+    eventually(victim.held_children)
+    victim.kill()
+    ledger.release()
+
+    job = client.wait(job.id)
+    assert (job.state, job.progress.done, job.result["stock"]["time_ms"]) == ("succeeded", 10, 9)
+    measured = ledger.read("measure")
+    assert len(measured) == len({entry["row"] for entry in measured}) == 10
+    best = client.best(JOB["problem"], arch="gfx1030").best
+    assert (best.time_ms, best.device) == (invented_ms(best.to_instance()), "Some GPU")
+    assert "A measure order was lost" in server.log and len(client.workers()) == 1
+    for home in workers:  # one at a time on each GPU
+        own = [entry for entry in measured if entry["home"] == home]
+        assert all(first["ended"] <= second["started"] for first, second in pairwise(own))
+    assert PASSWORD not in server.log + "".join(each.log for each in workers.values())
+
+
+def test_a_job_says_what_it_waits_for_and_holds_up_no_other(server, join, ledger):
+    measurer, client = join("--only=measure", "--arch=gfx1030"), Client(server.url)
+
+    def waits_for(job, words):
+        return eventually(lambda: words in (client.job(job.id).waiting_for or ""))
+
+    elsewhere = client.submit(JobRequest(**JOB | {"arch": "gfx1031"}))
+    amd = client.submit(JobRequest(**JOB | {"backend": "rocm"}))
+    here = client.submit(JobRequest(**JOB))
+    waits_for(elsewhere, "a worker for gfx1031; the cluster has Some GPU (100 compute units)")
+    waits_for(amd, "a worker for gfx1030 on the rocm back end")
+    waits_for(here, "a worker that builds")
+
+    join("--only=build", FAKE_COMPILER="another clang").ready()
+    builder = join("--only=build")
+    assert client.wait(here.id).state == "succeeded"
+    assert {entry["home"] for entry in ledger.read("build")} == {builder.home.name}
+    assert {entry["home"] for entry in ledger.read("measure")} == {measurer.home.name}
+    assert client.job(elsewhere.id).state == "queued"
+
+
+def test_cancelling_stops_a_workers_compilers_and_messages_are_json(server, join, ledger, broker):
+    ledger.hold("build")
+    worker, client, redis = join(), Client(server.url), Redis.from_url(broker)
+    job = client.submit(JobRequest(**JOB))
+    compilers = eventually(worker.held_children)
+    (queue,) = eventually(lambda: redis.keys("cktune.build.*"))  # the next build waits there
+    assert json.loads(redis.lindex(queue, 0))["content-type"] == "application/json"
+    client.cancel(job.id)
+    eventually(lambda: not living(compilers))
+    eventually(lambda: not redis.exists(queue))
+    assert ledger.read("build") == []
+
+    children = worker.children()
+    worker.stop()
+    assert (worker.popen.returncode, living(children), client.workers()) == (0, [], [])
+
+
+def test_a_job_outlasts_a_restart_of_redis(launch, ledger, database_url, tmp_path):
+    port = free_port()
+    ledger.hold("build", after=2)
+    with running_redis(tmp_path, port) as broker:
+        server = launch("serve", "--port=0", "--db", database_url, "--broker", broker)
+        worker, client = launch("worker", "--broker", broker), Client(server.url)
+        job = client.submit(JobRequest(**JOB))
+        eventually(worker.held_children)
+    eventually(lambda: "the broker" in (client.job(job.id).waiting_for or ""))
+    assert client.best(JOB["problem"], arch="gfx1030").best.row
+    ledger.release()
+    with running_redis(tmp_path, port):
+        job = client.wait(job.id)
+    assert (job.state, job.progress.done) == ("succeeded", 5)
+    assert PASSWORD not in server.log + worker.log + str(job)
+
+
+def test_a_worker_builds_for_itself_what_was_damaged_on_the_way(server, join, ledger, broker):
+    ledger.hold("measure")
+    measurer, redis = join("--only=measure"), Redis.from_url(broker)
+    join("--only=build")
+    client = Client(server.url)
+    job = client.submit(JobRequest(**JOB))
+    eventually(lambda: ledger.read("held") and len(redis.keys("cktune:parcel:*")) == 2)
+    for parcel in redis.keys("cktune:parcel:*"):
+        redis.set(parcel, redis.get(parcel)[:-30])
+    ledger.release()
+    assert client.wait(job.id).state == "succeeded"
+    assert [entry["home"] for entry in ledger.read("build")].count(measurer.home.name) == 1
+
+
+def test_an_order_carries_no_text_for_a_compiler_or_a_path():
+    record = InstanceRecord.of(STOCK).model_dump()
+    order = {"verb": "build", "arch": "gfx1030", "session": "abc", "instances": [record]}
+    assert Order(**order).instances[0].to_instance() == STOCK
+    for name, change in (("params", {"K1": "2>; int x"}), ("signature", {"layout": "A>; int x"})):
+        with pytest.raises(ValueError, match=r"K1|layout"):
+            changed = record | {name: record[name] | change}
+            Order(**order | {"instances": [changed]}).instances[0].to_instance()
+    with pytest.raises(ValueError, match="session"):
+        Order(**order | {"session": "../up"})
+
+
+def test_a_bad_broker_is_refused_without_its_password(cktune, broker):
+    for url, cause in [
+        (broker.replace(PASSWORD, "hunter3"), "cannot use the broker redis://127.0.0.1"),
+        (broker.replace("redis:", "amqp:"), "the broker's URL is like"),
+        (broker.replace(PASSWORD, "hunter/2"), "percent-encoded"),
+    ]:
+        result = cktune("worker", "--broker", url)
+        assert result.returncode == 2 and cause in result.stderr and "hunter" not in result.stderr

@@ -1,0 +1,141 @@
+"""What the service answers from its store and its solver."""
+
+from dataclasses import replace
+
+import pytest
+
+from cktune.codegen import instance_line, read_instance
+from cktune.service.rest import lookups
+from cktune.service.rest.memory import Memory
+from cktune.solver import check, solve
+from cktune.solver.families import FAMILIES
+from fakes import FEW
+from samples import A_LOAD, DENOISER, GARBAGE, HALF_COPY, SMALL
+from servers import eventually
+
+
+def best(service, problem=DENOISER, **query):
+    query = {"problem": str(problem), "arch": "gfx1030"} | query
+    return service.get("/v1/best", params=query).raise_for_status().json()
+
+
+@pytest.mark.each_database
+def test_each_match_is_labelled_with_its_evidence(tuned, new_service):
+    answer = tuned(backend="rocm", device="Radeon")
+    with new_service() as service:
+        exact, near, far = (
+            best(service, replace(DENOISER, **n)) for n in ({}, {"N": 2}, {"C": 63})
+        )
+    assert (exact["match"], exact["best"]["evidence"]) == ("exact", "measured")
+    assert (exact["best"]["time_ms"], exact["best"]["device"]) == (answer.best.time_ms, "Radeon")
+    assert (near["match"], near["best"]["row"]) == ("nearest", exact["best"]["row"])
+    assert (near["tuned_for"], near["source"]["evidence"]) == (exact["problem"], "measured")
+    # The winner's vectors do not fit 63 channels, near as that shape is.
+    assert not check(answer.best.instance, arch="gfx1030", problem=replace(DENOISER, C=63)).valid
+    assert far["match"] == "predicted"
+    for guess in (near, far):
+        assert (guess["best"]["time_ms"], guess["best"]["evidence"]) == (None, "model")
+
+
+@pytest.mark.each_database
+def test_a_result_from_another_setup_is_marked_and_ranks_second(tuned, new_service):
+    tuned(backend="rocm", compute_units=80, compiler="clang 19")
+    tuned(backend="rocm", compute_units=60, compiler="clang 21")
+    service = new_service()
+
+    def found(problem=DENOISER, **query):
+        answer = best(service, problem, **query)
+        environment = answer.get("source", answer)["environment"]
+        return environment["compute_units"], answer.get("differs"), answer["best"]["evidence"]
+
+    assert found() == (60, None, "measured")
+    assert found(compiler="19") == (80, None, "measured")
+    assert found(compute_units=80) == found(arch="RX6900XT") == (80, ["compiler"], "measured")
+    assert found(compute_units=72) == (60, ["compute_units"], "verified")
+    assert found(ck="newer", compiler="22") == (60, ["ck", "compiler"], "measured")
+    assert found(replace(DENOISER, N=2), compute_units=72) == (60, ["compute_units"], "model")
+
+
+@pytest.mark.parametrize("other", [{"compute_units": 80}, {"compiler": "older"}, {"ck": "older"}])
+def test_a_winner_from_another_setup_seeds_the_next_job(tuned, store, other):
+    tuned(pins=SMALL.params, **other)
+    answer = tuned(pins={"BlockSize": [16, 256], "NPerBlock": [8, 64]})
+    assert SMALL in [each.instance for each in store.latest(DENOISER, answer.environment).values()]
+
+
+@pytest.mark.each_database
+def test_a_remembered_answer_gives_way_to_another_processs_winner(tuned, new_service, monkeypatch):
+    tuned()
+    with new_service() as service:
+        first = best(service)
+        with monkeypatch.context() as patch:
+            patch.setattr(lookups, "stored_json", None)  # so the store cannot have been asked
+            assert best(service) == first
+        tuned(backend="rocm", device="Radeon")
+        eventually(lambda: best(service)["best"]["device"] == "Radeon")
+
+
+def test_an_answer_read_before_a_new_winner_is_not_remembered(tuned, store):
+    memory = Memory(store)
+    mark = memory.mark
+    tuned()
+    memory.refresh()
+    memory.keep(b"old", str(DENOISER), b"reply", mark)
+    memory.keep(b"new", str(DENOISER), b"reply", memory.mark)
+    assert (memory.recall(b"old"), memory.recall(b"new")) == (None, b"reply")
+
+
+def test_a_batch_answers_each_problem_in_order(tuned, service, monkeypatch):
+    tuned()
+    lines = [DENOISER, replace(DENOISER, N=2), "hello", replace(DENOISER, C=63), DENOISER]
+    body = {"problems": list(map(str, lines)), "arch": "gfx1030"}
+    answers = service.post("/v1/best", json=body).json()["answers"]
+    assert [each.get("match") for each in answers] == [
+        "exact",
+        "nearest",
+        None,
+        "predicted",
+        "exact",
+    ]
+    assert "cannot read the problem" in answers[2]["error"]
+    assert answers[0] == best(service)
+
+    monkeypatch.setattr(lookups, "BATCH_SECONDS", 0)
+    body["problems"].append(str(replace(DENOISER, C=61)))
+    *known, late = service.post("/v1/best", json=body).json()["answers"]
+    assert known == answers and "send it again" in late["error"]
+
+
+@pytest.mark.each_database
+def test_winners_are_browsed_in_pages(tuned, new_service):
+    for batch in (1, 2, 3, 1):
+        tuned(replace(DENOISER, N=batch))
+    service = new_service()
+
+    def page(**query):
+        found = service.get("/v1/winners", params=query).json()
+        return [each["problem"]["N"] for each in found["winners"]], found["next"]
+
+    batches, following = page(limit=2)
+    assert (batches, page(limit=2, before=following)) == ([1, 3], ([2], None))
+    assert page(search="FP16 n=3") == ([3], None)
+    assert page(search="N=%") == page(arch="MI300X") == ([], None)
+
+
+def test_solve_and_check_answer_as_the_library_does(service):
+    question = {"problem": str(DENOISER), "arch": "gfx1030", "family": "dl", "limit": 3}
+    found = service.post("/v1/solve", json=question | {"set": FEW}).json()["instances"]
+    assert [read_instance(each["cpp"]) for each in found] == solve(**question, pins=FEW)
+
+    refusal = service.post("/v1/solve", json=question | {"set": {"BlockSize": 384}})
+    assert (refusal.status_code, refusal.json()["violations"][0]["rule"]) == (422, "launch-bound")
+
+    lines = [instance_line(HALF_COPY), instance_line(GARBAGE), "what"]
+    response = service.post("/v1/check", json={"arch": "gfx1030", "instances": lines})
+    legal, illegal, unread = response.json()["verdicts"]
+    assert (legal["valid"], illegal["valid"], unread["line"]) == (True, False, 3)
+    assert illegal["violations"][0]["rule"] == "a-load-contiguous"
+    assert illegal["changed"] == [A_LOAD]
+
+    families = service.get("/v1/model").json()["families"]
+    assert [each["device_op"] for each in families] == [each.device_op for each in FAMILIES]
