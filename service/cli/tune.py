@@ -1,5 +1,6 @@
 """`cktune tune`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -29,6 +30,7 @@ from cktune.service.cli.options import (
 )
 from cktune.service.cli.output import say
 from cktune.service.cli.problems import say_what_was_read
+from cktune.service.cli.remote import Server, tune_on_server
 from cktune.service.request import Request
 from cktune.solver import InputError, read_problem
 from cktune.solver.readers.files import Given
@@ -57,6 +59,7 @@ def tune(
     stock: Stock = None,
     flags: Flags = None,
     db: Db = None,
+    server: Server = None,
     form: FormatOption = Format.TABLE,
     as_json: Json = False,
     workload: Annotated[str | None, _for_networks("Any file that `problems` reads.")] = None,
@@ -79,7 +82,7 @@ def tune(
     if workload is None:
         shape = read_problem(problem or "", epilogue=epilogue)
         if not (pick or baseline or header or csv or html):
-            return _tune_one(Request(problem=shape, **options), db, form, as_json)
+            return _tune_one(Request(problem=shape, **options), db, server, form, as_json)
         layers = Workload((Layer(shape, line=1),))
     else:
         with open_text(workload) as stream:
@@ -92,7 +95,8 @@ def tune(
     outputs = Outputs(header, csv, html)
     outputs.check([name for name in (workload, baseline, db) if name])
     yours = () if baseline is None else read_baseline(baseline)
-    report = _tune_all(WorkloadRequest(workload=layers, pick=pick, baseline=yours, **options), db)
+    request = WorkloadRequest(workload=layers, pick=pick, baseline=yours, **options)
+    report = _tune_all(request, db, server)
     if report.layers:
         print_report(report, form, as_json)
     for refusal in report.refusals:
@@ -104,14 +108,20 @@ def tune(
     raise Exit(1 if report.refusals else 0)
 
 
-def _tune_one(request: Request, db: str | None, form: Format, as_json: bool) -> None:
+def _tune_one(
+    request: Request, db: str | None, server: str | None, form: Format, as_json: bool
+) -> None:
     from cktune.hip.settings import load_settings
     from cktune.service import tuner
+    from cktune.service.answer import Answer
     from cktune.service.cli.progress import showing_progress
     from cktune.service.cli.report import print_answer
     from cktune.service.database import Database
     from cktune.service.store import Store
 
+    if server:
+        print_answer(Answer.from_json(tune_on_server(server, request)), form, as_json)
+        return
     store = Store(Database(db))
     with showing_progress(each=True) as listener:
         result = tuner.tune(request, store, settings=load_settings(), listener=listener)
@@ -122,13 +132,19 @@ def _tune_one(request: Request, db: str | None, form: Format, as_json: bool) -> 
         raise Exit(INTERRUPTED)
 
 
-def _tune_all(request: "WorkloadRequest", db: str | None) -> "Report":
+def _tune_all(request: "WorkloadRequest", db: str | None, server: str | None) -> "Report":
     from cktune.hip.settings import load_settings
     from cktune.service.cli.progress import showing_progress
     from cktune.service.database import Database
     from cktune.service.store import Store
+    from cktune.service.workload.report import Report
     from cktune.service.workload.tuner import tune_workload
 
+    if server:
+        # The server gets the layers alone, so the lines that could not be read are added here.
+        sent = replace(request, workload=Workload(request.workload.layers))
+        found = Report.from_json(tune_on_server(server, sent))
+        return replace(found, refusals=tuple(sorted(request.workload.refusals + found.refusals)))
     store = Store(Database(db))
     with showing_progress(each=False) as listener:
         return tune_workload(request, store, settings=load_settings(), listener=listener)

@@ -1,19 +1,18 @@
 """The result of a workload's job: for each layer, ours beside CK's and the user's."""
 
 import shlex
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from math import floor, log10
 from typing import Any
 
-from cktune.codegen import instance_line, read_instance
+from cktune.codegen import instance_line
 from cktune.codegen.dispatch import dispatch_header
-from cktune.hip.outcomes import Environment, Measurement, NvidiaResources, Outcome, Resources
+from cktune.hip.outcomes import Environment, Measurement
 from cktune.service.answer import Answer
 from cktune.service.remarks import build_remarks, evidence_remark
 from cktune.service.workload.rows import Row
-from cktune.solver import find_target, read_problem
+from cktune.solver import find_target
 from cktune.solver.readers.workload import Layer, Refusal
 
 SIDES = ("stock", "yours", "ours")
@@ -66,29 +65,11 @@ class LayerResult:
         }
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "LayerResult":
-        problem = read_problem(data["problem"]["text"])
-        stock, yours = (data[key] and _measurement(data[key]) for key in ("stock", "baseline"))
-        answer = Answer(
-            problem,
-            Environment(**data["environment"]),
-            _measurement(data["best"]),
-            stock,
-            data["stock_tried"],
-            data["stock_shipped"],
-        )
-        layer = Layer(problem, data["weight"], data["line"], tuple(data["names"]))
+    def from_json(cls, data: dict[str, Any]) -> "LayerResult":
+        answer = Answer.from_json(data)
+        yours = data["baseline"] and Answer.from_json(data | {"best": data["baseline"]}).best
+        layer = Layer(answer.problem, data["weight"], data["line"], tuple(data["names"]))
         return cls(layer, answer, yours, data["gained"])
-
-
-def _measurement(data: Mapping[str, Any]) -> Measurement:
-    return Measurement(
-        read_instance(data["cpp"]),
-        Outcome.OK,
-        samples_ms=(data["time_ms"],) if data["time_ms"] else (),
-        resources=data["resources"] and Resources(**data["resources"]),
-        nvidia=data["nvidia"] and NvidiaResources(**data["nvidia"]),
-    )
 
 
 @dataclass(frozen=True)
@@ -143,15 +124,15 @@ class Report:
             if speedup := self.speedup(side):
                 where = "each layer" if count == len(self.layers) else where
                 remarks.append(f"In total, {speedup:.2f}x the speed of {whose} for {where}.")
-        if self.has("stock"):
-            tried = sum(each.answer.stock_tried for each in self.layers)
-            shipped = sum(each.answer.stock_shipped for each in self.layers)
-            remarks.append(
-                f"Of the {shipped} pairs of a layer and a shipped instance that supports it, "
-                f"{tried} were tried."
-            )
-        else:
+        tried = sum(each.answer.stock_tried for each in self.layers)
+        shipped = sum(each.answer.stock_shipped for each in self.layers)
+        if not self.has("stock"):
             remarks.append("None of CK's shipped instances was verified on any layer.")
+        elif tried < shipped:
+            remarks.append(
+                f"Summed over the layers, CK's best is the best of {tried} of {shipped} that "
+                "support them; --stock all tries them all."
+            )
         if level := [each.layer.label for each in self.layers if each.gained is False]:
             where = "any layer" if len(level) == len(self.layers) else "; ".join(level)
             remarks.append(f"Nothing beat the baseline on {where}.")
@@ -184,7 +165,7 @@ class Report:
         }
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "Report":
+    def from_json(cls, data: dict[str, Any]) -> "Report":
         return cls(
             tuple(map(LayerResult.from_json, data["layers"])),
             tuple(Refusal(**refusal) for refusal in data["refusals"]),

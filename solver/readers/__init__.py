@@ -3,7 +3,10 @@
 from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.problem import OPS, Problem
 from cktune.solver.readers import lines, short
+from cktune.solver.readers.lines import LONGEST_LINE
 from cktune.solver.readers.reading import Reading
+
+__all__ = ["LONGEST_LINE", "read_problem"]
 
 
 def read_problem(text: str, *, op: str | None = None, epilogue: str | None = None) -> Problem:
@@ -12,8 +15,8 @@ def read_problem(text: str, *, op: str | None = None, epilogue: str | None = Non
     `op` picks among the directions of a line that names several. The epilogue may also be a word
     in a trailing `#` comment.
     """
-    if len(text) > lines.LONGEST_LINE:
-        raise InputError(f"a problem is one line of at most {lines.LONGEST_LINE} characters")
+    if len(text) > LONGEST_LINE:
+        raise InputError(f"a problem is one line of at most {LONGEST_LINE} characters")
     line, comment = lines.split_comment(text.removeprefix("\ufeff"))
     found = lines.find(" ".join(word for word in line.split() if word != "\\"))
     if not found:

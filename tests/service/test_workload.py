@@ -192,7 +192,7 @@ def test_what_cannot_be_tuned_is_listed_and_the_rest_go_on(bench, store):
 def test_it_says_where_nothing_beat_the_users_own(bench, store, caplog, monkeypatch):
     warnings = []
     monkeypatch.setattr("cktune.service.workload.tuner.log.warning", lambda *x: warnings.append(x))
-    bench.penalty = lambda instance: 0.28 if instance.row == SMALL.row else 1
+    bench.penalty = lambda instance: 0.3 if instance.row == SMALL.row else 1
     report = tune(store, baseline=(SMALL, GARBAGE), pins={**FEW_TILES, "NPerBlock": [32, 128]})
     assert [warning[1] for warning in warnings] == [2]
     assert [each.yours.instance.row for each in report.layers] == [SMALL.row] * 3
