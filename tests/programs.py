@@ -1,0 +1,30 @@
+"""Running a user's whole HIP program on the cpu back end."""
+
+import ctypes
+import os
+from functools import partial
+from pathlib import Path
+
+from cktune.hip.builder import Build
+from cktune.hip.code_object import read_kernels
+from cktune.hip.runtimes import Backend
+
+
+def run_program(bench, source, folder):
+    """Its exit status and its output. The child process must be able to import this module."""
+    bench.builder._compile(source, folder)
+    build, runtimes = Build(None, folder, "main"), bench._runtimes
+    kernels = [runtimes.lower(Backend.CPU, build, name) for name in read_kernels(build.code_object)]
+    task = partial(_call_main, library=build.library, kernels=kernels, output=folder / "output")
+    status = runtimes.call(Backend.CPU, bench.device.target.name, task, seconds=300)
+    return status, (folder / "output").read_text()
+
+
+def _call_main(session, library, kernels, output):
+    for kernel in kernels:
+        session.bind(kernel)
+    with Path(output).open("w") as file:
+        os.dup2(file.fileno(), 1)
+        status = ctypes.CDLL(str(library)).main()
+    ctypes.CDLL(None).fflush(None)
+    return status
