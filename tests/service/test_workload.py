@@ -6,15 +6,14 @@ from collections import Counter
 from html.parser import HTMLParser
 from io import StringIO
 from itertools import combinations
-from math import ceil
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from network_bench import NetworkBench
 
 from cktune.codegen import cpp_type, read_instances
-from cktune.hip.outcomes import Measurement, Outcome
 from cktune.hip.processes import Processes
 from cktune.service import benches
 from cktune.service.lookup import stored_answer
@@ -29,7 +28,7 @@ from cktune.service.workload.tuner import tune_workload
 from cktune.solver import InputError, NotFoundError
 from cktune.solver.readers.workload import read_workload
 from cktune.solver.verdict import violations
-from fakes import RESOURCES, STOCK, FakeBench
+from fakes import STOCK
 from samples import GARBAGE, GFX1030, SMALL
 
 NETWORK = """\
@@ -39,36 +38,6 @@ conv-fwd fp16 C=64 K=128 input=128x128 filter=3 pad=1  # wide bias
 conv-fwd fp16 C=64 K=64 input=32x32 filter=1  # small
 """
 FEW_TILES = {"BlockSize": 128, "K1": 2, "K0PerBlock": 8}  # to solve quickly
-
-
-class NetworkBench(FakeBench):
-    """A time grows with the padded work, and falls with the tile's width."""
-
-    def __init__(self, **environment):
-        super().__init__(**environment)
-        self.built, self.pairs = [], []
-        self.fails = lambda instance, problem: False
-        self.penalty = lambda instance: 3 if instance.row == STOCK.row else 1
-
-    def ms(self, plan):
-        (m, n, k), tile = plan.problem.gemm, plan.instance.tile
-        work = m * k * ceil(n / tile.n) * (tile.n + 16) * (1 + 8 / tile.m)
-        return work / 1e9 * self.penalty(plan.instance)
-
-    def build(self, instances):
-        self.built.append(instances)
-        return super().build(instances)
-
-    def measure(self, plan, give_up_ms):
-        self.processes.raise_if_stopped()
-        self.pairs.append((plan.instance, plan.problem))
-        if self.fails(plan.instance, plan.problem):
-            return Measurement(plan.instance, Outcome.WRONG, "garbage")
-        samples = (self.ms(plan),) * 5 if self.is_timed else ()
-        return Measurement(plan.instance, Outcome.OK, "", samples, RESOURCES)
-
-    def race(self, plans):
-        return [(self.ms(plan),) * 9 for plan in plans]
 
 
 @pytest.fixture

@@ -1,0 +1,40 @@
+"""A fake bench whose times depend on the problem too."""
+
+from math import ceil
+
+from cktune.hip.outcomes import Measurement, Outcome
+from fakes import RESOURCES, STOCK, FakeBench
+
+
+class NetworkBench(FakeBench):
+    """A time grows with the padded work, and falls with the tile's width."""
+
+    def __init__(self, **environment):
+        super().__init__(**environment)
+        self.built, self.pairs, self.repeats = [], [], []
+        self.fails = lambda instance, problem: False
+        self.penalty = lambda instance: 3 if instance.row == STOCK.row else 1
+
+    def ms(self, plan):
+        (m, n, k), tile = plan.problem.gemm, plan.instance.tile
+        work = m * k * ceil(n / tile.n) * (tile.n + 16) * (1 + 8 / tile.m)
+        return work / 1e9 * self.penalty(plan.instance)
+
+    def build(self, instances):
+        self.built.append(instances)
+        return super().build(instances)
+
+    def measure(self, plan, give_up_ms):
+        self.processes.raise_if_stopped()
+        self.pairs.append((plan.instance, plan.problem))
+        if self.fails(plan.instance, plan.problem):
+            return Measurement(plan.instance, Outcome.WRONG, "garbage")
+        samples = (self.ms(plan),) * 5 if self.is_timed else ()
+        return Measurement(plan.instance, Outcome.OK, "", samples, RESOURCES)
+
+    def race(self, plans):
+        return [(self.ms(plan),) * 9 for plan in plans]
+
+    def repeat(self, plan, case, warmup, rounds):
+        self.repeats.append((case, warmup, rounds))
+        return (2.0,) * rounds

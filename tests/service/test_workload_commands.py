@@ -1,0 +1,144 @@
+"""`problems`, `tune --workload` and `profile`."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from network_bench import NetworkBench
+from programs import run_program
+from typer.testing import CliRunner
+
+from cktune.codegen import instance_line
+from cktune.hip.bench import Bench
+from cktune.service import benches
+from cktune.service.cli import app
+from cktune.solver import InputError
+from samples import GFX1030, SMALL
+
+EXAMPLE = Path(__file__).parents[2] / "examples/network"
+SEARCH = "--arch gfx1030 --family dl --trials 2 --set BlockSize=32 --set MPerBlock=32 --set K1=2"
+GEMM = "gemm 1 1 {} 3840 4096 4096 -1 4096 4096"
+CONV = "conv2d_fwd 1 1 1 1 {} 128 256 192 3 3 71 71 2 2 1 1 1 1 1 1"
+
+
+@pytest.fixture
+def bench(monkeypatch):
+    bench = NetworkBench(backend="rocm")
+    monkeypatch.setattr(benches, "LocalBench", bench)
+    return bench
+
+
+@pytest.fixture
+def run(bench, tmp_path, monkeypatch):
+    """A command in this process, where the bench is the fake one."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CKTUNE_DB", "results.db")
+    (tmp_path / "layers.txt").write_text((EXAMPLE / "layers.txt").read_text())
+    return lambda line: CliRunner().invoke(app, line.split(), catch_exceptions=False)
+
+
+def test_problems_lists_every_call_or_else_the_weights(cktune):
+    log = "\ufeffconvfp16 -F 1 # first\r\nnoise\r\nconvfp16 -F 1\r\nconvfp16 -n\r\n"
+    log += "hipblaslt-bench -m 8 --beta 1\r\n"
+    result = cktune("problems", "-", "--json", stdin=log)
+    first, second, refused, beyond = map(json.loads, result.stdout.splitlines())
+    assert result.returncode == 1
+    assert (first["output"], first["direction"], first["op"]) == ([30, 30], "fwd", "conv")
+    assert second == first | {"line": 3, "name": None}
+    assert refused == {"line": 4, "error": "-n has no value"}
+    assert (beyond["N"], beyond["beta"], beyond["text"]) == (8, 1, None)
+    assert re.search(r"\n1 +2 +conv-fwd .* first\n", cktune("problems", "-", stdin=log).stdout)
+    assert "no line holds a problem" in cktune("problems", "-", stdin="M,N,K\n").stderr
+
+
+def test_tune_prints_and_writes_its_reports(run, tmp_path):
+    (tmp_path / "mine.txt").write_text(instance_line(SMALL))
+    files = "--baseline mine.txt --csv r.csv --html r.html --header r.hpp"
+    result = run(f"tune --workload layers.txt --pick 2 {SEARCH} {files}")
+    head, encode, *_ = result.stdout.splitlines()
+    assert result.exit_code == 0
+    assert re.fullmatch(r"layer +calls +row +stock ms +yours ms +ours ms .* GB/s +problem", head)
+    assert encode.startswith("encode ")
+    assert all("encode" in (tmp_path / f"r.{x}").read_text("utf-8") for x in ("csv", "html", "hpp"))
+
+    with (tmp_path / "layers.txt").open("a") as file:
+        file.write("convfp16 -F 4\n")
+    result = run(f"tune --workload layers.txt {SEARCH} --json")
+    answers = [json.loads(line) for line in result.stdout.splitlines()]
+    assert (result.exit_code, [each["line"] for each in answers]) == (1, [1, 2, 3])
+    assert answers[0]["speedup"] == answers[0]["stock"]["time_ms"] / answers[0]["best"]["time_ms"]
+    assert "Not tuned: line 4: " in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("", "either a PROBLEM or --workload"),
+        ("--workload layers.txt --csv layers.txt", "would be overwritten"),
+        ("--workload layers.txt --html missing/r.html", "cannot write"),
+        ("--workload layers.txt --baseline layers.txt", "the baseline, line 1"),
+    ],
+)
+def test_bad_options_are_refused_before_any_build(run, bench, options, cause):
+    with pytest.raises(InputError, match=cause):
+        run(f"tune {SEARCH} {options}")
+    assert not bench.built
+
+
+def test_profile_ends_as_ckprofiler_does(run, bench):
+    *_, own, last = run(f"profile {GEMM.format('1 1 0 5')} {SEARCH}").stdout.splitlines()
+    assert last == "Best Perf: 2 ms, 64.4245 TFlops, 48.2345 GB/s"
+    words = own.split()  # CK's process_perf_data.py reads these places
+    assert [words[i] for i in (5, 11, 14, 23, 33)] == [
+        "f16",
+        "ColumnMajor",
+        "3840",
+        "4096",
+        "64.4245",
+    ]
+
+    lines = run(f"profile {CONV.format('1 2 0 1')} {SEARCH}").stdout.splitlines()
+    assert (lines[-3], lines[-1][:31]) == ("tflops: 73.3835", "Best Perf: 2 ms, 73.3835 TFlops")
+    run(f"profile {GEMM.format('0 0 0 1')} 3 40 {SEARCH}")
+    assert bench.repeats == [("integers", 1, 5), ("random", 1, 10), ("zeros", 3, 40)]
+
+
+@pytest.mark.parametrize("verify", [0, 1])
+def test_profile_fails_on_a_wrong_instance_if_it_is_to_verify(run, bench, verify):
+    bench.fails = lambda instance, problem: len(bench.pairs) == 1
+    result = run(f"profile {CONV.format(f'{verify} 1 0 1')} {SEARCH}")
+    assert (result.exit_code, "1 other instances were wrong" in result.stdout) == (verify, verify)
+
+
+@pytest.mark.parametrize(
+    ("backend", "ending"),
+    [("cpu", "no GPU to time on here, so there is no time to report.\n"), ("cuda", "AMD time\n")],
+)
+def test_profile_passes_nothing_off_as_an_amd_time(run, monkeypatch, backend, ending):
+    monkeypatch.setattr(benches, "LocalBench", NetworkBench(backend=backend))
+    output = run(f"profile {CONV.format('1 1 0 5')} {SEARCH}").stdout
+    assert output.endswith(ending)
+    assert ("Best Perf" in output) == (backend == "cuda")
+
+
+@pytest.mark.compiles
+def test_the_example_builds_with_its_header_and_runs_right(
+    run, tmp_path, build_settings, monkeypatch
+):
+    small = "--stock 0 --set NPerBlock=16 --set K0PerBlock=4"
+    result = run(f"tune --workload layers.txt --pick 2 --header network.hpp {SEARCH} {small}")
+    assert result.exit_code == 0
+    monkeypatch.setenv("PYTHONPATH", str(EXAMPLE.parents[1] / "tests"))
+    with Bench.open(GFX1030, "cpu", settings=build_settings) as bench:
+        status, output = run_program(bench, (EXAMPLE / "main.cpp").read_text(), tmp_path)
+    assert (status, output.splitlines()) == (
+        0,
+        [
+            "encode: instance 0 is right",
+            "merge: instance 0 is right",
+            "head: instance 1 is right",
+            "encode at 13x37: instance 0 is right",
+            "encode with 9 channels: instance -1",
+        ],
+    )
