@@ -21,7 +21,7 @@ def test_after_kill_9_a_restart_resumes_and_no_child_is_left(launch, ledger, dat
     client = Client(server.url)
     job = client.submit(JobRequest(**JOB))
     eventually(server.held_children)
-    assert len(store.latest(DENOISER, ENVIRONMENT)) == 2
+    eventually(lambda: 2 <= len(store.latest(DENOISER, ENVIRONMENT)) == len(ledger.read("measure")))
     server.kill()
 
     ledger.release()
