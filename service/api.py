@@ -30,7 +30,7 @@ from cktune.service.store import Store
 from cktune.solver import CktuneError, ConflictError
 
 _PAGE = Path(__file__).parent / "page"
-_STATUS = {QueueFullError: 429, BusyError: 429, DatabaseError: 503, UnavailableError: 503}
+_STATUS = {QueueFullError: 429, BusyError: 429, DatabaseError: 503}
 
 
 def create_app(database: Database, lab: Lab, *, token: str | None = None) -> FastAPI:
@@ -54,6 +54,7 @@ def create_app(database: Database, lab: Lab, *, token: str | None = None) -> Fas
     app.add_middleware(Guard, token)
     app.add_middleware(Meter)  # the last added is the first to see a request
     app.exception_handler(CktuneError)(_refuse)
+    app.exception_handler(UnavailableError)(_ask_for_patience)
     app.exception_handler(RequestValidationError)(_refuse_malformed)
 
     @app.get("/healthz")
@@ -100,6 +101,10 @@ def _refuse(_: Request, error: CktuneError) -> JSONResponse:
     if isinstance(error, ConflictError):
         body["violations"] = [asdict(violation) for violation in error.violations]
     return JSONResponse(body, _STATUS.get(type(error), 422))
+
+
+def _ask_for_patience(_: Request, error: UnavailableError) -> JSONResponse:
+    return JSONResponse({"detail": f"waiting for {error}"}, 503)
 
 
 def _refuse_malformed(_: Request, error: RequestValidationError) -> JSONResponse:

@@ -12,10 +12,11 @@ from cktune.service.database import Database
 from cktune.service.jobs import JobQueue
 from cktune.service.labs import Lab
 from cktune.service.replies import Job, JobProgress
-from cktune.service.request import Progress
+from cktune.service.request import Progress, Request
 from cktune.service.schemas import JobRequest
 from cktune.service.store import Store
 from cktune.service.tuner import Listener, Tuner
+from cktune.service.workload.tuner import WorkloadTuner
 from cktune.solver import find_target
 
 log = logging.getLogger(__name__)
@@ -41,22 +42,18 @@ class Attempt:
             request = replace(request, budget_seconds=left)
         store = Store(self.database, self.job.id)
         with self.lab.open(target, self.backend, self.device, processes) as (bench, workers):
-            where = bench.environment
-            verb = "resumes" if self.job.progress else "starts"
+            where, verb = bench.environment, "resumes" if self.job.progress else "starts"
+            subject = request.problem if isinstance(request, Request) else "a workload"
             log.info(
-                "Job %s %s: %s, for %s on %s",
-                self.job.id,
-                verb,
-                request.problem,
-                where.arch,
-                where.device,
+                "Job %s %s: %s, for %s on %s", self.job.id, verb, subject, where.arch, where.device
             )
-            labels = {
-                "backend": where.backend,
-                "timed_on": where.device if bench.is_timed else None,
-            }
-            result = Tuner(request, store, bench, workers, self._listener(before, labels)).run()
-        return None if result.interrupted or result.answer is None else result.answer.to_json()
+            timed_on = where.device if bench.is_timed else None
+            listener = self._listener(before, {"backend": where.backend, "timed_on": timed_on})
+            if isinstance(request, Request):
+                result = Tuner(request, store, bench, workers, listener).run()
+                return result.answer.to_json() if result.answer and not result.interrupted else None
+            report = WorkloadTuner(request, store, bench, workers, listener).run()
+            return None if report.interrupted else report.to_json()
 
     def _listener(self, before: JobProgress, labels: dict[str, Any]) -> Listener:
         queue, curve = JobQueue(self.database), list(before.curve)

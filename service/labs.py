@@ -8,11 +8,14 @@ from cktune.hip.processes import Processes
 from cktune.hip.settings import BuildSettings
 from cktune.service.benches import AnyBench, open_local
 from cktune.service.replies import Worker
-from cktune.solver import CktuneError, Target
+from cktune.solver import Target
 
 
-class UnavailableError(CktuneError):
-    """The lab cannot go on with a job for now. The text says what the job waits for."""
+class UnavailableError(Exception):
+    """The lab cannot go on with a job for now. The text says what the job waits for.
+
+    It is no `CktuneError`, which a search loop would hold against the problem at hand.
+    """
 
 
 class Lab(Protocol):

@@ -5,7 +5,14 @@ from itertools import islice
 from typing import Any
 
 from cktune.codegen import Entry, instance_json, read_instances
-from cktune.service.schemas import MOST_PROBLEMS, CheckRequest, JobRequest, SolveRequest
+from cktune.service.schemas import (
+    BYTE_ORDER_MARK,
+    MOST_PROBLEMS,
+    CheckRequest,
+    JobRequest,
+    SolveRequest,
+)
+from cktune.service.workload.request import WorkloadRequest
 from cktune.solver import (
     InputError,
     Instance,
@@ -69,7 +76,7 @@ def check_json(body: CheckRequest) -> dict[str, Any]:
         raise InputError("an epilogue is part of a problem, so it needs `problem`")
     problem = None if body.problem is None else read_problem(body.problem, epilogue=body.epilogue)
     text = body.instances if isinstance(body.instances, str) else "\n".join(body.instances)
-    entries = read_instances(text.removeprefix("\N{BYTE ORDER MARK}"))
+    entries = read_instances(text.removeprefix(BYTE_ORDER_MARK))
     if not 1 <= len(entries) <= MOST_PROBLEMS:
         raise InputError(f"`instances` holds {len(entries)}; it takes 1 to {MOST_PROBLEMS}")
     return {"verdicts": [{"line": e.line} | _verdict(e, target, problem) for e in entries]}
@@ -91,7 +98,11 @@ def _verdict(entry: Entry, target: Target, problem: Problem | None) -> dict[str,
 
 def vet(body: JobRequest) -> None:
     """Raises what the job would raise at its start."""
-    body.to_request().space(find_target(body.arch))
+    request, target = body.to_request(), find_target(body.arch)
+    if isinstance(request, WorkloadRequest):
+        request.check(target)
+    else:
+        request.space(target)
 
 
 def predicted_json(problem: Problem, target: Target) -> dict[str, Any]:

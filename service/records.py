@@ -13,6 +13,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, TypeAdapter
 
+from cktune.codegen import cpp_type
 from cktune.hip.outcomes import Measurement, NvidiaResources, Outcome, Resources
 from cktune.solver import Instance, Signature
 from cktune.solver.errors import InputError, quoted, unknown
@@ -55,7 +56,15 @@ class InstanceRecord(Record):
         for name, value in asdict(signature).items():
             if isinstance(value, str) and not re.fullmatch(_NAME, value):
                 raise InputError(f"the signature's {name} is {quoted(value)}, which is no name")
-        return Instance.of(family, signature, self.params)
+        instance = Instance.of(family, signature, self.params)
+        for name, value in instance.params.items():
+            if complaint := family.by_name[name].malformed(value):
+                raise InputError(complaint)
+        try:
+            cpp_type(instance)
+        except (LookupError, ValueError) as error:
+            raise InputError(f"{self.device_op} has no such signature: {error}") from None
+        return instance
 
 
 class ResultRecord(Record):

@@ -1,21 +1,27 @@
 """The bodies of REST requests. Only typed values get past here, never text for a compiler."""
 
 import hashlib
+import io
 import re
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
+from cktune.codegen import cpp_type, read_instances
 from cktune.service.request import MOST_TRIALS, Request, read_budget
-from cktune.solver import find_target, read_problem
+from cktune.service.workload.request import MOST_LAYERS, WorkloadRequest
+from cktune.solver import InputError, Instance, Problem, find_target, read_problem
 from cktune.solver.readers import LONGEST_LINE
+from cktune.solver.readers.files import Given
 from cktune.solver.readers.short import EXAMPLE
+from cktune.solver.readers.workload import Layer, Workload, read_workload
 
 LARGEST_BODY = 2**20
-MOST_INSTANCES = 200  # in one answer of the solver
-MOST_PROBLEMS = 1000  # in a batch or a workload
+MOST_INSTANCES = 200  # in one answer of the solver, or in a baseline
+MOST_PROBLEMS = 1000  # in a batch
 LARGEST_PAGE = 200
+BYTE_ORDER_MARK = "\ufeff"  # a file's text may come with it
 
 Name = Annotated[str, Field(max_length=200)]
 Arch = Annotated[Name, Field(examples=["gfx1030"])]
@@ -27,7 +33,8 @@ _Pins = dict[Name, StrictInt | str | list[StrictInt] | list[str] | list[list[Str
 
 
 class Body(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    # Any limit on a string also refuses text that is not Unicode, which could not be sent back.
+    model_config = ConfigDict(extra="forbid", frozen=True, str_max_length=LARGEST_BODY)
 
 
 class Asker(BaseModel):
@@ -72,10 +79,18 @@ class CheckRequest(Body):
     epilogue: Name | None = None
 
 
-class JobRequest(Body):
-    """The options of `cktune tune`."""
-
+class LayerRequest(Body):
     problem: ProblemLine
+    weight: Annotated[StrictInt, Field(ge=1, le=10**12)] = 1
+    line: Annotated[StrictInt, Field(ge=0, le=10**12)] = 0
+    names: Annotated[list[str], Field(max_length=8)] = []
+
+
+class JobRequest(Body):
+    """The options of `cktune tune`. A `workload` is a file's text, or its layers."""
+
+    problem: ProblemLine | None = None
+    workload: str | Annotated[list[LayerRequest], Field(max_length=MOST_LAYERS)] | None = None
     arch: Arch
     epilogue: Name | None = None
     family: Name | None = None
@@ -84,32 +99,74 @@ class JobRequest(Body):
     trials: _Count | None = None
     budget: Name | None = None
     stock: _Count | Literal["all"] | None = None
+    pick: Annotated[_Count, Field(ge=1)] | None = None
+    baseline: str | None = None
 
     @classmethod
-    def of(cls, request: Request) -> "JobRequest":
-        options = {
-            "problem": str(request.problem),
+    def of(cls, request: Request | WorkloadRequest) -> "JobRequest":
+        same = ("family", "backend", "trials", "stock")
+        body: dict[str, Any] = {name: getattr(request, name) for name in same}
+        body |= {
             "arch": request.target and request.target.name,
             "set": request.pins,
             "budget": request.budget_seconds and f"{request.budget_seconds:f}s",
         }
-        same = ("family", "backend", "trials", "stock")
-        return cls.model_validate(options | {name: getattr(request, name) for name in same})
+        if isinstance(request, Request):
+            return cls(problem=str(request.problem), **body)
+        layers = [
+            LayerRequest(problem=str(x.problem), weight=x.weight, line=x.line, names=list(x.names))
+            for x in request.workload.layers
+        ]
+        baseline = "\n".join(map(cpp_type, request.baseline)) or None
+        return cls(workload=layers, pick=request.pick, baseline=baseline, **body)
 
-    def to_request(self) -> Request:
-        return Request(
-            problem=read_problem(self.problem, epilogue=self.epilogue),
-            target=find_target(self.arch),
-            family=self.family,
-            pins=self.set,
-            backend=self.backend,
-            trials=self.trials,
-            budget_seconds=None if self.budget is None else read_budget(self.budget),
-            stock=self.stock,
-        )
+    def to_request(self) -> Request | WorkloadRequest:
+        options: dict[str, Any] = {
+            "target": find_target(self.arch),
+            "family": self.family and self.family.lower(),
+            "pins": self.set,
+            "backend": self.backend,
+            "trials": self.trials,
+            "budget_seconds": None if self.budget is None else read_budget(self.budget),
+            "stock": self.stock,
+        }
+        if (self.problem is None) == (self.workload is None):
+            raise InputError("a job needs either `problem` or `workload`")
+        if self.problem is None:
+            baseline = () if self.baseline is None else _baseline(self.baseline)
+            return WorkloadRequest(
+                workload=self._workload(), pick=self.pick, baseline=baseline, **options
+            )
+        if self.pick or self.baseline:
+            raise InputError("`pick` and `baseline` are for a `workload`, which may be one line")
+        return Request(problem=read_problem(self.problem, epilogue=self.epilogue), **options)
 
     def digest(self) -> str:
         """Equal for two bodies that ask the same, however each spells it."""
         pins = {name: str(re.findall(r"\w+", str(self.set[name]))) for name in sorted(self.set)}
-        meaning = replace(self.to_request(), pins=pins, family=self.family and self.family.lower())
-        return hashlib.sha256(repr(meaning).encode()).hexdigest()
+        return hashlib.sha256(repr(replace(self.to_request(), pins=pins)).encode()).hexdigest()
+
+    def _workload(self) -> Workload:
+        if isinstance(self.workload, str):
+            text = io.StringIO(self.workload.removeprefix(BYTE_ORDER_MARK), newline=None)
+            return read_workload(text, Given(epilogue=self.epilogue))
+        layers: dict[Problem, Layer] = {}
+        for number, each in enumerate(self.workload or (), 1):
+            try:
+                problem = read_problem(each.problem, epilogue=self.epilogue)
+            except InputError as error:
+                raise InputError(f"layer {number}: {error}") from None
+            first = layers.get(problem, Layer(problem, 0, each.line or number, tuple(each.names)))
+            layers[problem] = replace(first, weight=first.weight + each.weight)
+        return Workload(tuple(layers.values()))
+
+
+def _baseline(text: str) -> tuple[Instance, ...]:
+    entries = read_instances(text.removeprefix(BYTE_ORDER_MARK))
+    if errors := [entry.error for entry in entries if not entry.instance]:
+        raise InputError(f"cannot read the baseline: {errors[0]}")
+    if not 1 <= len(entries) <= MOST_INSTANCES:
+        raise InputError(
+            f"the baseline holds {len(entries)} instances; it takes 1 to {MOST_INSTANCES}"
+        )
+    return tuple(dict.fromkeys(entry.instance for entry in entries if entry.instance))

@@ -10,6 +10,7 @@ from cktune.solver import InputError, NotFoundError
 
 if TYPE_CHECKING:
     from cktune.service.replies import Job
+    from cktune.service.workload.request import WorkloadRequest
 
 Server = Annotated[
     str | None,
@@ -17,7 +18,7 @@ Server = Annotated[
 ]
 
 
-def tune_on_server(url: str, request: Request) -> dict[str, Any]:
+def tune_on_server(url: str, request: "Request | WorkloadRequest") -> dict[str, Any]:
     """The result of the job, whose progress is shown meanwhile. Ctrl-C leaves it running."""
     from cktune.service.client import Client, JobRequest, State
 

@@ -27,8 +27,9 @@ export const target = () => document.querySelector("#arch").value;
 /** Each row is `{cells, choose, current}`. A click or Enter chooses it. */
 export function table(head, rows) {
   const lines = rows.map(({ cells, choose, current }) => {
-    const line = el("tr", { tabindex: 0, "aria-current": current ? "true" : null });
-    line.append(...cells.map((cell) => el("td", {}, cell)));
+    const line = el("tr", { "aria-current": current ? "true" : null }, cells.map((cell) => el("td", {}, cell)));
+    if (!choose) return line;
+    line.tabIndex = 0;
     line.onclick = () => {
       line.closest("section").querySelector("tr[aria-current]")?.removeAttribute("aria-current");
       line.setAttribute("aria-current", "true");

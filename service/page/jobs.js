@@ -5,7 +5,8 @@ import { ask, badge, el, note, refusal, show, table } from "./dom.js";
 import { answerCard, provenance } from "./instance.js";
 import { workloadCard } from "./workload.js";
 
-const subject = ({ problem, workload }) => problem ?? `A workload of ${workload.length} layers`;
+const subject = ({ problem, workload }) =>
+  problem ?? (Array.isArray(workload) ? `a workload of ${workload.length} layers` : "a workload");
 const meter = (progress) =>
   progress && [el("progress", { value: progress.done, max: progress.total || 1 }), `${progress.done}/${progress.total}`];
 

@@ -1,1 +1,26 @@
-export const workloadCard = () => [];
+// The result of a workload's job, layer by layer.
+
+import { el, figure, note, table } from "./dom.js";
+import { copyButton } from "./instance.js";
+
+export function workloadCard({ layers, refusals, rows, speedup, header }) {
+  const row = (layer) => ({
+    cells: [
+      el("span", {}, layer.names.join(", ") || `line ${layer.line}`),
+      el("code", {}, layer.problem.text),
+      layer.weight,
+      1 + rows.findIndex((each) => each.device_op === layer.best.device_op && each.row === layer.best.row),
+      figure(layer.stock?.time_ms),
+      figure(layer.best.time_ms),
+      layer.speedup ? `${layer.speedup.toFixed(2)}×` : "–",
+    ],
+  });
+  const gain = speedup ? `, ${speedup.toFixed(2)}× the speed of CK’s shipped instances` : "";
+  return el("div.card", {},
+    el("div.row", {},
+      el("h2.wide", {}, `${rows.length} ${rows.length > 1 ? "instances" : "instance"} to ship${gain}`),
+      copyButton("Copy the header", header)),
+    table(["layer", "problem", "calls", "instance", "stock ms", "ms", "speed-up"], layers.map(row)),
+    refusals.map(({ line, reason }) => note(`Not tuned: line ${line}: ${reason}`)),
+    el("details", {}, el("summary", {}, "The header"), el("pre", {}, header)));
+}

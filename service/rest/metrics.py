@@ -11,9 +11,9 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from cktune.service.database import DatabaseError
 from cktune.service.jobs import JobQueue
-from cktune.service.labs import Lab
-from cktune.solver import CktuneError
+from cktune.service.labs import Lab, UnavailableError
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +33,12 @@ class Gauges(Collector):
         self._queue, self._lab = queue, lab
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        with suppress(CktuneError):
+        with suppress(DatabaseError):
             jobs = GaugeMetricFamily("cktune_jobs", "Jobs, by their state.", labels=["state"])
             for state, count in self._queue.counts().items():
                 jobs.add_metric([state.value], count)
             yield jobs
-        with suppress(CktuneError):
+        with suppress(UnavailableError):
             devices = [worker.device or "none" for worker in self._lab.workers()]
             workers = GaugeMetricFamily("cktune_workers", "Workers, by GPU.", labels=["device"])
             for device in sorted(set(devices)):

@@ -55,6 +55,7 @@ class MeasurementLine(KeyedLine, ResultRecord):
     type: Literal["measurement"]
     instance_id: int
     message: Annotated[str, Field(pattern=r"^[^\x00]*$")]
+    samples_ms: tuple[Annotated[float, Field(gt=1e-9, lt=1e12)], ...]
     is_final: bool
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from cktune.hip.outcomes import Measurement
 from cktune.service.ranking import choose
+from cktune.service.standings import Standings
 from cktune.service.workload.cover import Floats, cheapest_cover
 from cktune.service.workload.rows import Row
-from cktune.service.workload.standings import Standings
 from cktune.solver.readers.workload import Layer
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from queue import SimpleQueue
 from cktune.codegen import cpp_type
 from cktune.hip.outcomes import Failure, Measurement
 from cktune.service.benches import AnyBench, Handle
-from cktune.service.workload.standings import GIVE_UP_FACTOR, Standings
+from cktune.service.standings import GIVE_UP_FACTOR, Standings
 from cktune.solver import Instance
 
 Wanted = Mapping[Instance, Sequence[Standings]]

@@ -12,6 +12,7 @@ from cktune.hip.settings import BuildSettings
 from cktune.service.benches import AnyBench, open_local
 from cktune.service.ranking import choose
 from cktune.service.request import MOST_TRIALS, Progress
+from cktune.service.standings import Standings
 from cktune.service.store import Store
 from cktune.service.tuner import DEFAULT_STOCK, Listener
 from cktune.service.workload.network import Network, candidates, to_ship
@@ -20,7 +21,6 @@ from cktune.service.workload.report import LayerResult, Report
 from cktune.service.workload.request import WorkloadRequest, merged
 from cktune.service.workload.rounds import run_round
 from cktune.service.workload.rows import Row
-from cktune.service.workload.standings import Standings
 from cktune.solver import Instance, NotFoundError, Problem, Space
 from cktune.solver.readers.workload import Layer, Refusal
 from cktune.solver.verdict import violations

@@ -1,13 +1,17 @@
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
+from sqlalchemy import MetaData, NullPool, create_engine
 
+from cktune import migrations
 from cktune.migrations import VERSION_TABLE
 from cktune.service.database import Database, DatabaseError
 from cktune.service.jobs import JobQueue
@@ -17,50 +21,89 @@ from cktune.service.store import Store
 from cktune.service.tables import metadata
 from cktune.solver import CktuneError
 from samples import DENOISER, GFX1030, HALF_COPY, SMALL
+from servers import PASSWORD
+
+pytestmark = pytest.mark.each_database
 
 
-def execute(file, script):
-    with closing(sqlite3.connect(file)) as connection:
-        connection.executescript(script)
+@contextmanager
+def connected(url):
+    url = url.replace("postgresql:", "postgresql+psycopg:")
+    with create_engine(url, poolclass=NullPool).begin() as connection:
+        yield connection
 
 
-def test_the_migrations_make_the_tables_that_the_code_uses(database):
-    with database.transaction() as connection:
+def contents(url):
+    with connected(url) as connection:
+        found = MetaData()
+        found.reflect(connection)
+        return {
+            t.name: connection.execute(t.select()).mappings().all() for t in found.sorted_tables
+        }
+
+
+def restore(dump, url, folder):
+    """The dumps are SQLite's. PostgreSQL gets that release's tables, and then the same rows."""
+    with closing(sqlite3.connect(folder / "results.db")) as connection:
+        connection.executescript(dump.read_text())
+    if url.startswith("sqlite"):
+        return
+    with connected(url) as connection:
+        config, tables = Config(attributes={"connection": connection}), MetaData()
+        config.set_main_option("script_location", str(Path(migrations.__file__).parent))
+        command.upgrade(config, dump.stem)
+        tables.reflect(connection)
+        for name, rows in contents(f"sqlite:///{folder}/results.db").items():
+            if name != VERSION_TABLE:
+                connection.execute(tables.tables[name].insert(), rows)
+                sequence = f"pg_get_serial_sequence('{name}', 'id')"
+                connection.exec_driver_sql(f"select setval({sequence}, {len(rows)})")
+
+
+def test_the_migrations_make_the_tables_that_the_code_uses(database_url):
+    Database(database_url).close()
+    with connected(database_url) as connection:
         context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
         assert compare_metadata(context, metadata) == []
 
 
 @pytest.mark.parametrize("dump", sorted(Path(__file__).parent.glob("*.sql")), ids=lambda p: p.stem)
-def test_a_database_of_every_release_opens_whole(dump, tmp_path):
-    execute(tmp_path / "old.db", dump.read_text())
-    database = Database(str(tmp_path / "old.db"))
+def test_a_database_of_every_release_opens_whole(dump, database_url, tmp_path, request):
+    restore(dump, database_url, tmp_path)
+    database = Database(database_url)
+    request.addfinalizer(database.close)
     answer = stored_answer(Store(database), DENOISER, GFX1030)
     assert (answer.best.instance, answer.stock.instance) == (SMALL, HALF_COPY)
     assert (answer.best.samples_ms, answer.speedup) == ((1.0, 2.0, 3.0), 2)
     assert (answer.best.resources.vgprs, answer.best.nvidia.registers) == (100, 120)
     assert len(Store(database).latest(DENOISER, answer.environment)) == 3
-    assert JobRequest(**JobQueue(database).claim("me").request).to_request().problem == DENOISER
+    queue = JobQueue(database)
+    (vacancy,) = queue.vacancies()
+    assert vacancy.arch == "gfx1030"
+    assert JobRequest(**queue.claim(vacancy, "me").request).to_request().problem == DENOISER
+    Store(database).record(DENOISER, answer.environment, answer.best)
+    assert len(Store(database).latest(DENOISER, answer.environment)) == 3
 
 
 @pytest.mark.parametrize(
     ("script", "cause"),
     [
         (f"create table {VERSION_TABLE} as select '9999' as version_num", "newer cktune"),
-        ("create table jobs (theirs)", "already exists"),
+        ("create table jobs (theirs integer)", "already exists"),
     ],
 )
-def test_a_database_that_is_not_ours_to_change_is_left_untouched(tmp_path, script, cause):
-    execute(tmp_path / "other.db", script)
-    before = (tmp_path / "other.db").read_bytes()
+def test_a_database_that_is_not_ours_to_change_is_left_untouched(database_url, script, cause):
+    with connected(database_url) as connection:
+        connection.exec_driver_sql(script)
+    before = contents(database_url)
     with pytest.raises(DatabaseError, match=cause):
-        Database(str(tmp_path / "other.db"))
-    assert (tmp_path / "other.db").read_bytes() == before
+        Database(database_url)
+    assert contents(database_url) == before
 
 
-def test_several_processes_can_create_one_database(tmp_path):
-    code = (
-        "from cktune.service.database import Database; print(flush=True); input(); Database('a/b')"
-    )
+def test_several_processes_can_create_one_database(database_url, tmp_path):
+    url = database_url.replace("results.db", "new/folder.db")
+    code = f"from cktune.service.database import *; print(flush=True); input(); Database({url!r})"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     racers = [subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, **pipes) for _ in "abc"]
     for racer in racers:
@@ -80,3 +123,10 @@ def test_a_bad_url_is_refused_without_repeating_its_password(url):
     with pytest.raises(CktuneError) as raised:
         Database(url)
     assert "hunter2" not in str(raised.value)
+
+
+def test_a_refused_password_is_not_repeated(postgres):
+    for password, cause in (("hunter3", "password authentication failed"), ("a@hunter", "%40")):
+        with pytest.raises(CktuneError, match=cause) as raised:
+            Database(f"{postgres}/postgres".replace(PASSWORD, password))
+        assert "hunter" not in str(raised.value)

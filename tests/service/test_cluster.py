@@ -1,15 +1,18 @@
 """A server and its workers as real processes around a real Redis. Their benches are fake."""
 
 import json
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
 from redis import Redis
 
+from cktune.codegen import instance_line
 from cktune.service.client import Client, JobRequest
 from cktune.service.cluster.orders import Order
 from cktune.service.records import InstanceRecord
 from fakes import JOB, STOCK, invented_ms
+from samples import DENOISER, SMALL
 from servers import PASSWORD, eventually, free_port, living, running_redis
 
 
@@ -45,6 +48,25 @@ def test_a_job_finishes_though_a_worker_is_killed_in_mid_task(server, join, ledg
         own = [entry for entry in measured if entry["home"] == home]
         assert all(first["ended"] <= second["started"] for first, second in pairwise(own))
     assert PASSWORD not in server.log + "".join(each.log for each in workers.values())
+
+
+def test_a_workload_runs_on_the_cluster_from_the_command_line(
+    server, join, ledger, cktune, tmp_path
+):
+    join("--only=build"), join("--only=measure")
+    lines = [str(replace(DENOISER, N=batch)) for batch in (1, 2, 2)]
+    (tmp_path / "net.txt").write_text("\n".join([*lines, "convfp16 -n x"]))
+    (tmp_path / "mine.txt").write_text(instance_line(SMALL))
+    result = cktune(
+        *("tune", "--workload=net.txt", "--baseline=mine.txt", "--header=tuned.hpp", "--json"),
+        *("--arch=gfx1030", "--family=dl", "--set=BlockSize=256", "--set=NPerBlock=64"),
+        *("--trials=2", "--pick=1", "--server", server.url),
+    )
+    layers = [each for each in map(json.loads, result.stdout.splitlines()) if "weight" in each]
+    assert [(x["weight"], x["baseline"]["row"]) for x in layers] == [(1, SMALL.row), (2, SMALL.row)]
+    assert (result.returncode, "Not tuned: line 4" in result.stderr) == (1, True)
+    assert SMALL.family.device_op in (tmp_path / "tuned.hpp").read_text()
+    assert (len(ledger.read("build")), len(ledger.read("measure"))) == (4, 8)
 
 
 def test_a_job_says_what_it_waits_for_and_holds_up_no_other(server, join, ledger):

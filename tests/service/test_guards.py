@@ -1,5 +1,6 @@
 """Who is let in, the limits, and that no request gets a 500."""
 
+import json
 import subprocess
 import sys
 import time
@@ -77,6 +78,7 @@ def test_text_that_is_not_unicode_is_no_server_error(service):
         ("/v1/solve", r'{"arch": "gfx1030", "set": {"K1": "\ud800", "\ud800": 1}}'),
         ("/v1/best", r'{"arch": "gfx1030", "problems": ["\ud800"]}'),
         ("/v1/jobs", r'{"arch": "gfx1030", "problem": "\ud800"}'),
+        ("/v1/jobs", json.dumps({"arch": "gfx1030", "workload": JOB["problem"] + " # \ud800"})),
         ("/v1/jobs", "[" * 100_000),
     ]:
         assert service.post(path, content=body, headers=headers).status_code < 500

@@ -57,6 +57,26 @@ def test_a_job_runs_and_its_winner_is_served(service):
     assert 'route="/v1/jobs/{job_id}",status="200"' in metrics and job["id"] not in metrics
 
 
+@pytest.mark.each_database
+def test_a_workload_is_a_job_too_and_resumes_like_one(new_service, use_bench):
+    second = replace(DENOISER, N=2)
+    text = f"\ufeff{DENOISER}  # first\r\n{second}\r\n{second}\r\nconvfp16 -n x\r\n"
+    bench = use_bench()
+    bench.stall_after = 2
+    with new_service() as service:
+        job = submit(service, problem=None, workload=text, pick=1, budget="1h")
+        wait_for(service, job, has_done_two)
+    bench.stall_after = None
+    with new_service() as service:
+        result = wait_for(service, job)["result"]
+        body = {"problems": [str(DENOISER), str(second)], "arch": "gfx1030"}
+        answers = service.post("/v1/best", json=body).json()["answers"]
+    assert [(x["names"], x["weight"]) for x in result["layers"]] == [(["first"], 1), ([], 2)]
+    assert (len(result["rows"]), result["refusals"][0]["line"]) == (1, 4)
+    assert [each["match"] for each in answers] == ["exact", "exact"]
+    assert len(bench.measured) == 2 * len(set(bench.measured)) == 2 * (4 + 1)
+
+
 def test_a_failed_job_says_why(service, use_bench):
     use_bench().outcome_of = lambda instance: Outcome.WRONG
     job = wait_for(service, submit(service))
@@ -199,6 +219,10 @@ def test_a_job_waits_out_a_full_database_and_says_so(service, use_bench, databas
 def test_a_bad_job_is_refused_with_its_cause(service):
     for change, cause in [
         ({"problem": "hello"}, "cannot read the problem"),
+        ({"problem": None}, "either `problem` or `workload`"),
+        ({"problem": None, "workload": [{"problem": "hello"}]}, "layer 1: cannot read"),
+        ({"problem": None, "workload": []}, "no problem can be tuned"),
+        ({"problem": None, "workload": JOB["problem"], "baseline": "x"}, "read the baseline"),
         ({"arch": "gfx1003"}, "did you mean"),
         ({"set": {"NPerBlok": 64}}, "did you mean NPerBlock"),
         ({"set": {"NPerBlock": "64>; #include <other>"}}, "whole number"),
