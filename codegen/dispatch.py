@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from cktune.codegen.writer import compile_flags, cpp_type, render
+from cktune.codegen.writer import compile_flags, instance_line, render
 from cktune.solver import Instance, Problem, Target
 from cktune.solver.problem import DTYPE_BYTES, EPILOGUES
 from cktune.solver.readers.workload import Layer
@@ -17,7 +17,7 @@ class _Entry:
     problem: Problem
     label: str  # quoted and in ASCII, so that no name can end its comment or continue it
     index: int
-    k_batch: int
+    split: int
     m_multiple: int
 
 
@@ -25,22 +25,22 @@ def dispatch_header(
     choices: Mapping[Layer, Instance], target: Target, *, evidence: str, flags: Sequence[str] = ()
 ) -> str:
     """It needs CK alone, and begins as the header of `solve` does."""
-    types = {cpp_type(instance): instance for instance in choices.values()}
-    indices = {cpp: index for index, cpp in enumerate(types)}
+    by_line = {instance_line(instance): instance for instance in choices.values()}
+    indices = {line: index for index, line in enumerate(by_line)}
     entries = [
         _Entry(
             layer.problem,
             json.dumps(layer.label),
-            indices[cpp_type(instance)],
-            instance.params.get("KBatch", 1),
+            indices[instance_line(instance)],
+            instance.split,
             _m_multiple(instance, layer.problem),
         )
         for layer, instance in choices.items()
     ]
-    digest = hashlib.sha256(repr((list(types), entries)).encode()).hexdigest()[:8]
+    digest = hashlib.sha256(repr((list(by_line), entries)).encode()).hexdigest()[:8]
     return render(
         "dispatch.hpp.j2",
-        instances=list(types.values()),
+        instances=list(by_line.values()),
         entries=entries,
         problem=None,
         evidence=evidence,

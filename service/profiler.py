@@ -1,7 +1,8 @@
 """What ckProfiler does, on a tuned instance: search, then run the winner as the command asks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import mean
+from typing import cast
 
 from cktune.hip.outcomes import Failure, Measurement, Outcome
 from cktune.hip.settings import BuildSettings
@@ -10,7 +11,7 @@ from cktune.service.answer import Answer
 from cktune.service.request import Progress, Request
 from cktune.service.store import Store
 from cktune.service.tuner import Listener, Tuner
-from cktune.solver import InputError, NotFoundError
+from cktune.solver import CktuneError, InputError, NotFoundError, Target
 from cktune.solver.readers.ckprofiler import Command
 
 MOST_RUNS = 10_000
@@ -50,9 +51,11 @@ def profile(
         listener(progress, measurement)
 
     with benches.LocalBench.open(
-        request.target, request.backend, flags=request.flags, settings=settings
+        request.target, request.backend, flags=request.flags, settings=settings, processes=None
     ) as bench:
-        result = Tuner(request, store, bench, settings.compilers, count).run()
+        request = _with_split(request, command.reading.split_k or 0, bench.device.target)
+        local = cast(benches.LocalBench, bench)
+        result = Tuner(request, store, local, settings.compilers, count).run()
         if result.interrupted or result.answer is None:
             return None
         answer, wrong = result.answer, outcomes.count(Outcome.WRONG)
@@ -66,3 +69,17 @@ def profile(
         raise NotFoundError(f"the winner did not run again: {samples.message}")
     method = f"The mean of {repeat} runs after {warmup} to warm up, on {case}, with cold caches."
     return Profile(answer, wrong, mean(samples), method)
+
+
+def _with_split(request: Request, split: int, target: Target) -> Request:
+    """A positive split of K is pinned. The families that cannot split K still serve for 1."""
+    if split < 1:
+        return request
+    pinned = replace(request, pins={"KBatch": split, **request.pins})
+    try:
+        pinned.space(target)
+    except CktuneError:
+        if split == 1:
+            return request
+        raise
+    return pinned

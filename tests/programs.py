@@ -14,7 +14,10 @@ def run_program(bench, source, folder):
     """Its exit status and its output. The child process must be able to import this module."""
     bench.builder._compile(source, folder)
     build, runtimes = Build(None, folder, "main"), bench._runtimes
-    kernels = [runtimes.lower(Backend.CPU, build, name) for name in read_kernels(build.code_object)]
+    kernels = [
+        runtimes.lower(Backend.CPU, build, name, aligned=True)
+        for name in read_kernels(build.code_object)
+    ]
     task = partial(_call_main, library=build.library, kernels=kernels, output=folder / "output")
     status = runtimes.call(Backend.CPU, bench.device.target.name, task, seconds=300)
     return status, (folder / "output").read_text()

@@ -94,7 +94,7 @@ def _last_lines(command: Command, answer: "Answer") -> list[str]:
         names = ("M", "N", "K", "StrideA", "StrideB", "StrideC")
         sizes = dict(zip(names, (*problem.gemm, *problem.strides), strict=True))
         if command.operation == "gemm_universal":
-            sizes["KBatch"] = instance.params.get("KBatch", 1)
+            sizes["KBatch"] = instance.split
         own = [
             f"Best Perf for datatype = {_CK_TYPES.get(problem.out_dtype, problem.out_dtype)} "
             f"ALayout =  {a} BLayout =  {b} "

@@ -62,7 +62,7 @@ def print_report(report: Report, form: Format, as_json: bool) -> None:
         _print_table(report)
         print("", *report.remarks(), "", sep="\n")
         for row, number in report.rows.items():
-            print(f"Row {number}:\n{row.family.device_op}: {row.text}")
+            print(f"Row {number}:\n{row}")
         return
     say("\n".join(report.remarks()))
 

@@ -27,7 +27,8 @@ class Network:
         """Each row's weighted score on each layer: infinite if it failed, NaN if it has not run."""
         scores: dict[Row, Floats] = {}
         for j, standings in enumerate(self.standings):
-            for instance, result in standings.results.items():
+            for instance in filter(standings.space.honours_pins, standings.results):
+                result = standings.results[instance]
                 own = scores.setdefault(Row.of(instance), np.full(len(self.layers), np.nan))
                 score = self.weights[j] * standings.score(result) if result.ok else np.inf
                 own[j] = np.fmin(own[j], score)
@@ -40,15 +41,12 @@ class Network:
 
     def pick(self, count: int) -> set[Row]:
         scores = self.scores()
-        rows = [row for row in scores if self.honours_pins(row)]
-        costs = np.array([scores[row] for row in rows]).reshape(len(rows), len(self.layers))
+        rows = list(scores)
+        costs = np.array(list(scores.values())).reshape(len(rows), len(self.layers))
         chosen, is_proven = cheapest_cover(costs, count)
         if not is_proven:
             log.warning("There are too many sets of %d rows to prove this one the best.", count)
         return {rows[i] for i in chosen}
-
-    def honours_pins(self, row: Row) -> bool:
-        return any(each.space.honours_pins(row.example) for each in self.standings)
 
 
 def candidates(standings: Standings, picked: set[Row] | None) -> list[Measurement]:

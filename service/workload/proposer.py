@@ -54,7 +54,7 @@ class Proposer:
         return len(self._niches)
 
     def _add(self, instances: Iterable[Instance]) -> list[Row]:
-        rows = [row for row in map(Row.of, instances) if self._network.honours_pins(row)]
+        rows = list(map(Row.of, instances))
         self._pool |= dict.fromkeys(rows)
         return rows
 
@@ -90,7 +90,7 @@ class Proposer:
         rows = sorted(self._pool, key=lambda row: np.isinf(self._estimate(row)).sum())
         repaired = []
         for family in dict.fromkeys(row.family for row in rows):
-            spaces = [s.space for s in self._network.standings if family in s.space.families]
+            spaces = [s.space for s in self._network.standings if s.problem.op == family.op]
             for row in [row for row in rows if row.family is family][:_REPAIRS]:
                 for space in spaces:
                     if not row.fit(space):
@@ -132,7 +132,7 @@ class Proposer:
         space = self._network.standings[niche.layers[0]].space
         priors = {row: self._estimate(row)[niche.layers].sum() for row in (*self._pool, *scores)}
         fits = {row: fit for row in priors if priors[row] < np.inf and (fit := row.fit(space))}
-        fresh = [row for row in fits if row not in taken and self._network.honours_pins(row)]
+        fresh = [row for row in fits if row not in taken]
         totals = {row: scores[row][niche.layers].sum() for row in taken & scores.keys() & set(fits)}
         # A row that an earlier job found good on a few of these layers is worth trying on the rest.
         best = np.fmin.reduce([np.full(len(self._least), np.inf), *scores.values()])

@@ -158,7 +158,7 @@ class Report:
             "layers": [each.to_json() for each in self.layers],
             "refusals": [asdict(refusal) for refusal in self.refusals],
             "interrupted": self.interrupted,
-            "rows": [{"device_op": row.family.device_op, "row": row.text} for row in self.rows],
+            "rows": list(map(str, self.rows)),
             "total_ms": {side: self.total_ms(side) for side in SIDES},
             "speedup": self.speedup("stock"),
             "header": self.header() if self.layers else None,

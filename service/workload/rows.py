@@ -1,27 +1,51 @@
 """A row: the tuning arguments that people paste into a table, whatever they then serve.
 
-One row becomes an instance, and so a build, for each epilogue and specialisation that it meets.
+One row becomes a C++ type, and so a build, for each epilogue and specialisation that it meets.
+Split-K is an argument at run time, so each layer has its own.
 """
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-from cktune.solver import Family, Instance, Signature, Space
+from cktune.codegen import cpp_type
+from cktune.solver import Family, Instance, Space
+from cktune.solver.parameter import Value
 from cktune.solver.verdict import violations
 
 
 @dataclass(frozen=True)
 class Row:
     family: Family
-    text: str
+    values: tuple[Value, ...]
     example: Instance = field(compare=False)
 
     @classmethod
     def of(cls, instance: Instance) -> "Row":
-        return cls(instance.family, instance.row, instance)
+        pairs = zip(instance.family.parameters, instance.values, strict=True)
+        return cls(instance.family, tuple(v for p, v in pairs if not p.is_runtime), instance)
+
+    def __str__(self) -> str:
+        """`DeviceOp: arguments`, unless a parameter that stands before those is unusual."""
+        if self.example.unusual.keys().isdisjoint(self.family.fixed):
+            return f"{self.family.device_op}: {self.example.row}"
+        return cpp_type(self.example)
+
+    def fits(self, space: Space) -> Iterator[Instance]:
+        """Its legal instances for the space's problem, the most promising split of K first."""
+        if self.family.op != space.problem.op:
+            return
+        splits = [self.example]
+        if parameter := self.family.by_name.get("KBatch"):
+            splits += [self.example.with_params(KBatch=split) for split in parameter.usual]
+        fitted = [x.fitted(space.problem) for x in dict.fromkeys(splits) if space.honours_pins(x)]
+        if not fitted:
+            return
+        # Splitting only adds to what a problem must offer.
+        least = min(fitted, key=lambda instance: instance.split)
+        if not violations(least, space.target, space.problem):
+            for each in sorted(fitted, key=space.cost) if fitted[1:] else fitted:
+                if each is least or not violations(each, space.target, space.problem):
+                    yield each
 
     def fit(self, space: Space) -> Instance | None:
-        """Its instance for the space's problem, if that is legal."""
-        if self.family.op != space.problem.op:
-            return None
-        instance = replace(self.example, signature=Signature.of(space.problem))
-        return None if violations(instance, space.target, space.problem) else instance
+        return next(self.fits(space), None)

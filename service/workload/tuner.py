@@ -4,6 +4,7 @@ import logging
 import time
 from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import islice
 
 from cktune.hip.builder import LARGEST_BATCH
 from cktune.hip.outcomes import Measurement
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT_TRIALS = {True: 16, False: 2}
 _SMALLEST_ROUND = 4
+_SPLITS = 2  # of K, for a row on a layer
 _FINALISTS = 2
 _FINAL_SECONDS = 10  # kept back from the budget for each layer, up to a fifth of it
 
@@ -83,10 +85,11 @@ class WorkloadTuner:
     def _baseline(self, standings: Standings) -> list[Instance]:
         """The user's instances as they are written, or else their rows set up for this layer."""
         fits = (
-            each if standings.is_legal(each) else Row.of(each).fit(standings.space)
+            each if standings.is_legal(each) else each.fitted(standings.problem)
             for each in self._request.baseline
+            if each.family.op == standings.problem.op
         )
-        return [each for each in fits if each]
+        return list(filter(standings.is_legal, fits))
 
     def _warn_of_idle_baselines(self) -> None:
         used = {Row.of(each) for own in self._baselines.values() for each in own}
@@ -157,12 +160,17 @@ class WorkloadTuner:
         shipped = {each: each.shipped[: None if count == "all" else count] for each in layers}
         pairs = [
             *((own, each) for each in layers for own in shipped[each][:1] + self._baselines[each]),
-            *((row.fit(each.space), each) for row in rows for each in layers),
+            *(
+                (own, x)
+                for row in rows
+                for x in layers
+                for own in islice(row.fits(x.space), _SPLITS)
+            ),
             *((own, each) for each in layers for own in shipped[each][1:]),
         ]
         wanted: dict[Instance, list[Standings]] = {}
         for instance, standings in dict.fromkeys(pairs):
-            if instance and instance not in standings.results:
+            if instance not in standings.results:
                 wanted.setdefault(instance, []).append(standings)
         return wanted
 

@@ -3,6 +3,7 @@
 import csv
 import json
 from collections import Counter
+from dataclasses import replace
 from html.parser import HTMLParser
 from io import StringIO
 from itertools import combinations
@@ -25,7 +26,7 @@ from cktune.service.workload.request import WorkloadRequest
 from cktune.service.workload.rows import Row
 from cktune.service.workload.spreadsheet import spreadsheet
 from cktune.service.workload.tuner import tune_workload
-from cktune.solver import InputError, NotFoundError
+from cktune.solver import InputError, NotFoundError, find_target
 from cktune.solver.readers.workload import read_workload
 from cktune.solver.verdict import violations
 from fakes import STOCK
@@ -49,7 +50,7 @@ def bench(monkeypatch):
 
 def tune(store, text=NETWORK, job=None, **fields):
     fields = {"family": "dl", "pins": FEW_TILES, "trials": 6} | fields
-    request = WorkloadRequest(workload=read_workload(StringIO(text)), target=GFX1030, **fields)
+    request = WorkloadRequest(workload=read_workload(StringIO(text)), **fields)
     return tune_workload(request, store, **(job or {}))
 
 
@@ -137,6 +138,18 @@ def test_a_pick_that_is_too_small_is_refused_before_any_build(bench, store):
     assert not bench.built
 
 
+def test_each_layer_has_its_own_split_of_one_row(bench, store):
+    text = "gemm fp16 M=64 N=128 K=16384 layout=rcr\ngemm fp16 M=8192 N=8192 K=512 layout=rcr"
+    pins = {"BlockSize": 256, "MPerBlock": 128, "NPerBlock": 128, "KPerBlock": 64}
+    bench.device = replace(bench.device, target=find_target("gfx942"))
+    bench.penalty = lambda instance: 1 + instance.split / 100
+    report = tune(store, text, family="xdl-v3", pins=pins, pick=1, trials=1)
+    deep, large = (each.answer.best.instance.split for each in report.layers)
+    assert (len(report.rows), deep > 1, large) == (1, True, 1)
+    assert f"prepare_gemm<Instance0>, {deep}, " in report.header()
+    assert Report.from_json(report.to_json()).header() == report.header()
+
+
 def test_a_row_that_is_wrong_on_a_layer_never_ships_for_it(bench, store):
     bench.fails = lambda instance, problem: problem.K == 128 and instance.tile.n >= 64
     report = tune(store, pick=2, trials=8)
@@ -162,7 +175,7 @@ def test_it_says_where_nothing_beat_the_users_own(bench, store, caplog, monkeypa
     warnings = []
     monkeypatch.setattr("cktune.service.workload.tuner.log.warning", lambda *x: warnings.append(x))
     bench.penalty = lambda instance: 0.3 if instance.row == SMALL.row else 1
-    report = tune(store, baseline=(SMALL, GARBAGE), pins={**FEW_TILES, "NPerBlock": [32, 128]})
+    report = tune(store, baseline=(SMALL, GARBAGE), pins={**FEW_TILES, "NPerBlock": 128})
     assert [warning[1] for warning in warnings] == [2]
     assert [each.yours.instance.row for each in report.layers] == [SMALL.row] * 3
     assert [each.speedup("yours") > 1 for each in report.layers] == [False, True, False]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,8 +14,8 @@ from cktune.codegen import instance_line
 from cktune.hip.bench import Bench
 from cktune.service import benches
 from cktune.service.cli import app
-from cktune.solver import InputError
-from samples import GFX1030, SMALL
+from cktune.solver import InputError, find_target
+from samples import DENOISER_LINE, GFX1030, SMALL
 
 EXAMPLE = Path(__file__).parents[2] / "examples/network"
 SEARCH = "--arch gfx1030 --family dl --trials 2 --set BlockSize=32 --set MPerBlock=32 --set K1=2"
@@ -58,16 +59,16 @@ def test_tune_prints_and_writes_its_reports(run, tmp_path):
     result = run(f"tune --workload layers.txt --pick 2 {SEARCH} {files}")
     head, encode, *_ = result.stdout.splitlines()
     assert result.exit_code == 0
-    assert re.fullmatch(r"layer +calls +row +stock ms +yours ms +ours ms .* GB/s +problem", head)
+    assert re.fullmatch(r"layer +calls +row +yours ms +ours ms .* GB/s +problem", head)
     assert encode.startswith("encode ")
     assert all("encode" in (tmp_path / f"r.{x}").read_text("utf-8") for x in ("csv", "html", "hpp"))
 
     with (tmp_path / "layers.txt").open("a") as file:
-        file.write("convfp16 -F 4\n")
+        file.write(f"convfp16 -F 4\n{DENOISER_LINE}\n")
     result = run(f"tune --workload layers.txt {SEARCH} --json")
     answers = [json.loads(line) for line in result.stdout.splitlines()]
-    assert (result.exit_code, [each["line"] for each in answers]) == (1, [1, 2, 3])
-    assert answers[0]["speedup"] == answers[0]["stock"]["time_ms"] / answers[0]["best"]["time_ms"]
+    assert (result.exit_code, [each["line"] for each in answers]) == (1, [1, 2, 3, 5])
+    assert answers[3]["speedup"] == answers[3]["stock"]["time_ms"] / answers[3]["best"]["time_ms"]
     assert "Not tuned: line 4: " in result.stderr
 
 
@@ -102,6 +103,14 @@ def test_profile_ends_as_ckprofiler_does(run, bench):
     assert (lines[-3], lines[-1][:31]) == ("tflops: 73.3835", "Best Perf: 2 ms, 73.3835 TFlops")
     run(f"profile {GEMM.format('0 0 0 1')} 3 40 {SEARCH}")
     assert bench.repeats == [("integers", 1, 5), ("random", 1, 10), ("zeros", 3, 40)]
+
+
+def test_profile_keeps_to_the_split_of_k_that_it_is_given(run, bench):
+    line = "profile gemm_universal 1 1 1 1 0 1 512 512 4096 -1 -1 -1"
+    assert " KBatch = 1 : " in run(f"{line} 1 {SEARCH}").stdout
+    bench.device = replace(bench.device, target=find_target("gfx942"))
+    tile = "--set BlockSize=256 --set MPerBlock=128 --set NPerBlock=128 --set KPerBlock=64"
+    assert " KBatch = 3 : " in run(f"{line} 3 --trials 1 {tile}").stdout
 
 
 @pytest.mark.parametrize("verify", [0, 1])
