@@ -69,11 +69,12 @@ def print_report(report: Report, form: Format, as_json: bool) -> None:
 
 def _print_table(report: Report) -> None:
     timed = [side for side in SIDES if any(each.ms(side) for each in report.layers)]
-    head = ["layer", "calls", "row", *(f"{side} ms" for side in timed)]
+    sides = list(filter(report.has, SIDES))
+    head = ["layer", "calls", *sides, "row", *(f"{side} ms" for side in timed)]
     head += [*(f"over {side}" for side in timed[:-1]), *(["TFLOP/s", "GB/s"] if timed else [])]
     rows: list[list[object]] = [
         [
-            *(each.layer.label, each.layer.weight, report.row_number(each)),
+            *(each.layer.label, each.layer.weight, *map(each.tile, sides), report.row_number(each)),
             *(figure(each.ms(side)) for side in timed),
             *(figure(each.speedup(side), "x") for side in timed[:-1]),
             *(map(figure, (each.tflops("ours"), each.gb_s("ours"))) if timed else ()),
@@ -84,5 +85,7 @@ def _print_table(report: Report) -> None:
     if timed:
         totals = [figure(report.total_ms(side)) for side in timed]
         speedups = [figure(report.speedup(side), "x") for side in timed[:-1]]
-        rows.append(["all calls", report.calls, "", *totals, *speedups, "", "", ""])
+        rows.append(
+            ["all calls", report.calls, *[""] * len(sides), "", *totals, *speedups, "", "", ""]
+        )
     print_table([*head, "problem"], rows)

@@ -41,7 +41,8 @@ class Proposer:
                 for row in self._add(standings.space.shortlist(_TILES, at_least=trials)):
                     supported |= np.isfinite(self._estimate(row))
         if pick is None:
-            costs = self._cover(max(trials // _TRIALS_A_NICHE, 1), grow=True)
+            fewest = len(self._cover(1, grow=True))
+            costs = self._cover(fewest + max(trials // _TRIALS_A_NICHE - 1, 0), grow=True)
         else:
             costs = self._cover_with(pick)
         served_by = costs.argmin(axis=0)

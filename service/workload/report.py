@@ -35,6 +35,13 @@ class LayerResult:
     def note(self) -> str:
         return "nothing beat the baseline" if self.gained is False else ""
 
+    def tile(self, side: str) -> str:
+        """An instance in two words: its family and its tile."""
+        result = self.sides[side]
+        if result is None:
+            return "-"
+        return f"{result.instance.family.name} {'x'.join(map(str, result.instance.tile))}"
+
     def ms(self, side: str) -> float | None:
         result = self.sides[side]
         return result.time_ms if result else None

@@ -203,7 +203,12 @@ def test_a_stopped_job_goes_on_without_measuring_anything_again(bench, store):
 
 
 def test_a_budget_ends_the_search_and_still_gives_a_report(bench, store):
-    report = tune(store, trials=None, budget_seconds=3, pins={})
+    def run_out(progress, _):
+        if progress.done == 70:  # past the default number of trials
+            bench.processes.pause()
+
+    report = tune(store, job={"listener": run_out}, trials=None, budget_seconds=3600)
+    assert len(bench.pairs) >= 70
     assert (report.interrupted, len(report.layers)) == (False, 3)
 
 

@@ -59,7 +59,7 @@ def test_tune_prints_and_writes_its_reports(run, tmp_path):
     result = run(f"tune --workload layers.txt --pick 2 {SEARCH} {files}")
     head, encode, *_ = result.stdout.splitlines()
     assert result.exit_code == 0
-    assert re.fullmatch(r"layer +calls +row +yours ms +ours ms .* GB/s +problem", head)
+    assert re.fullmatch(r"layer +calls +yours +ours +row +yours ms +ours ms .* GB/s +problem", head)
     assert encode.startswith("encode ")
     assert all("encode" in (tmp_path / f"r.{x}").read_text("utf-8") for x in ("csv", "html", "hpp"))
 
