@@ -17,6 +17,9 @@ from cktune.solver.verdict import violations
 
 _NEAR = 4.0  # the furthest that a shape can be and still say more than the estimate
 
+# By target and back end, the one in use: what an asker that names none is taken to have.
+Compilers = Mapping[tuple[str, str], str]
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -81,30 +84,32 @@ def near_winners(
                 break
 
 
+def exact_json(winners: list[Answer], setup: Setup, compilers: Compilers) -> dict[str, Any]:
+    """The best for `setup` among one problem's winners, which come newest first."""
+    answer = min(winners, key=setup.preference)
+    found: dict[str, Any] = answer.to_json() | _marks(answer.environment, setup, compilers)
+    if "compute_units" in found.get("differs", ()):  # not timed on the GPU asked about
+        for instance in filter(None, (found["best"], found["stock"])):
+            instance["evidence"] = "verified"
+    return found | {"match": "exact"}
+
+
+def _marks(environment: Environment, setup: Setup, compilers: Compilers) -> dict[str, Any]:
+    compiler = setup.compiler or compilers.get((environment.arch, environment.backend))
+    differs = replace(setup, compiler=compiler).differences(environment)
+    return {"differs": differs} if differs else {}
+
+
 def stored_json(
-    store: Store,
-    problem: Problem,
-    target: Target,
-    setup: Setup,
-    compilers: Mapping[tuple[str, str], str],
+    store: Store, problem: Problem, target: Target, setup: Setup, compilers: Compilers
 ) -> dict[str, Any] | None:
-    """An exact or a nearest match. `compilers` are those in use, for an asker that names none."""
-
-    def marks(environment: Environment) -> dict[str, Any]:
-        compiler = setup.compiler or compilers.get((environment.arch, environment.backend))
-        differs = replace(setup, compiler=compiler).differences(environment)
-        return {"differs": differs} if differs else {}
-
-    if answer := stored_answer(store, problem, target, setup):
-        found: dict[str, Any] = answer.to_json() | marks(answer.environment) | {"match": "exact"}
-        if "compute_units" in found.get("differs", ()):  # not timed on the GPU asked about
-            for instance in filter(None, (found["best"], found["stock"])):
-                instance["evidence"] = "verified"
-        return found
+    """An exact or a nearest match."""
+    if winners := store.winners(problem, target.name):
+        return exact_json(winners, setup, compilers)
     for answer, instance in near_winners(store, problem, target, setup=setup):
         return unrun_json(instance, problem, target) | {
             "match": "nearest",
-            **marks(answer.environment),
+            **_marks(answer.environment, setup, compilers),
             "tuned_for": answer.problem.to_json(),
             "source": {
                 "evidence": answer.evidence,

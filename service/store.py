@@ -1,12 +1,13 @@
 """Measurements and winners. Nothing stored is ever changed or removed."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, exists, func, insert, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, Table, exists, func, insert, select, tuple_
 from sqlalchemy.exc import IntegrityError
 
 from cktune.hip.outcomes import Environment, Measurement
@@ -17,6 +18,7 @@ from cktune.service.tables import environments, instances, measurements, problem
 from cktune.solver import InputError, Problem, read_problem
 from cktune.solver.families import BY_DEVICE_OP
 
+_PAGE = 200
 # Imports add old results late, so it is the time that says which came last.
 _later = winners.alias()
 _IS_REIGNING = ~exists().where(
@@ -87,9 +89,19 @@ class Store:
     def winners(self, problem: Problem, arch: str) -> list[Answer]:
         """The winner in each environment, the newest first."""
         query = _WINNERS.where(problems.c.text == str(problem), environments.c.arch == arch)
-        query = query.order_by(winners.c.created_at.desc(), winners.c.id.desc())
+        return self._newest_first(query)
+
+    def recent_winners(self, most: int) -> Iterator[list[Answer]]:
+        """`winners` for each target of the problems that were tuned last."""
+        ids = select(winners.c.problem_id).group_by(winners.c.problem_id)
         with self._database.transaction() as connection:
-            return self._answers(connection, connection.execute(query).all())
+            recent = connection.scalars(ids.order_by(func.max(winners.c.id).desc()).limit(most)).all()
+        for start in range(0, len(recent), _PAGE):
+            groups = defaultdict(list)
+            page = _WINNERS.where(winners.c.problem_id.in_(recent[start : start + _PAGE]))
+            for answer in self._newest_first(page):
+                groups[answer.problem, answer.environment.arch].append(answer)
+            yield from groups.values()
 
     def browse(
         self, arch: str | None, words: Sequence[str], before: int | None, limit: int
@@ -143,6 +155,11 @@ class Store:
         statement = insert(measurements).values(created_at=self._database.now())
         with self._database.transaction() as connection:
             return [connection.scalar(statement.returning(measurements.c.id), row) for row in rows]
+
+    def _newest_first(self, query: Select[Any]) -> list[Answer]:
+        query = query.order_by(winners.c.created_at.desc(), winners.c.id.desc())
+        with self._database.transaction() as connection:
+            return self._answers(connection, connection.execute(query).all())
 
     def _answers(self, connection: Connection, rows: Sequence[Any]) -> list[Answer]:
         ids = [each for row in rows for each in (row.best_id, row.stock_id) if each]

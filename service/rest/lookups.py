@@ -4,7 +4,7 @@ import time
 from collections import OrderedDict
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
@@ -40,15 +40,13 @@ def lookup_routes(store: Store, memory: Memory, solvers: Solvers) -> APIRouter:
         return found
 
     @router.get("/v1/best", response_model=Best)
-    async def best(query: Annotated[BestQuery, Query()], request: Request) -> Response:
+    async def best(query: Annotated[BestQuery, Query()]) -> Response:
         """The problem's winner; else a near shape's, if it is legal here; else the model's best."""
         mark = memory.mark
         found = await look_up(query.problem, query)
-        response = JSONResponse(found)
         if found["match"] == "exact":
-            problem = found["problem"]["text"]
-            memory.keep(request.scope["query_string"], problem, bytes(response.body), mark)
-        return response
+            memory.keep(found, Setup.of(query), mark)
+        return JSONResponse(found)
 
     @router.post("/v1/best", response_model=Batch)
     async def batch(body: BatchRequest) -> Response:

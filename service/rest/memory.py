@@ -4,38 +4,47 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
+from typing import Any
+from urllib.parse import parse_qsl
 
+from pydantic_core import to_json
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cktune.service.database import DatabaseError
+from cktune.service.lookup import USUAL, Setup, exact_json
 from cktune.service.rest.metrics import LOOKUPS
+from cktune.service.schemas import BestQuery
 from cktune.service.store import Store
+from cktune.solver import CktuneError, find_target, read_problem
 
 REFRESH_SECONDS = 0.2  # how late another process's winner can show
 _MOST_REPLIES = 20_000  # of about 7 kB
-_LONGEST_QUERY = 2000
+_LONGEST_QUERY = 1000
+
+Key = tuple[str, str, Setup]  # the problem's short form, the target, and the asker's setup
 
 
 class Memory:
-    """Replies by their query string. `mark` moves on whenever the store gets a winner."""
+    """`mark` moves on whenever the store gets a winner."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._replies: OrderedDict[bytes, tuple[str, bytes]] = OrderedDict()
+        self._replies: OrderedDict[Key, bytes] = OrderedDict()
         self._lock, self._refreshing = threading.Lock(), threading.Lock()
         self.mark, _ = store.changes(None)
         self.compilers = store.compilers()
 
-    def recall(self, query: bytes) -> bytes | None:
-        found = self._replies.get(query)
-        return found[1] if found else None
+    def recall(self, key: Key) -> bytes | None:
+        return self._replies.get(key)
 
-    def keep(self, query: bytes, problem: str, reply: bytes, mark: int) -> None:
-        """`mark` is from before the reply was read. If it has moved, the reply may be outdated."""
+    def keep(self, found: dict[str, Any], setup: Setup, mark: int) -> None:
+        """`mark` is from before `found` was read. If it has moved, that may be outdated."""
+        reply = to_json(found)
         with self._lock:
-            if mark == self.mark and len(query) <= _LONGEST_QUERY:
-                self._replies[query] = problem, reply
+            if mark == self.mark:
+                self._replies[found["problem"]["text"], found["arch"], setup] = reply
                 if len(self._replies) > _MOST_REPLIES:
                     self._replies.popitem(last=False)
 
@@ -46,13 +55,18 @@ class Memory:
                 return
             compilers = self._store.compilers()
             with self._lock:
-                for query, (problem, _) in list(self._replies.items()):
-                    if problem in changed or compilers != self.compilers:
-                        del self._replies[query]
+                moved = {arch for (arch, _), _ in compilers.items() ^ self.compilers.items()}
+                for key in list(self._replies):
+                    if key[0] in changed or key[1] in moved:
+                        del self._replies[key]
                 self.compilers, self.mark = compilers, mark
 
     @contextmanager
     def kept_fresh(self) -> Iterator[None]:
+        """Learns the recent winners, and then watches for new ones."""
+        mark = self.mark
+        for winners in self._store.recent_winners(_MOST_REPLIES):
+            self.keep(exact_json(winners, USUAL, self.compilers), USUAL, mark)
         closing = threading.Event()
 
         def watch() -> None:
@@ -70,7 +84,7 @@ class Memory:
 
 
 class Recall:
-    """ASGI middleware that answers a repeated look-up without parsing it again."""
+    """ASGI middleware that answers from memory where it can, before any routing."""
 
     def __init__(self, app: ASGIApp, memory: Memory) -> None:
         self._app, self._memory = app, memory
@@ -79,8 +93,21 @@ class Recall:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
         is_lookup = (scope.get("method"), scope.get("path")) == ("GET", "/v1/best")
-        if is_lookup and (reply := self._memory.recall(scope["query_string"])):
+        query = scope["query_string"] if is_lookup else b""
+        key = _key(query) if 0 < len(query) <= _LONGEST_QUERY else None
+        if key and (reply := self._memory.recall(key)):
             self._count.inc()
             scope["route_path"] = scope["path"]
             app = Response(reply, media_type="application/json")
         await app(scope, receive, send)
+
+
+@lru_cache(_MOST_REPLIES)
+def _key(query_string: bytes) -> Key | None:
+    try:
+        pairs = parse_qsl(query_string.decode("latin-1"), keep_blank_values=True)
+        query = BestQuery.model_validate(dict(pairs))
+        problem = read_problem(query.problem, epilogue=query.epilogue)
+        return str(problem), find_target(query.arch).name, Setup.of(query)
+    except (ValueError, CktuneError):  # the route will say why
+        return None

@@ -5,12 +5,13 @@ from dataclasses import replace
 import pytest
 
 from cktune.codegen import instance_line, read_instance
+from cktune.service.lookup import USUAL, best_json
 from cktune.service.rest import lookups
 from cktune.service.rest.memory import Memory
 from cktune.solver import check, solve
 from cktune.solver.families import FAMILIES
 from fakes import FEW
-from samples import A_LOAD, DENOISER, GARBAGE, HALF_COPY, SMALL
+from samples import A_LOAD, DENOISER, GARBAGE, GFX1030, HALF_COPY, SMALL
 from servers import eventually
 
 
@@ -67,10 +68,10 @@ def test_a_winner_from_another_setup_seeds_the_next_job(tuned, store, other):
 def test_a_remembered_answer_gives_way_to_another_processs_winner(tuned, new_service, monkeypatch):
     tuned()
     with new_service() as service:
-        first = best(service)
+        first = best(service, ck="newer")
         with monkeypatch.context() as patch:
             patch.setattr(lookups, "stored_json", None)  # so the store cannot have been asked
-            assert best(service) == first
+            assert best(service, ck="newer") == first == best(service) | {"differs": ["ck"]}
         tuned(backend="rocm", device="Radeon")
         eventually(lambda: best(service)["best"]["device"] == "Radeon")
 
@@ -80,9 +81,11 @@ def test_an_answer_read_before_a_new_winner_is_not_remembered(tuned, store):
     mark = memory.mark
     tuned()
     memory.refresh()
-    memory.keep(b"old", str(DENOISER), b"reply", mark)
-    memory.keep(b"new", str(DENOISER), b"reply", memory.mark)
-    assert (memory.recall(b"old"), memory.recall(b"new")) == (None, b"reply")
+    found, key = best_json(store, DENOISER, GFX1030), (str(DENOISER), "gfx1030", USUAL)
+    memory.keep(found, USUAL, mark)
+    assert memory.recall(key) is None
+    memory.keep(found, USUAL, memory.mark)
+    assert found["best"]["cpp"].encode() in memory.recall(key)
 
 
 def test_a_batch_answers_each_problem_in_order(tuned, service, monkeypatch):

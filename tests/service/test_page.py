@@ -96,8 +96,9 @@ def test_watching_a_job_and_browsing_its_winner(page, ledger):
     expect(detail).to_contain_text(MARKUP)
     expect(detail.locator("text.stock")).to_contain_text("stock, 9 ms")
     expect(detail).to_contain_text("These are not AMD times")
-    stock, curve = (detail.locator(each).bounding_box() for each in ("line.stock", "path.best"))
-    assert abs(curve["y"] - stock["y"]) < 5 < curve["height"]  # it starts there, and falls
+    stock = float(detail.locator("line.stock").get_attribute("y1"))
+    first, second = (float(detail.locator("circle").nth(i).get_attribute("cy")) for i in (0, 1))
+    assert stock == first < second  # the curve starts on the stock line, and falls
 
     waiting = page.client.submit(JobRequest(**JOB))
     page.locator("#jobs .output tr", has_text="queued").click()
