@@ -76,10 +76,14 @@ def rate(url: str, paths: list[str], seconds: int, folder: Path) -> float:
     return float(re.findall(r"Requests/sec:\s*(\S+)", report)[0])
 
 
-def compare(label: str, url: str, paths: list[str], seconds: int, folder: Path, rounds: int) -> None:
+def compare(
+    label: str, url: str, paths: list[str], seconds: int, folder: Path, rounds: int
+) -> None:
     pairs = [[rate(url, p, seconds, folder) for p in (["/healthz"], paths)] for _ in range(rounds)]
     health, lookups = map(median, zip(*pairs, strict=True))
-    print(f"{label:<14} /healthz {health:6.0f}/s  look-up {lookups:6.0f}/s  {lookups / health:.2f}x")
+    print(
+        f"{label:<14} /healthz {health:6.0f}/s  look-up {lookups:6.0f}/s  {lookups / health:.2f}x"
+    )
 
 
 def measure(client: Client, problems: list[Problem], seconds: int, folder: Path) -> None:
@@ -112,7 +116,9 @@ def main() -> None:
         folder = Path(name)
         url = options.db or str(folder / "results.db")
         fill(url, problems, options.each)
-        (toolchain := BuildSettings().cache.absolute() / "toolchain").mkdir(parents=True, exist_ok=True)
+        (toolchain := BuildSettings().cache.absolute() / "toolchain").mkdir(
+            parents=True, exist_ok=True
+        )
         (folder / "toolchain").symlink_to(toolchain)
         variables = os.environ | {"CKTUNE_DB": url, "CKTUNE_CACHE": name, "CKTUNE_BROKER": ""}
         command = [Path(sys.executable).with_name("cktune"), "serve", "--port=0", "--backend=cpu"]

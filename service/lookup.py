@@ -12,7 +12,7 @@ from cktune.service.answer import Answer
 from cktune.service.questions import predicted_json, unrun_json
 from cktune.service.schemas import Asker
 from cktune.service.store import Store
-from cktune.solver import Instance, Problem, Signature, Target, find_target
+from cktune.solver import Instance, Problem, Target, find_target
 from cktune.solver.verdict import violations
 
 _NEAR = 4.0  # the furthest that a shape can be and still say more than the estimate
@@ -77,7 +77,7 @@ def near_winners(
         if distance(other) > _NEAR:
             return
         for answer in sorted(store.winners(other, target.name), key=setup.preference):
-            instance = replace(answer.best.instance, signature=Signature.of(problem))
+            instance = answer.best.instance.fitted(problem)
             is_wanted = backend in (None, answer.environment.backend)
             if is_wanted and not violations(instance, target, problem):
                 yield answer, instance

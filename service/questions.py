@@ -24,7 +24,7 @@ from cktune.solver import (
     read_problem,
 )
 from cktune.solver.families import FAMILIES
-from cktune.solver.family import show
+from cktune.solver.parameter import show
 from cktune.solver.problem import DTYPE_BYTES, EPILOGUES
 from cktune.solver.readers.short import EXAMPLE
 from cktune.solver.targets import TARGETS
@@ -63,8 +63,7 @@ def solve_json(body: SolveRequest) -> dict[str, Any]:
     least = min(map(space.cost, instances))
     return {
         "instances": [
-            instance_json(each)
-            | {"cost": space.cost(each) / least, "needs": each.family.needs(each.params)}
+            instance_json(each) | {"cost": space.cost(each) / least, "needs": each.needs}
             for each in instances
         ]
     }

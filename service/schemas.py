@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
-from cktune.codegen import cpp_type, read_instances
+from cktune.codegen import instance_line, read_instances
 from cktune.service.request import MOST_TRIALS, Request, read_budget
 from cktune.service.workload.request import MOST_LAYERS, WorkloadRequest
 from cktune.solver import InputError, Instance, Problem, find_target, read_problem
@@ -117,7 +117,7 @@ class JobRequest(Body):
             LayerRequest(problem=str(x.problem), weight=x.weight, line=x.line, names=list(x.names))
             for x in request.workload.layers
         ]
-        baseline = "\n".join(map(cpp_type, request.baseline)) or None
+        baseline = "\n".join(map(instance_line, request.baseline)) or None
         return cls(workload=layers, pick=request.pick, baseline=baseline, **body)
 
     def to_request(self) -> Request | WorkloadRequest:

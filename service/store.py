@@ -7,7 +7,17 @@ from dataclasses import asdict, fields
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, exists, func, insert, select, tuple_
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    Table,
+    exists,
+    func,
+    insert,
+    select,
+    tuple_,
+)
 from sqlalchemy.exc import IntegrityError
 
 from cktune.hip.outcomes import Environment, Measurement
@@ -95,7 +105,9 @@ class Store:
         """`winners` for each target of the problems that were tuned last."""
         ids = select(winners.c.problem_id).group_by(winners.c.problem_id)
         with self._database.transaction() as connection:
-            recent = connection.scalars(ids.order_by(func.max(winners.c.id).desc()).limit(most)).all()
+            recent = connection.scalars(
+                ids.order_by(func.max(winners.c.id).desc()).limit(most)
+            ).all()
         for start in range(0, len(recent), _PAGE):
             groups = defaultdict(list)
             page = _WINNERS.where(winners.c.problem_id.in_(recent[start : start + _PAGE]))

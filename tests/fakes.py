@@ -18,7 +18,6 @@ from cktune.hip.processes import Processes
 from cktune.hip.runtimes import Backend
 from cktune.hip.settings import BuildSettings
 from cktune.hip.toolchain import PINNED_CK
-from cktune.solver import Signature
 from samples import DENOISER_LINE, GFX1030, HALF_COPY
 
 STOCK = HALF_COPY
@@ -54,8 +53,7 @@ class FakeBench:
         yield self
 
     def stock(self, family, problem):
-        shipped = replace(STOCK, signature=Signature.of(problem))
-        return [shipped] if family is STOCK.family else []
+        return [STOCK.fitted(problem)] if family is STOCK.family else []
 
     def check_room(self, problem):
         pass

@@ -2,47 +2,40 @@
 
 import io
 import logging
-import shutil
 import threading
 import time
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from cktune.hip.bench import Bench, Plan
 from cktune.hip.builder import Build
 from cktune.hip.cache import Cache
-from cktune.hip.devices import Device
 from cktune.hip.outcomes import Failure, Measurement
 from cktune.hip.processes import Processes, StoppedError
-from cktune.hip.runtimes import Backend
-from cktune.hip.toolchain import Toolchain
 from cktune.service.benches import LocalBench
 from cktune.service.cluster.board import Board
+from cktune.service.cluster.keeper import Keeper
 from cktune.service.cluster.orders import Order, Shipment
 from cktune.service.labs import UnavailableError
 from cktune.service.records import InstanceRecord, result_json
-from cktune.solver import CktuneError, Problem, find_target, read_problem
+from cktune.solver import CktuneError, Problem, read_problem
 from cktune.solver.families import BY_DEVICE_OP
 
 log = logging.getLogger(__name__)
 
-_DATA_SECONDS = 600  # for which a job's test data outlasts its last order
-
 
 @dataclass(frozen=True)
 class Desk:
-    """Takes one order at a time. `data` is a folder of its own."""
+    """Takes one order at a time."""
 
     name: str
     board: Board
-    toolchain: Toolchain
-    device: Device
-    data: Path
+    keeper: Keeper
 
     def serve(self, ticket: str, message: dict[str, Any]) -> None:
         try:
@@ -51,7 +44,7 @@ class Desk:
                     return
             order = Order(**message)
             log.info("%s for %s %s", order.verb, order.arch, order.problem)
-            with self._while_wanted(ticket) as processes, self._bench(order, processes) as bench:
+            with self.keeper.lend(order) as bench, self._while_wanted(ticket, bench.processes):
                 reply = {"value": self._carry_out(order, bench)}
         except StoppedError:
             log.info("The order was withdrawn")
@@ -111,7 +104,7 @@ class Desk:
             zipfile.ZipFile(io.BytesIO(parcel)).extractall(folder)
 
         try:
-            folder = Cache(self.toolchain.cache).get(shipment.parcel, unpack)
+            folder = Cache(self.keeper.toolchain.cache).get(shipment.parcel, unpack)
             build: Build | Failure = Build(instance, folder, shipment.entry_point)
         except (zipfile.BadZipFile, zlib.error):
             log.warning("The build %s has expired or is damaged; building here", shipment.parcel)
@@ -119,40 +112,24 @@ class Desk:
         return build if isinstance(build, Failure) else bench.plan(build, problem)
 
     @contextmanager
-    def _bench(self, order: Order, processes: Processes) -> Iterator[LocalBench]:
-        device, target = self.device, find_target(order.arch)
-        if device.backend is not Backend.ROCM:  # the stand-ins run code for any target
-            chip = target.chip if device.backend is Backend.CPU else device.chip
-            device = replace(device, target=target, chip=chip)
-        data = self.data / order.session
-        data.mkdir(parents=True, exist_ok=True)
-        data.touch()
-        for other in self.data.iterdir():
-            if other.stat().st_mtime < time.time() - _DATA_SECONDS:
-                shutil.rmtree(other)
-        try:
-            yield LocalBench(self.toolchain, device, (), processes, data)
-        except BaseException:
-            shutil.rmtree(data)  # it may be half written
-            raise
-
-    @contextmanager
-    def _while_wanted(self, ticket: str) -> Iterator[Processes]:
-        """Children that are killed when the job is cancelled, or its server dies."""
-        processes, done = Processes(), threading.Event()
+    def _while_wanted(self, ticket: str, processes: Processes) -> Iterator[None]:
+        """Kills the children if the job is cancelled, or its server dies."""
+        done = threading.Event()
 
         def watch() -> None:
             while not done.wait(0.5):
                 with suppress(UnavailableError), self.board.reached():
                     if not self.board.is_wanted(ticket):
-                        return processes.stop()
-            return None
+                        processes.stop()
 
-        threading.Thread(target=watch, daemon=True).start()
+        watcher = threading.Thread(target=watch)
+        watcher.start()
         try:
-            yield processes
+            yield
         finally:
             done.set()
+            watcher.join()
+        processes.raise_if_stopped()
 
 
 def _shipment(build: Build) -> dict[str, Any]:

@@ -25,7 +25,7 @@ class Shipment(Record):
 class Order(Record):
     verb: Literal["describe", "stock", "check_room", "build", "measure", "race"]
     arch: str
-    session: _Key  # orders that share it can share their test data
+    session: _Key  # the same for all orders of one run of a job
     problem: str = ""
     device_op: str = ""
     instances: list[InstanceRecord] = Field(default_factory=list)

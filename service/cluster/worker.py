@@ -12,7 +12,6 @@ import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from importlib.metadata import version
 from multiprocessing.connection import wait
 
@@ -26,6 +25,7 @@ from cktune.hip.settings import BuildSettings
 from cktune.hip.toolchain import NATIVE, Toolchain
 from cktune.service.cluster.board import Board
 from cktune.service.cluster.desk import Desk
+from cktune.service.cluster.keeper import Keeper
 from cktune.service.cluster.orders import TASK, build_queue, measure_queues
 from cktune.service.labs import UnavailableError
 from cktune.service.replies import Worker
@@ -47,7 +47,11 @@ def work(
     # Unlike `tune`, a worker whose GPU fails does not go on with a lesser back end.
     backend = (backend or likely_backends()[0]) if measures else Backend.CPU
     example = target or (None if backend == Backend.ROCM else find_target("gfx1030"))
-    toolchain, device = choose_device(settings, backend, example, Processes())
+    processes = Processes()
+    toolchain, device = choose_device(settings, backend, example, processes)
+    processes.stop()
+    for thread in set(threading.enumerate()) - {threading.current_thread()}:
+        thread.join(10)  # those that waited on its children, before any fork
     card = Worker(
         name=f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}",
         toolchain=_toolchain_digest(toolchain),
@@ -59,8 +63,11 @@ def work(
     )
     queues = [[build_queue(card)]] * card.compilers + [measure_queues(card)] * measures
     with Cache(toolchain.cache).scratch() as data, suppress(KeyboardInterrupt):
-        desk = Desk(card.name, board, toolchain, device, data)
-        with _consumers(desk, queues) as sentinels, _announced(board, card):
+        desks = {
+            Desk(card.name, board, Keeper(toolchain, device, data / str(index))): own
+            for index, own in enumerate(queues)
+        }
+        with _consumers(desks) as sentinels, _announced(board, card):
             log.info("Worker %s joins %s: %s", card.name, board.name, _offer(card))
             while not wait(sentinels, timeout=1):
                 with suppress(UnavailableError), board.reached():  # Celery logs it, and retries
@@ -96,14 +103,12 @@ def _announced(board: Board, card: Worker) -> Iterator[None]:
 
 
 @contextmanager
-def _consumers(desk: Desk, queues: list[list[str]]) -> Iterator[list[int]]:
+def _consumers(desks: dict[Desk, list[str]]) -> Iterator[list[int]]:
     fork = multiprocessing.get_context("fork")
     children = []
     try:
-        for index, own in enumerate(queues):
-            child = fork.Process(
-                target=_consume, args=(replace(desk, data=desk.data / str(index)), own)
-            )
+        for desk, queues in desks.items():
+            child = fork.Process(target=_consume, args=(desk, queues))
             child.start()
             children.append(child)
         yield [child.sentinel for child in children]
