@@ -44,7 +44,12 @@ def model_json() -> dict[str, Any]:
                 "device_op": family.device_op,
                 "summary": family.summary,
                 "parameters": [
-                    {"name": p.name, "meaning": p.meaning, "usual": list(map(show, p.usual[:20]))}
+                    {
+                        "name": p.name,
+                        "meaning": p.meaning,
+                        "usual": list(map(show, p.usual[:20])),
+                        "is_runtime": p.is_runtime,
+                    }
                     for p in family.parameters
                 ],
             }

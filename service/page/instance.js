@@ -25,6 +25,7 @@ export function copyButton(label, text) {
 export function instanceView(model, instance, { title, changed = [] }) {
   const family = model.families.find((each) => each.device_op === instance.device_op);
   const meaning = (name) => family?.parameters.find((each) => each.name === name)?.meaning;
+  const runtime = family?.parameters.filter((each) => each.is_runtime) ?? [];
   const row = ([name, value]) =>
     el(changed.includes(name) ? "tr.changed" : "tr", { title: meaning(name) },
       el("td", {}, el("code", {}, name)), el("td", {}, written(value)));
@@ -32,9 +33,10 @@ export function instanceView(model, instance, { title, changed = [] }) {
     el("div.row", {}, el("h2", {}, title), badge(instance.evidence)),
     el("div.row", {}, copyButton("Copy C++", instance.cpp), copyButton("Copy row", instance.row)),
     el("code.muted", {}, instance.device_op),
-    el("table.parameters", {}, Object.entries(instance.params).map(row)),
+    runtime.map(({ name }) => note(`${name}=${instance.params[name]} is not in the type: pass it to MakeArgument.`)),
+    el("div.scroll", {}, el("table.parameters", {}, Object.entries(instance.params).map(row))),
     el("details", {}, el("summary", {}, "The whole C++ type"), el("pre", {}, instance.cpp)),
-  ];
+  ].flat();
 }
 
 /** Where the times came from. Only those of the rocm back end are AMD's. */

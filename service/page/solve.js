@@ -24,9 +24,14 @@ export function solveTab(section, model) {
   }
   fields.dtype.append(new Option("auto", ""), ...model.dtypes.map((name) => new Option(name)));
   fields.epilogue.append(new Option("auto", ""), ...model.epilogues.map((name) => new Option(name)));
-  fields.family.onchange = () =>
+  form.oninput = ({ target: field }) => {
+    const isExampleAmiss = fields.problem.value === model.example && !model.example.startsWith(chosen().op ?? "");
+    if (isExampleAmiss) fields.problem.value = "";
+    fields.dtype.disabled = fields.problem.value.trim() !== ""; // a problem has its own
+    if (field !== fields.family) return;
     form.querySelector("datalist").replaceChildren(...[...parameters().keys()].map((name) => new Option(name)));
-  fields.family.onchange();
+  };
+  form.oninput({ target: fields.family });
 
   fields.pin.onclick = () => {
     const name = el("input.code", { list: "parameters", placeholder: "parameter", "aria-label": "Parameter" });
@@ -55,7 +60,7 @@ export function solveTab(section, model) {
 
   form.onsubmit = (event) => {
     event.preventDefault();
-    const asked = { ...question(), op: chosen().op, dtype: fields.dtype.value };
+    const asked = { ...question(), op: chosen().op, dtype: fields.dtype.disabled ? null : fields.dtype.value };
     show(output, async () => results(model, asked.arch, await ask("POST", "v1/solve", asked)), "Solving…");
   };
   fields.tune.onclick = () =>

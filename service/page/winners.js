@@ -30,7 +30,7 @@ export function winnersTab(section, model) {
       });
       return el("div.split", {},
         el("div.card", {},
-          table(["problem", "target", "timed on", "ms", "speed-up", "evidence"], winners.map(row)),
+          table(["problem", "target", "timed on", "ms", "gain", "evidence"], winners.map(row)),
           (before || next) && el("div.row", {},
             before && el("button", { onclick: () => load() }, "Newest"),
             next && el("button", { onclick: () => load(next) }, "Older"))),

@@ -4,12 +4,14 @@ import { el, figure, note, table } from "./dom.js";
 import { copyButton } from "./instance.js";
 
 export function workloadCard({ layers, refusals, rows, speedup, header }) {
+  const key = ({ best }) => `${best.device_op}: ${best.row}`;
+  const shipped = [...new Set(layers.map(key))];
   const row = (layer) => ({
     cells: [
       el("span", {}, layer.names.join(", ") || `line ${layer.line}`),
       el("code", {}, layer.problem.text),
       layer.weight,
-      1 + rows.findIndex((each) => each.device_op === layer.best.device_op && each.row === layer.best.row),
+      `${1 + shipped.indexOf(key(layer))} (${layer.best.family})`,
       figure(layer.stock?.time_ms),
       figure(layer.best.time_ms),
       layer.speedup ? `${layer.speedup.toFixed(2)}×` : "–",
@@ -20,7 +22,7 @@ export function workloadCard({ layers, refusals, rows, speedup, header }) {
     el("div.row", {},
       el("h2.wide", {}, `${rows.length} ${rows.length > 1 ? "instances" : "instance"} to ship${gain}`),
       copyButton("Copy the header", header)),
-    table(["layer", "problem", "calls", "instance", "stock ms", "ms", "speed-up"], layers.map(row)),
+    table(["layer", "problem", "calls", "instance", "stock ms", "ms", "gain"], layers.map(row)),
     refusals.map(({ line, reason }) => note(`Not tuned: line ${line}: ${reason}`)),
     el("details", {}, el("summary", {}, "The header"), el("pre", {}, header)));
 }

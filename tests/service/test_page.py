@@ -77,6 +77,15 @@ def test_asking_the_solver_and_seeing_why_something_is_illegal(page):
     click(page, "Solve")
     expect(page.get_by_role("alert")).to_contain_text(MARKUP)
 
+    page.reload()
+    page.get_by_label("Target").first.select_option("gfx942")
+    page.get_by_label("Family").select_option(label="xdl-v3 gemm")
+    pin(page, "KBatch", "2")
+    click(page, "Solve")
+    expect(page.locator("#solve")).to_contain_text("KBatch=2 is not in the type")
+    assert check(read_instance(copied(page, "Copy C++")), arch="gfx942").valid
+
+    page.get_by_label("Target").first.select_option("gfx1030")
     click(page, "Check", "link")
     page.get_by_label("Instances").fill(instance_line(GARBAGE))
     click(page, "Check")

@@ -1,0 +1,46 @@
+"""An instance of any family is the same after each of the ways in which it travels."""
+
+import io
+import json
+from contextlib import suppress
+
+import pytest
+
+from cktune.codegen import instance_json
+from cktune.hip.outcomes import Measurement, Outcome
+from cktune.service.database import Database
+from cktune.service.records import InstanceRecord
+from cktune.service.replies import InstanceReply
+from cktune.service.store import Store
+from cktune.service.transfer.exporting import export_results
+from cktune.service.transfer.importing import import_results
+from cktune.solver import CktuneError, Space
+from cktune.solver.families import FAMILIES
+from fakes import ENVIRONMENT
+
+
+def space_of(family):
+    for arch in ("gfx942", "gfx1201", "gfx1030"):
+        with suppress(CktuneError):
+            return Space(arch=arch, op=family.op, family=family.name)
+    return pytest.fail("none of these targets has the family")
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: f"{family.op}-{family.name}")
+def test_an_instance_survives_a_message_a_reply_the_store_and_an_export(
+    family, database, store, tmp_path
+):
+    space = space_of(family)
+    instances = space.sample(4, seed=1)
+    for instance in instances:
+        message = InstanceRecord.of(instance).model_dump_json()
+        assert InstanceRecord.model_validate_json(message).to_instance() == instance
+        reply = InstanceReply.model_validate_json(json.dumps(instance_json(instance)))
+        assert reply.to_instance() == instance
+        store.record(space.problem, ENVIRONMENT, Measurement(instance, Outcome.OK, "", (1.5,)))
+    export_results(database, stream := io.StringIO())
+    other = Database(str(tmp_path / "other.db"))
+    import_results(other, io.StringIO(stream.getvalue()))
+    found = Store(other).latest(space.problem, ENVIRONMENT).values()
+    assert [each.instance for each in found] == instances != []
+    other.close()
