@@ -24,7 +24,7 @@ from cktune.solver import (
     read_problem,
 )
 from cktune.solver.families import FAMILIES
-from cktune.solver.family import show
+from cktune.solver.parameter import show
 from cktune.solver.problem import DTYPE_BYTES, EPILOGUES
 from cktune.solver.readers.short import EXAMPLE
 from cktune.solver.targets import TARGETS
@@ -44,7 +44,12 @@ def model_json() -> dict[str, Any]:
                 "device_op": family.device_op,
                 "summary": family.summary,
                 "parameters": [
-                    {"name": p.name, "meaning": p.meaning, "usual": list(map(show, p.usual[:20]))}
+                    {
+                        "name": p.name,
+                        "meaning": p.meaning,
+                        "usual": list(map(show, p.usual[:20])),
+                        "is_runtime": p.is_runtime,
+                    }
                     for p in family.parameters
                 ],
             }
@@ -63,8 +68,7 @@ def solve_json(body: SolveRequest) -> dict[str, Any]:
     least = min(map(space.cost, instances))
     return {
         "instances": [
-            instance_json(each)
-            | {"cost": space.cost(each) / least, "needs": each.family.needs(each.params)}
+            instance_json(each) | {"cost": space.cost(each) / least, "needs": each.needs}
             for each in instances
         ]
     }

@@ -77,6 +77,15 @@ def test_asking_the_solver_and_seeing_why_something_is_illegal(page):
     click(page, "Solve")
     expect(page.get_by_role("alert")).to_contain_text(MARKUP)
 
+    page.reload()
+    page.get_by_label("Target").first.select_option("gfx942")
+    page.get_by_label("Family").select_option(label="xdl-v3 gemm")
+    pin(page, "KBatch", "2")
+    click(page, "Solve")
+    expect(page.locator("#solve")).to_contain_text("KBatch=2 is not in the type")
+    assert check(read_instance(copied(page, "Copy C++")), arch="gfx942").valid
+
+    page.get_by_label("Target").first.select_option("gfx1030")
     click(page, "Check", "link")
     page.get_by_label("Instances").fill(instance_line(GARBAGE))
     click(page, "Check")
@@ -96,8 +105,9 @@ def test_watching_a_job_and_browsing_its_winner(page, ledger):
     expect(detail).to_contain_text(MARKUP)
     expect(detail.locator("text.stock")).to_contain_text("stock, 9 ms")
     expect(detail).to_contain_text("These are not AMD times")
-    stock, curve = (detail.locator(each).bounding_box() for each in ("line.stock", "path.best"))
-    assert abs(curve["y"] - stock["y"]) < 5 < curve["height"]  # it starts there, and falls
+    stock = float(detail.locator("line.stock").get_attribute("y1"))
+    first, second = (float(detail.locator("circle").nth(i).get_attribute("cy")) for i in (0, 1))
+    assert stock == first < second  # the curve starts on the stock line, and falls
 
     waiting = page.client.submit(JobRequest(**JOB))
     page.locator("#jobs .output tr", has_text="queued").click()
