@@ -10,7 +10,7 @@ from cktune.service.benches import AnyBench
 from cktune.service.ranking import choose, score
 from cktune.service.store import Store
 from cktune.solver import Instance, Space
-from cktune.solver.verdict import violations
+from cktune.solver.legality import is_legal
 
 GIVE_UP_FACTOR = 3  # one sample this much slower than the best is enough
 # Only these say something lasting about an instance. After any other, a later job tries again.
@@ -57,9 +57,7 @@ class Standings:
         self.finalists = [measurement.instance for measurement in raced.values()] or self.finalists
 
     def is_legal(self, instance: Instance) -> bool:
-        return instance.family.op == self.problem.op and not violations(
-            instance, self.space.target, self.problem
-        )
+        return is_legal(instance, self.space.target, self.problem)
 
     def score(self, measurement: Measurement) -> float:
         return score(measurement, self.space)

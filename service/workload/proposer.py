@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from cktune.hip.processes import Processes
 from cktune.service.search import Search
 from cktune.service.workload.cover import Floats, cheapest_cover
 from cktune.service.workload.network import Network
@@ -17,7 +18,8 @@ from cktune.service.workload.rows import Row
 from cktune.solver import Instance, NotFoundError, check
 
 _SOURCES = 8  # the heaviest layers bring rows to the pool, and any that the pool does not support
-_TILES = 24  # from each of them
+_TILES, _FEW_TILES = 24, 4  # from each of the former, and of the latter
+_WIDE = 50  # layers, past which every tile costs so many estimates that there are fewer
 _TRIALS_A_NICHE = 4
 _EFFORT = 2 * 10**7  # an estimate is not worth a proof
 _PROMISING = 1.1  # of a layer's best
@@ -31,14 +33,18 @@ class _Niche:
 
 
 class Proposer:
-    def __init__(self, network: Network, pick: int | None, trials: int) -> None:
-        self._network = network
+    def __init__(
+        self, network: Network, pick: int | None, trials: int, processes: Processes
+    ) -> None:
+        self._network, self._processes = network, processes
         self._estimates: dict[Row, Floats] = {}  # weighted; infinite where a row is not legal
         self._pool: dict[Row, None] = {}
+        tiles = max(_TILES * _WIDE // max(len(network.layers), _WIDE), _FEW_TILES)
         supported = np.zeros(len(network.layers), bool)
         for j, standings in enumerate(network.standings):
             if j < _SOURCES or not supported[j]:
-                for row in self._add(standings.space.shortlist(_TILES, at_least=trials)):
+                own = (tiles, trials) if j < _SOURCES else (_FEW_TILES, 0)
+                for row in self._add(standings.space.shortlist(*own)):
                     supported |= np.isfinite(self._estimate(row))
         if pick is None:
             fewest = len(self._cover(1, grow=True))
@@ -61,6 +67,7 @@ class Proposer:
 
     def _estimate(self, row: Row) -> Floats:
         if row not in self._estimates:
+            self._processes.raise_if_stopped()  # a large network takes minutes to estimate
             spaces = [standings.space for standings in self._network.standings]
             costs = [s.cost(fit) if (fit := row.fit(s)) else np.inf for s in spaces]
             self._estimates[row] = self._network.weights * costs

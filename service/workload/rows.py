@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 from cktune.codegen import cpp_type
 from cktune.solver import Family, Instance, Space
+from cktune.solver.legality import is_legal
 from cktune.solver.parameter import Value
-from cktune.solver.verdict import violations
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ class Row:
             return
         # Splitting only adds to what a problem must offer.
         least = min(fitted, key=lambda instance: instance.split)
-        if not violations(least, space.target, space.problem):
+        if is_legal(least, space.target, space.problem):
             for each in sorted(fitted, key=space.cost) if fitted[1:] else fitted:
-                if each is least or not violations(each, space.target, space.problem):
+                if each is least or is_legal(each, space.target, space.problem):
                     yield each
 
     def fit(self, space: Space) -> Instance | None:

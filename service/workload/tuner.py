@@ -50,6 +50,8 @@ def tune_workload(
     with open_local(
         request.target, request.backend, flags=request.flags, settings=settings, processes=processes
     ) as bench:
+        device = bench.device
+        log.info("Choosing rows for %s, to run on %s.", device.target.name, device.name)
         return WorkloadTuner(request, store, bench, settings.compilers, listener).run()
 
 
@@ -121,7 +123,8 @@ class WorkloadTuner:
 
     def _explore(self) -> None:
         request, timed = self._request, self._bench.is_timed
-        proposer = Proposer(self._network, request.pick, request.trials or DEFAULT_TRIALS[timed])
+        expected = request.trials or DEFAULT_TRIALS[timed]
+        proposer = Proposer(self._network, request.pick, expected, self._bench.processes)
         trials = request.trials
         if trials is None:
             trials = max(DEFAULT_TRIALS[timed], proposer.fewest_trials)

@@ -26,7 +26,8 @@ from cktune.service.workload.request import WorkloadRequest
 from cktune.service.workload.rows import Row
 from cktune.service.workload.spreadsheet import spreadsheet
 from cktune.service.workload.tuner import tune_workload
-from cktune.solver import InputError, NotFoundError, find_target
+from cktune.solver import InputError, NotFoundError, find_target, read_problem, solve
+from cktune.solver.legality import is_legal
 from cktune.solver.readers.workload import read_workload
 from cktune.solver.verdict import violations
 from fakes import STOCK
@@ -73,6 +74,17 @@ def test_a_cover_is_not_the_greedy_one_unless_the_effort_runs_out():
     costs = np.array([[4.0, 4], [1, 9], [9, 1]])
     assert cheapest_cover(costs, 2) == ([1, 2], True)
     assert cheapest_cover(costs, 2, effort=0) == ([0, 1], False)
+
+
+def test_the_quick_test_of_legality_agrees_with_the_rules():
+    target = find_target("gfx1100")
+    texts = [f"conv-fwd fp16 C={c} K={k} input=9x9 filter=3" for c, k in ((3, 64), (64, 6))]
+    problems = list(map(read_problem, [*texts, "gemm fp16 M=40 N=36 K=72 layout=rcr"]))
+    drawn = [GARBAGE, *(x for problem in problems for x in solve(problem, arch=target, limit=5))]
+    verdicts = [
+        (is_legal(x, target, p), not violations(x, target, p)) for x in drawn for p in problems
+    ]
+    assert set(verdicts) == {(True, True), (False, False)}
 
 
 @pytest.mark.parametrize("pick", [1, 2])

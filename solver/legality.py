@@ -1,0 +1,27 @@
+"""Whether an instance is legal for a problem: `violations`, for many pairs and with no reasons."""
+
+from functools import cache, lru_cache
+
+from cktune.solver.family import Family, Instance
+from cktune.solver.problem import Problem
+from cktune.solver.rules import Kind, Rule
+from cktune.solver.targets import Target
+from cktune.solver.verdict import violations
+
+
+def is_legal(instance: Instance, target: Target, problem: Problem) -> bool:
+    if instance.family.op != problem.op or not _is_sound(instance, target):
+        return False
+    facts = {"signature": instance.signature, "target": target, "problem": problem}
+    values = {**instance.params, **facts}
+    return not any(rule.complaint(values) for rule in _problem_rules(instance.family))
+
+
+@lru_cache(maxsize=2**16)
+def _is_sound(instance: Instance, target: Target) -> bool:
+    return not violations(instance, target)
+
+
+@cache
+def _problem_rules(family: Family) -> list[Rule]:
+    return [rule for rule in family.rules if rule.kind is Kind.PROBLEM]
