@@ -1,36 +1,172 @@
 """The bodies of REST requests. Only typed values get past here, never text for a compiler."""
 
-from typing import Annotated, Literal
+import hashlib
+import io
+import re
+from dataclasses import replace
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
+from cktune.codegen import instance_line, read_instances
 from cktune.service.request import MOST_TRIALS, Request, read_budget
-from cktune.solver import find_target, read_problem
+from cktune.service.workload.request import MOST_LAYERS, WorkloadRequest
+from cktune.solver import InputError, Instance, Problem, find_target, read_problem
+from cktune.solver.readers import LONGEST_LINE
+from cktune.solver.readers.files import Given
+from cktune.solver.readers.short import EXAMPLE
+from cktune.solver.readers.workload import Layer, Workload, read_workload
 
+LARGEST_BODY = 2**20
+MOST_INSTANCES = 200  # in one answer of the solver, or in a baseline
+MOST_PROBLEMS = 1000  # in a batch
+LARGEST_PAGE = 200
+BYTE_ORDER_MARK = "\ufeff"  # a file's text may come with it
+
+Name = Annotated[str, Field(max_length=200)]
+Arch = Annotated[Name, Field(examples=["gfx1030"])]
+ProblemLine = Annotated[str, Field(max_length=LONGEST_LINE, examples=[EXAMPLE])]
+BackendName = Literal["rocm", "cuda", "cpu"]
 _Count = Annotated[StrictInt, Field(ge=0, le=MOST_TRIALS)]
+_Limit = Annotated[StrictInt, Field(ge=1, le=MOST_INSTANCES)]
+_Pins = dict[Name, StrictInt | str | list[StrictInt] | list[str] | list[list[StrictInt]]]
 
 
-class JobRequest(BaseModel):
-    """The options of `cktune tune`."""
+class Body(BaseModel):
+    # Any limit on a string also refuses text that is not Unicode, which could not be sent back.
+    model_config = ConfigDict(extra="forbid", frozen=True, str_max_length=LARGEST_BODY)
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
-    problem: str
-    arch: str
-    epilogue: str | None = None
-    family: str | None = None
-    set: dict[str, StrictInt | str | list[StrictInt] | list[list[StrictInt]]] = {}
+class Asker(BaseModel):
+    """The GPU and the toolchain that a look-up is for."""
+
+    arch: Arch
+    epilogue: Name | None = None
+    compute_units: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    compiler: Annotated[Name | None, Field(description="A part of its version.")] = None
+    ck: Annotated[Name | None, Field(description="The digest of its headers.")] = None
+
+
+class BestQuery(Asker):
+    problem: ProblemLine
+
+
+class BatchRequest(Asker, Body):
+    problems: Annotated[list[ProblemLine], Field(max_length=MOST_PROBLEMS)]
+
+
+class SolveRequest(Body):
+    """The options of `cktune solve`."""
+
+    arch: Arch
+    problem: ProblemLine | None = None
+    op: Name | None = None
+    family: Name | None = None
+    dtype: Name | None = None
+    epilogue: Name | None = None
+    set: _Pins = {}
+    limit: _Limit | None = None
+    sample: _Limit | None = None
+    seed: StrictInt = 0
+
+
+class CheckRequest(Body):
+    """The options of `cktune check`. `instances` is instance lines, or C++ source."""
+
+    arch: Arch
+    instances: str | list[str]
+    problem: ProblemLine | None = None
+    epilogue: Name | None = None
+
+
+class LayerRequest(Body):
+    problem: ProblemLine
+    weight: Annotated[StrictInt, Field(ge=1, le=10**12)] = 1
+    line: Annotated[StrictInt, Field(ge=0, le=10**12)] = 0
+    names: Annotated[list[str], Field(max_length=8)] = []
+
+
+class JobRequest(Body):
+    """The options of `cktune tune`. A `workload` is a file's text, or its layers."""
+
+    problem: ProblemLine | None = None
+    workload: str | Annotated[list[LayerRequest], Field(max_length=MOST_LAYERS)] | None = None
+    arch: Arch
+    epilogue: Name | None = None
+    family: Name | None = None
+    set: _Pins = {}
+    backend: BackendName | None = None
     trials: _Count | None = None
-    budget: str | None = None
+    budget: Name | None = None
     stock: _Count | Literal["all"] | None = None
+    pick: Annotated[_Count, Field(ge=1)] | None = None
+    baseline: str | None = None
 
-    def to_request(self) -> Request:
-        return Request(
-            problem=read_problem(self.problem, epilogue=self.epilogue),
-            target=find_target(self.arch),
-            family=self.family,
-            pins=self.set,
-            trials=self.trials,
-            budget_seconds=None if self.budget is None else read_budget(self.budget),
-            stock=self.stock,
+    @classmethod
+    def of(cls, request: Request | WorkloadRequest) -> "JobRequest":
+        same = ("family", "backend", "trials", "stock")
+        body: dict[str, Any] = {name: getattr(request, name) for name in same}
+        body |= {
+            "arch": request.target and request.target.name,
+            "set": request.pins,
+            "budget": request.budget_seconds and f"{request.budget_seconds:f}s",
+        }
+        if isinstance(request, Request):
+            return cls(problem=str(request.problem), **body)
+        layers = [
+            LayerRequest(problem=str(x.problem), weight=x.weight, line=x.line, names=list(x.names))
+            for x in request.workload.layers
+        ]
+        baseline = "\n".join(map(instance_line, request.baseline)) or None
+        return cls(workload=layers, pick=request.pick, baseline=baseline, **body)
+
+    def to_request(self) -> Request | WorkloadRequest:
+        options: dict[str, Any] = {
+            "target": find_target(self.arch),
+            "family": self.family and self.family.lower(),
+            "pins": self.set,
+            "backend": self.backend,
+            "trials": self.trials,
+            "budget_seconds": None if self.budget is None else read_budget(self.budget),
+            "stock": self.stock,
+        }
+        if (self.problem is None) == (self.workload is None):
+            raise InputError("a job needs either `problem` or `workload`")
+        if self.problem is None:
+            baseline = () if self.baseline is None else _baseline(self.baseline)
+            return WorkloadRequest(
+                workload=self._workload(), pick=self.pick, baseline=baseline, **options
+            )
+        if self.pick or self.baseline:
+            raise InputError("`pick` and `baseline` are for a `workload`, which may be one line")
+        return Request(problem=read_problem(self.problem, epilogue=self.epilogue), **options)
+
+    def digest(self) -> str:
+        """Equal for two bodies that ask the same, however each spells it."""
+        pins = {name: str(re.findall(r"\w+", str(self.set[name]))) for name in sorted(self.set)}
+        return hashlib.sha256(repr(replace(self.to_request(), pins=pins)).encode()).hexdigest()
+
+    def _workload(self) -> Workload:
+        if isinstance(self.workload, str):
+            text = io.StringIO(self.workload.removeprefix(BYTE_ORDER_MARK), newline=None)
+            return read_workload(text, Given(epilogue=self.epilogue))
+        layers: dict[Problem, Layer] = {}
+        for number, each in enumerate(self.workload or (), 1):
+            try:
+                problem = read_problem(each.problem, epilogue=self.epilogue)
+            except InputError as error:
+                raise InputError(f"layer {number}: {error}") from None
+            first = layers.get(problem, Layer(problem, 0, each.line or number, tuple(each.names)))
+            layers[problem] = replace(first, weight=first.weight + each.weight)
+        return Workload(tuple(layers.values()))
+
+
+def _baseline(text: str) -> tuple[Instance, ...]:
+    entries = read_instances(text.removeprefix(BYTE_ORDER_MARK))
+    if errors := [entry.error for entry in entries if not entry.instance]:
+        raise InputError(f"cannot read the baseline: {errors[0]}")
+    if not 1 <= len(entries) <= MOST_INSTANCES:
+        raise InputError(
+            f"the baseline holds {len(entries)} instances; it takes 1 to {MOST_INSTANCES}"
         )
+    return tuple(dict.fromkeys(entry.instance for entry in entries if entry.instance))
