@@ -5,7 +5,6 @@ import shlex
 import shutil
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -118,16 +117,6 @@ class Bench:
                 yield cls(toolchain, device, flags, processes, data)
             finally:
                 processes.stop()
-
-    @contextmanager
-    def pool(self, workers: int) -> Iterator[ThreadPoolExecutor]:
-        """Threads to wait on children. An error or Ctrl-C stops the children first."""
-        with ThreadPoolExecutor(workers) as pool:
-            try:
-                yield pool
-            except BaseException:
-                self.processes.pause()
-                raise
 
     def check_room(self, problem: Problem) -> None:
         """Refuse at once a problem that would run out of memory after minutes of compiling."""

@@ -90,7 +90,7 @@ def _generate(problem: Problem, name: str) -> list[Array]:
 
     def draw(count: int) -> Array:
         if name == "integers":  # never zero, so that no term can go missing unseen
-            return encode(np.array([-2, -1, 1, 2]), dtype)[rng.integers(0, 4, count, np.int8)]
+            return encode(np.array([-2, -1, 1, 2]), dtype).take(rng.integers(0, 4, count, np.int8))
         if dtype == "int8":
             return np.asarray(rng.integers(-128, 128, count, np.int8))
         values = rng.random(count, np.float32) * 2 - 1

@@ -1,8 +1,7 @@
 """What a search loop may ask of a bench, whether that is this machine or a cluster."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any, Protocol, cast
 
 from cktune.hip.bench import Bench
@@ -38,8 +37,6 @@ class AnyBench(Protocol):
 
     @property
     def builder(self) -> AnyBuilder: ...
-
-    def pool(self, workers: int) -> AbstractContextManager[ThreadPoolExecutor]: ...
 
     def stock(self, family: Family, problem: Problem) -> list[Instance]: ...
 

@@ -37,7 +37,7 @@ def prove(
     if problem:
         bench.check_room(problem)
     size = min(max(ceil(len(instances) / workers), 1), LARGEST_BATCH)
-    with bench.pool(workers) as pool:
+    with bench.processes.pool(workers) as pool:
         batches = (instances[start : start + size] for start in range(0, len(instances), size))
         for results in pool.map(run, batches):
             yield from results

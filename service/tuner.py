@@ -115,7 +115,7 @@ class Tuner:
         self._listener(self._progress(done, total, tried), None)
 
         events: SimpleQueue[Measurement | BaseException | None] = SimpleQueue()
-        with self._bench.pool(self._workers + 1) as pool:
+        with self._bench.processes.pool(self._workers + 1) as pool:
             if timed and total > done:
                 pool.submit(self._bench.reference, self._problem)  # while the first ones compile
             while stock or left or busy:

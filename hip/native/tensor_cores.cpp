@@ -1,7 +1,8 @@
 // MFMA and WMMA on NVIDIA's tensor cores, which want other lanes to hold each element.
 //
 // The operands change lanes through shared memory. The sums stay in NVIDIA's arrangement from one
-// instruction to the next: `accumulators.py` converts them only where other code reads or makes them.
+// instruction to the next: `accumulators.py` converts them only where other code reads or makes
+// them.
 #include "matrix.hpp"
 
 static SHARED u32x4 operand_rows[MostThreads];
@@ -32,7 +33,8 @@ template <typename Shape, typename Element, typename Sum> struct Cores {
   template <u32 Count> static Array<u32, 8> fragments(const Operand &mine, u32 first) {
     const u32 lane = thread_id() % Wave, group = lane / Size;
     const u32 rows = u32(u64(operand_rows + thread_id() / Wave * Wave));
-    const u32 to = LaneBytes == 8 ? (group / 2 * Size + lane % Size) * 16 + group % 2 * 8 : lane * 16;
+    const u32 to =
+        LaneBytes == 8 ? (group / 2 * Size + lane % Size) * 16 + group % 2 * 8 : lane * 16;
     const auto word = [&](u32 i) {
       if constexpr (LaneBytes == 32)
         return group ? mine.at[4 + i] : mine.at[i];

@@ -4,8 +4,6 @@ import logging
 import sys
 import uuid
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
@@ -53,9 +51,6 @@ class RemoteBench:
         backend, chip = Backend(where.backend), Chip(**facts["chip"])
         self.device = Device(backend, where.device, target, chip, where.compute_units, 0)
         self.is_timed = backend is not Backend.CPU
-
-    def pool(self, workers: int) -> AbstractContextManager[ThreadPoolExecutor]:
-        return self.processes.pool(workers)
 
     def stock(self, family: Family, problem: Problem) -> list[Instance]:
         found = self._order("stock", problem=str(problem), device_op=family.device_op)

@@ -33,7 +33,7 @@ def run_round(
 
     batches = deque(_batches(list(wanted), workers, batch_size))
     finished: SimpleQueue[Future[Built] | Future[Measured]] = SimpleQueue()
-    with bench.pool(max(workers // 4, 1)) as aside, bench.pool(workers) as pool:
+    with bench.processes.pool(max(workers // 4, 1)) as aside, bench.processes.pool(workers) as pool:
         if bench.is_timed:  # while the first ones compile
             for problem in dict.fromkeys(each.problem for own in wanted.values() for each in own):
                 aside.submit(bench.reference, problem)

@@ -197,7 +197,7 @@ class WorkloadTuner:
 
         if self._bench.is_timed:
             layers = [each for each in self._network.standings if not each.finalists]
-            with self._bench.pool(self._workers) as pool:
+            with self._bench.processes.pool(self._workers) as pool:
                 for standings, raced in zip(layers, pool.map(race, layers), strict=True):
                     standings.record_final(raced)
 

@@ -59,6 +59,14 @@ def _(vector: int, signature: Signature, target: Target) -> Complaint:
     )
 
 
+@derived("problem")
+def _store_alignment(problem: Problem) -> int:
+    return 1 if problem.dtype == "int8" else problem.alignment[2]
+
+
+kernel.shuffle.alignment = _store_alignment
+
+
 def _waves_cover(operand: int, block: int, rows: int, k: int, of: Signature | Problem) -> bool:
     """CK lays the waves along the rows if the operand runs along K, and otherwise along K."""
     count = block // WAVE

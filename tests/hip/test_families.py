@@ -59,7 +59,7 @@ def outcomes(bench, build_settings):
             lowered = (own.runtimes.lower(Backend.CUDA, build, name) for name in names)
             return result, max((each.path.read_text() for each in lowered), key=len)
 
-    with bench.pool(2) as pool:
+    with bench.processes.pool(2) as pool:
         return {name: pool.submit(run, name) for name in CASES}
 
 
