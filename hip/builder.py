@@ -11,11 +11,18 @@ from cktune.hip.clang import CompileError, run_compiler
 from cktune.hip.code_object import bundle
 from cktune.hip.outcomes import Failure, Outcome
 from cktune.hip.processes import Processes
-from cktune.hip.toolchain import NATIVE, Toolchain
+from cktune.hip.toolchain import NATIVE, PINNED_CK, Toolchain
 from cktune.solver import Instance, Target
 
 LARGEST_BATCH = 4
-_HARNESS_HEADERS = ("ck/config.h", "launch.hpp", "op_launch.hpp", "conv_fwd.hpp", "gemm.hpp")
+_HARNESS_HEADERS = (
+    "ck/config.h",
+    "launch.hpp",
+    "op_launch.hpp",
+    "conv_fwd.hpp",
+    "gemm.hpp",
+    "shortcuts.hpp",
+)
 _RECIPE = "1"  # raise this when `_compile` changes what it makes
 
 
@@ -108,6 +115,8 @@ class Builder:
         (folder / "harness.hip").write_text(source)
         clang, arch = self._toolchain.clang, self._target.name
         hip = [*compile_flags(self._target, self._flags), *self._toolchain.search_flags, "-w"]
+        if self._toolchain.ck_digest == PINNED_CK:
+            hip += ["-include", "shortcuts.hpp"]
 
         def run(*arguments: str) -> None:
             run_compiler(self._processes, [clang, *arguments], folder)

@@ -47,6 +47,21 @@ class Model:
         """The parts, the last one to fail first: it is likely to fail on the next tile too."""
         return self._stages[2:]
 
+    def with_pins(self, values: Values) -> Values:
+        """`values` and what is known, without the pins of any stage that is yet to be solved."""
+        merged = {**self.known, **values}
+        for free, pinned in self._partly_pinned:
+            if free not in values:
+                merged = {name: value for name, value in merged.items() if name not in pinned}
+        return merged
+
+    @cached_property
+    def _partly_pinned(self) -> list[tuple[str, set[str]]]:
+        """For each such stage, one of its free parameters, and its pinned ones."""
+        groups = [set(names) for names in (self.family.mode, *self.family.parts)]
+        split = [(names & self.domains.keys(), names & self.known.keys()) for names in groups]
+        return [(min(free), pinned) for free, pinned in split if free and pinned]
+
     def tiles(self) -> Iterator[Values]:
         """The tiles that break no rule on their own. Some cannot be completed."""
         return self._stages[0].solve({})

@@ -22,9 +22,11 @@ class Tile:
         cost: Callable[[Values], float],
         finish: Callable[[Instance], Instance],
     ) -> None:
-        self._model, self._values, self._finish = model, values, finish
-        self._cost: Callable[[Values], float] = lambda values: cost({**model.known, **values})
+        self._model, self._values, self._finish, self._rank = model, values, finish, cost
         self._drawn: dict[int, list[tuple[Values, ...]]] = {}
+
+    def _cost(self, values: Values) -> float:
+        return self._rank(self._model.with_pins(values))
 
     def ideal_cost(self) -> float:
         """With an ideal mode and ideal parts."""

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
-from cktune.hip.bench import Bench, Plan
+from cktune.hip.bench import Plan
 from cktune.hip.builder import Build
 from cktune.hip.cache import Cache, digest
 from cktune.hip.devices import Device
@@ -34,8 +34,6 @@ def invented_ms(instance):
 
 
 class FakeBench:
-    pool = Bench.pool
-
     def __init__(self, **environment):
         self.environment = replace(ENVIRONMENT, **environment)
         backend, name = self.environment.backend, self.environment.device

@@ -71,8 +71,12 @@ export function violationList(violations) {
 }
 
 export function refusal({ message, violations }) {
-  const headline = violations ? message.split("\n")[0] : message;
-  return el("div.card.refusal", { role: "alert" }, el("p", {}, headline), violations && violationList(violations));
+  // A conflict has a line for each family, with its violations indented below.
+  const [parts, left] = [[], [...(violations ?? [])]];
+  for (const [headline, ...rules] of message.split(/\n(?! )/).map((part) => part.split("\n"))) {
+    parts.push(el("p", {}, headline), rules.length > 0 && violationList(left.splice(0, rules.length)));
+  }
+  return el("div.card.refusal", { role: "alert" }, ...parts);
 }
 
 /** Fill `place` with what `make` returns or throws, unless a later call has overtaken this one. */

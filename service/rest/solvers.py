@@ -32,7 +32,7 @@ class TooHardError(CktuneError):
 class _Conflict:
     """A `ConflictError` on its way between processes."""
 
-    headline: str
+    message: str
     violations: list[Violation]
 
 
@@ -49,7 +49,7 @@ class Solvers:
                     _answer, SOLVER_SECONDS, question, arguments, cancellable=True
                 )
                 if isinstance(answer, _Conflict):
-                    raise ConflictError(answer.headline, answer.violations)
+                    raise ConflictError(answer.message, answer.violations)
                 return answer
         raise TooHardError(
             f"the solver's limit of {SOLVER_SECONDS} s ran out; ask for less at a time, "
@@ -64,6 +64,6 @@ def _answer(seconds: float, question: Callable[[*Ts], T], arguments: tuple[*Ts])
         try:
             return question(*arguments)
         except ConflictError as error:
-            return _Conflict(str(error).partition("\n")[0], error.violations)
+            return _Conflict(str(error), error.violations)
         finally:
             faulthandler.cancel_dump_traceback_later()

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from cktune.codegen import read_instances
 from cktune.hip.bench import Bench
 from cktune.hip.runtimes import Backend
-from cktune.hip.stock import stock_instances
 from cktune.service.proving import prove
 from cktune.solver import find_target, read_problem, solve
 from cktune.solver.families import FAMILIES
@@ -78,12 +78,13 @@ def test_sums_change_lanes_once_and_not_in_the_loop(outcomes):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_cks_shipped_instances_are_accepted(bench, family):
-    shape = "C=64 K=64 input=8x8 filter=3" if family.op == "conv-fwd" else "M=8 N=8 K=8 layout=rcr"
-    shipped = stock_instances(bench.toolchain.ck, family, read_problem(f"{family.op} fp16 {shape}"))
+    files = (file for pattern in family.stock for file in bench.toolchain.ck.glob(pattern))
+    entries = [entry for file in files for entry in read_instances(file.read_text("utf-8"))]
+    rows = [e.instances for e in entries if e.instance and e.instance.family is family]
     archs = (arch_of(family), "gfx950", "gfx1201")
-    assert len(shipped) >= 2
-    for instance in (each for each in shipped if each.split == 1):
-        assert any(not broken(instance, arch=arch) for arch in archs), instance.row
+    assert len(rows) >= 2
+    for row in rows:  # each has a variant for every value of its table's template parameters
+        assert any(not broken(each, arch=arch) for each in row for arch in archs), row[0].row
 
 
 def test_each_rule_cites_a_file_of_ck(bench):

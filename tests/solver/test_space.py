@@ -58,6 +58,16 @@ def test_pins_reach_a_matrix_core_instance(instance):
     assert found.values == instance.values
 
 
+@settings(max_examples=40)
+@given(st.sampled_from(MATRIX_INSTANCES), st.data())
+def test_any_few_values_of_a_legal_instance_can_be_completed(instance, data):
+    family, arch = instance.family, arch_of(instance.family)
+    names = data.draw(st.sets(st.sampled_from(list(instance.params)), min_size=1, max_size=4))
+    pins = {name: instance.params[name] for name in (*names, "MPerBlock", "NPerBlock")}
+    (found,) = solve(arch=arch, op=family.op, family=family.name, pins=pins, limit=1)
+    assert pins.items() <= found.params.items() and check(found, arch=arch).valid
+
+
 def test_a_copy_by_half_of_the_threads_is_proposed():
     tile = {name: HALF_COPY.params[name] for name in HALF_COPY.family.tile}
     assert HALF_COPY in solve(arch="gfx1030", pins=tile, limit=10_000)

@@ -49,7 +49,7 @@ def multiples(instance: Instance) -> Iterator[tuple[str, int]]:
 def _ideal_mode(values: Values, problem: Problem, chip: Chip) -> Values:
     m, n, k = problem.gemm
     blocks = -(-m // values["MPerBlock"]) * -(-n // values["NPerBlock"])
-    return {"KBatch": values.get("KBatch") or max(min(chip.compute_units // blocks, k // 256), 1)}
+    return {"KBatch": max(min(chip.compute_units // blocks, k // 256), 1)}
 
 
 def _atomic_bytes(values: Values, problem: Problem) -> float:
