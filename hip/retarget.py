@@ -24,6 +24,15 @@ _TYPE = re.compile(
 _LDS = re.compile(rf"^({_SYMBOL}) = .*addrspace\(3\) global \[(\d+) x (\w+)\].*$", re.M)
 _BYTES = {"i8": 1, "i16": 2, "half": 2, "bfloat": 2, "i32": 4, "float": 4, "i64": 8, "double": 8}
 _LDS_ALIGNMENT = 16
+# On amdgcn the low half of a flat address in LDS is its offset there. CK's direct loads rely on it.
+_LDS_AT = """define internal ptr addrspace(3) @cktune_lds_at(i32 %low) alwaysinline {
+%flat = addrspacecast ptr addrspace(3) @cktune_lds to ptr
+%base = ptrtoint ptr %flat to i32
+%offset = sub i32 %low, %base
+%at = getelementptr i8, ptr addrspace(3) @cktune_lds, i32 %offset
+ret ptr addrspace(3) %at
+}
+"""
 
 
 @dataclass(frozen=True)
@@ -135,7 +144,9 @@ def _place_lds(code: str, module: str) -> tuple[str, int]:
         code, uses = use.subn(f"getelementptr (i8, ptr addrspace(3) @cktune_lds, i32 {end})", code)
         if uses:
             end += -(-int(count) * _BYTES[kind] // _LDS_ALIGNMENT) * _LDS_ALIGNMENT
-    return code, end
+    cast = r"inttoptr (i32 %\w+) to (ptr addrspace\(3\))"
+    code, casts = re.subn(cast, r"call \2 @cktune_lds_at(\1)", code)
+    return code + _LDS_AT * bool(casts), end
 
 
 def _drop_annotations(code: str) -> str:

@@ -45,7 +45,7 @@ def bench(build_settings):
 
 @pytest.fixture(scope="module")
 def outcomes(bench, build_settings):
-    """For each case its measurement, and the PTX of its longest kernel."""
+    """For each case its measurement, and the PTX of its kernels."""
 
     def run(name):
         arch, text, pins = CASES[name]
@@ -57,7 +57,7 @@ def outcomes(bench, build_settings):
             build = own.builder.cached(instance)
             names = [kernel.name for kernel in own.plan(build, problem).program.kernels]
             lowered = (own.runtimes.lower(Backend.CUDA, build, name) for name in names)
-            return result, max((each.path.read_text() for each in lowered), key=len)
+            return result, "".join(each.path.read_text() for each in lowered)
 
     with bench.processes.pool(2) as pool:
         return {name: pool.submit(run, name) for name in CASES}
