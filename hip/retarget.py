@@ -89,8 +89,10 @@ def retarget(module: str, kernel: str, *, nvptx: bool) -> Retargeted:
     # PTX runs on every later GPU. The large-tensor kernel has over 4 KiB of arguments.
     version = 81 if "grouped_gemm" in kernel else 70
     uses_cores = nvptx and any(f"@{name}(" in ir for name in ON_TENSOR_CORES)
-    flags = f"-march=sm_{80 if uses_cores else 70}", f"--cuda-feature=+ptx{version}"
-    return Retargeted(ir, lds_bytes, (*SOURCES, *["tensor_cores.cpp"] * uses_cores), flags)
+    flags = [f"-march=sm_{80 if uses_cores else 70}", f"--cuda-feature=+ptx{version}"]
+    if " = alloca " in entry.body:  # LLVM 19 joins 16 bytes of a stack into one misaligned load
+        flags += ["-mllvm", "-vectorize-slp=false"]
+    return Retargeted(ir, lds_bytes, (*SOURCES, *["tensor_cores.cpp"] * uses_cores), tuple(flags))
 
 
 def _split(operands: str) -> list[str]:

@@ -41,6 +41,7 @@ kernel = Kernel(
 )
 rules = kernel.rules
 xdl.add_rules(rules)
+xdl.add_v3_rules(rules)
 conv.add_problem_rules(rules, GRIDWISE)
 fit.add_whole_tiles(rules, "K", GRIDWISE)
 large_offsets.add_batch_rule(rules, conv.TRANSFORM)

@@ -49,6 +49,13 @@ def _(a: int, b: int, target: Target) -> Complaint:
     return (target.matrix == "gfx12" and max(a, b) > 8) and f"AK1={a} or BK1={b} is above 8"
 
 
+@rules.add(Kind.TARGET, "same-k1", ["AK1", "BK1", "target"], THREAD_TILES)
+def _(a: int, b: int, target: Target) -> Complaint:
+    """On gfx12 the halves of a wave take K1s in turn, so AK1 equals BK1. Otherwise CK compiles, and
+    multiplies elements of A and B that do not belong together."""
+    return (target.matrix == "gfx12" and a != b) and f"AK1={a} differs from BK1={b}"
+
+
 @rules.add(Kind.TEMPLATE, "atomic-length", [kernel.shuffle.store, "signature", "target"], GRIDWISE)
 def _(vector: int, signature: Signature, target: Target) -> Complaint:
     """With stores of an even length, CK compiles the split-K kernel whatever KBatch is. Its atomic

@@ -19,14 +19,9 @@ def _readers(operand: int) -> Derived:
 
     @derived("BlockSize", "NPerBlock", xdl.sides, "target")
     def readers(block: int, n: int, sides: tuple[Side, Side], target: Target) -> Lengths:
-        (_, m_waves, _), size = sides[0], sides[operand].size
-        waves = [target.wave]
-        for wave in {32, 64} - {target.wave}:
-            n_waves = block // wave // m_waves
-            if n_waves and n % (n_waves * sides[1].size) == 0:
-                waves.append(block // (m_waves * n_waves))
-            elif wave == 64:
-                waves.append(block // (m_waves * (n // sides[1].size)))
+        others = (xdl.waves_along_n(block, n, sides, wave) for wave in {32, 64} - {target.wave})
+        waves = [target.wave, *(block // (sides[0].waves * count) for count in others if count)]
+        size = sides[operand].size
         return size, *(wave // size for wave in waves)
 
     return readers
@@ -37,6 +32,7 @@ kernel = Kernel(
 )
 rules = kernel.rules
 xdl.add_rules(rules)
+xdl.add_v3_rules(rules)
 gemm.add_rules(rules, DEVICE_OP)
 split_k.add(kernel, GRIDWISE)
 for copy in kernel.copies:

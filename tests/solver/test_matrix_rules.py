@@ -26,6 +26,7 @@ C_STORE = "CShuffleBlockTransferScalarPerVector_NPerBlock"
 C_CLUSTER = "CShuffleBlockTransferClusterLengths_MBlock_MPerBlock_NBlock_NPerBlock"
 VERSION, SCHEDULER = "BlkGemmPipelineVer", "BlkGemmPipeSched"
 NCHW = "NGCHW_GKCYX_NGKHW"
+WAVE_32 = GEMM_XDL_V3.with_params(MPerXDL=16, NPerXDL=16, MXdlPerWave=1)
 
 
 @pytest.mark.parametrize("instance", MATRIX_INSTANCES, ids=lambda each: each.family.device_op)
@@ -124,6 +125,19 @@ def test_one_xdl_instance_serves_both_wave_sizes_if_its_instruction_is_16_by_16(
     assert "instruction" in broken(GEMM_XDL, arch="gfx1201")
     small = GEMM_XDL.with_params(MPerXDL=16, NPerXDL=16, MXdlPerWave=4, **{C_STORE: 4})
     assert not broken(small, arch="gfx942") and not broken(small, arch="gfx1201")
+
+
+@pytest.mark.parametrize(
+    ("instance", "changes", "arch", "rule"),
+    [
+        (GEMM_WMMA_V3, {"BK1": 2, "BBlockTransferSrcScalarPerVector": 2}, "gfx1201", "same-k1"),
+        (WAVE_32, {"KPerBlock": 16}, "gfx1100", "host-step"),
+        (WAVE_32, {"BlockSize": 64, "MPerBlock": 32, "NPerBlock": 96}, "gfx1201", "waves-of-64"),
+    ],
+)
+def test_what_fails_only_on_waves_of_32(instance, changes, arch, rule):
+    assert rule not in broken(instance, arch=arch)
+    assert rule in broken(instance.with_params(**changes), arch=arch)
 
 
 def test_a_repair_of_one_slip_changes_one_value():

@@ -157,3 +157,35 @@ def add_k1_advice(rules: RuleBook, operand: int) -> None:
         there it may also be 4, which leaves each thread more rows to load at once."""
         widths = (16,) if runs_along_k(operand, signature) else (4, 16)
         return k1 * signature.size not in widths and "narrow reads"
+
+
+def add_v3_rules(rules: RuleBook) -> None:
+    """The newer pipelines are compiled for MFMA too, even where the GPU has WMMA."""
+    rules = rules.where(["target"], lambda target: target.matrix in matrix_cores.WMMA_GENERATIONS)
+    source = "blockwise_gemm_pipeline_xdlops_base.hpp"
+
+    @rules.add(Kind.TARGET, "host-step", ["KPerBlock", "AK1", "BK1", "signature"], source)
+    def _(k: int, a: int, b: int, signature: Signature) -> Complaint:
+        """The host's side is compiled as for gfx908, whatever the GPU. So a step holds a pack for
+        each of its 4 groups of lanes."""
+        groups, per_lane = matrix_cores.instruction("gfx908", signature.dtype, 16, 0)
+        pack = max(lcm(a, b), per_lane)
+        return k < groups * pack and f"KPerBlock={k} is less than {groups} packs of {pack}"
+
+    @rules.add(Kind.TARGET, "waves-of-64", ["BlockSize", "NPerBlock", sides], source)
+    def _(block: int, n: int, both: tuple[Side, Side]) -> Complaint:
+        """CK also compiles the tile for waves of 64, and where they do not fit, with one repeat
+        along N. The waves that this makes divide BlockSize."""
+        waves = both[0].waves * waves_along_n(block, n, both, 64)
+        return block % waves != 0 and (
+            f"for waves of 64 CK splits the tile among {waves}, which do not divide "
+            f"BlockSize={block}"
+        )
+
+
+def waves_along_n(block: int, n: int, both: tuple[Side, Side], wave: int) -> int:
+    """In CK's variant for another size of wave. 0 if it has none."""
+    count, size = block // wave // both[0].waves, both[1].size
+    if count and n % (count * size) == 0:
+        return count
+    return n // size if wave == 64 else 0
