@@ -1,14 +1,14 @@
 """The Optuna study of one job, in terms of instances."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from math import log2
 
 import numpy as np
 import optuna
+from numpy.typing import NDArray
 from optuna.trial import TrialState
 
 from cktune.codegen import instance_line
-from cktune.service.sampler import PARAMETER, CandidateSampler, Floats
+from cktune.service.sampler import PARAMETER, CandidateSampler
 from cktune.solver import Instance
 from cktune.solver.parameter import Value, numbers_in
 
@@ -38,7 +38,7 @@ class Search:
         self.remaining = len(fresh)
         self._instances = {instance_line(instance): instance for instance in everything}
         costs = np.array([prior(instance) for instance in everything])
-        sampler = CandidateSampler(list(self._instances), _features(everything), costs, len(fresh))
+        sampler = CandidateSampler(list(self._instances), _table(everything), costs, len(fresh))
         self._distributions = {PARAMETER: sampler.distribution}
         self._study = optuna.create_study(sampler=sampler, direction="minimize")
         self._running: dict[Instance, optuna.Trial] = {}
@@ -71,18 +71,18 @@ class Search:
             )
 
 
-def _features(instances: Sequence[Instance]) -> Floats:
-    """The logarithm of every number of every parameter, and of the tile's lengths."""
+def _table(instances: Sequence[Instance]) -> NDArray[np.int64]:
+    """Every number of every parameter, and of the tile's lengths."""
     rows = [
         {
-            (instance.family.name, name, place): log2(max(number, 1))
+            (instance.family.name, name, place): number
             for name, value in {**instance.params, "tile": instance.tile}.items()
             for place, number in enumerate(_numbers(instance, name, value))
         }
         for instance in instances
     ]
     columns = sorted({column for row in rows for column in row})
-    return np.array([[row.get(column, 0.0) for column in columns] for row in rows])
+    return np.array([[row.get(column, 1) for column in columns] for row in rows])
 
 
 def _numbers(instance: Instance, name: str, value: Value) -> Sequence[int]:

@@ -9,12 +9,11 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from elftools.elf.elffile import ELFFile
 
 from cktune.codegen import header
 from cktune.hip.bench import Bench, Plan
 from cktune.hip.builder import Build
-from cktune.hip.code_object import bundle
+from cktune.hip.code_object import bundle, machine_code
 from cktune.hip.outcomes import Outcome, SetupError
 from cktune.hip.runtimes import Backend
 from cktune.hip.session import Program, Session
@@ -89,17 +88,6 @@ def test_verification_catches_a_kernel_that_ck_calls_supported(bench, builds):
 def test_cks_own_refusal_is_an_outcome(bench, builds):
     problem = read_problem("conv-fwd fp16 C=3 K=8 input=8x8 filter=3")
     assert bench.plan(builds[SMALL], problem).outcome is Outcome.UNSUPPORTED
-
-
-def machine_code(code_object):
-    with code_object.open("rb") as file:
-        elf = ELFFile(file)
-        text = elf.get_section_by_name(".text")
-        return {
-            symbol.name: text.data()[symbol["st_value"] - text["sh_addr"] :][: symbol["st_size"]]
-            for symbol in elf.get_section_by_name(".symtab").iter_symbols()
-            if symbol["st_info"]["type"] == "STT_FUNC"
-        }
 
 
 def test_the_header_compiles_alone_to_the_kernels_that_were_verified(bench, builds, tmp_path):

@@ -153,7 +153,8 @@ def test_a_pick_that_is_too_small_is_refused_before_any_build(bench, store):
 def test_each_layer_has_its_own_split_of_one_row(bench, store):
     text = "gemm fp16 M=64 N=128 K=16384 layout=rcr\ngemm fp16 M=8192 N=8192 K=512 layout=rcr"
     pins = {"BlockSize": 256, "MPerBlock": 128, "NPerBlock": 128, "KPerBlock": 64}
-    bench.device = replace(bench.device, target=find_target("gfx942"))
+    target = find_target("gfx942")
+    bench.device = replace(bench.device, target=target, chip=target.chip)
     bench.penalty = lambda instance: 1 + instance.split / 100
     report = tune(store, text, family="xdl-v3", pins=pins, pick=1, trials=1)
     deep, large = (each.answer.best.instance.split for each in report.layers)

@@ -1,0 +1,64 @@
+"""Replay cktune's sampler on a table of recorded times, with no prior.
+
+    python benchmarks/replay.py TABLE.csv --trials 60 --seeds 50 [--peers]
+
+The table has a header, a column of whole numbers for each parameter, and `time_ms`, which is empty
+for a failure. The last word printed is the mean fraction of the optimum that the sampler reached.
+`--peers` shows other searches beside it, and needs the package kernel-tuner.
+"""
+
+import argparse
+import csv
+import random
+from pathlib import Path
+from statistics import mean, quantiles
+
+import numpy as np
+import optuna
+from optuna.trial import TrialState
+
+from cktune.service.sampler import PARAMETER, CandidateSampler
+
+Table = dict[tuple[int, ...], float | None]
+
+
+def read_table(file: Path) -> Table:
+    with file.open(encoding="utf-8-sig", newline="") as lines:
+        rows = [(row.pop("time_ms").strip(), row) for row in csv.DictReader(lines)]
+    return {tuple(map(int, row.values())): float(ms) if ms else None for ms, row in rows}
+
+
+def cktune(table: Table, trials: int, seed: int) -> list[tuple[int, ...]]:
+    points = {str(point): point for point in random.Random(seed).sample(sorted(table), len(table))}
+    numbers, flat = np.array(list(points.values())), np.ones(len(points))
+    sampler = CandidateSampler(list(points), numbers, flat, len(points))
+    study, tried = optuna.create_study(sampler=sampler), []
+    for _ in range(trials):
+        trial = study.ask({PARAMETER: sampler.distribution})
+        tried.append(points[trial.params[PARAMETER]])
+        ms = table[tried[-1]]
+        study.tell(trial, ms, state=TrialState.COMPLETE if ms else TrialState.FAIL)
+    return tried
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", type=Path)
+    parser.add_argument("--trials", type=int, default=60)
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--peers", action="store_true")
+    options = parser.parse_args()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    table, searches = read_table(options.table), {}
+    if options.peers:
+        from peers import SEARCHES as searches
+    optimum, trials = min(filter(None, table.values())), min(options.trials, len(table))
+    for name, search in {**searches, "cktune": cktune}.items():
+        runs = (search(table, trials, seed)[:trials] for seed in range(options.seeds))
+        reached = [max(optimum / (table[each] or np.inf) for each in run) for run in runs]
+        low = quantiles(reached, n=10, method="inclusive")[0] if len(reached) > 1 else reached[0]
+        print(f"{name}: 10th percentile {low:.3f}, mean {mean(reached):.3f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
