@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdio>
 #include <cstring>
 #include <map>
@@ -17,6 +18,13 @@ extern "C" {
 uint32_t cktune_thread_id, cktune_block_id[3];
 machine::ImplicitArguments cktune_implicit;
 alignas(256) unsigned char cktune_lds[256 * 1024];
+
+// LLVM calls this for gfx950's conversion to bf16, and libgcc has it only from GCC 13. The result
+// is the low half of the register.
+float __truncsfbf2(float value) {
+  const uint32_t bits = std::bit_cast<uint32_t>(value);
+  return std::bit_cast<float>(value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
 }
 
 namespace {
