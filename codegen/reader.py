@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from cktune.codegen.filling import OPEN, fill
-from cktune.solver import InputError, Instance
+from cktune.solver import InputError, Instance, Problem, Target
 from cktune.solver.errors import quoted
 from cktune.solver.families import BY_DEVICE_OP
 from cktune.solver.signature import PADDINGS
+from cktune.solver.verdict import violations
 
 LONGEST_TEXT = 8 * 2**20
 _DEEPEST = 8
@@ -62,6 +63,11 @@ class Entry:
     @property
     def instances(self) -> tuple[Instance, ...]:
         return (self.instance, *self.alternatives) if self.instance else ()
+
+    def filled(self, target: Target, problem: Problem | None) -> "Entry":
+        """A row of a table that is a template is legal if one of its instances is."""
+        legal = (each for each in self.instances if not violations(each, target, problem))
+        return replace(self, instance=next(legal, self.instance)) if self.alternatives else self
 
 
 class _Token(NamedTuple):

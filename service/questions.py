@@ -83,7 +83,8 @@ def check_json(body: CheckRequest) -> dict[str, Any]:
     entries = read_instances(text.removeprefix(BYTE_ORDER_MARK))
     if not 1 <= len(entries) <= MOST_PROBLEMS:
         raise InputError(f"`instances` holds {len(entries)}; it takes 1 to {MOST_PROBLEMS}")
-    return {"verdicts": [{"line": e.line} | _verdict(e, target, problem) for e in entries]}
+    filled = (entry.filled(target, problem) for entry in entries)
+    return {"verdicts": [{"line": e.line} | _verdict(e, target, problem) for e in filled]}
 
 
 def _verdict(entry: Entry, target: Target, problem: Problem | None) -> dict[str, Any]:
@@ -92,7 +93,7 @@ def _verdict(entry: Entry, target: Target, problem: Problem | None) -> dict[str,
         return {"valid": False, "violations": [refusal], "nearest": None, "error": entry.error}
     verdict, old = check(entry.instance, arch=target, problem=problem), entry.instance.params
     new = verdict.nearest.params if verdict.nearest else {}
-    return {
+    return ({"note": entry.note} if entry.note else {}) | {
         "valid": verdict.valid,
         "violations": [asdict(violation) for violation in verdict.violations],
         "nearest": verdict.nearest and instance_json(verdict.nearest),

@@ -47,6 +47,7 @@ class VerdictReply(Reply):
     valid: bool
     violations: list[Violation]
     nearest: InstanceReply | None
+    note: str = ""
     changed: list[str] = []  # the parameters in which `nearest` differs
 
 

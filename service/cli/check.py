@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -47,7 +47,7 @@ def check(
     if epilogue and problem is None:
         raise InputError("--epilogue is part of a problem, so it needs --problem")
     shape = None if problem is None else solver.read_problem(problem, epilogue=epilogue)
-    entries = [_filled(entry, target, shape) for entry in read_instances(_read(file))]
+    entries = [entry.filled(target, shape) for entry in read_instances(_read(file))]
     if not entries:
         raise InputError(f"there is no instance in {'the input' if file == '-' else file}")
     runs: dict[Instance, tuple[str, Measurement]] = {}
@@ -82,14 +82,6 @@ def _read(file: str) -> str:
         raise InputError(f"{file} is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}") from None
-
-
-def _filled(entry: Entry, target: Target, problem: Problem | None) -> Entry:
-    """A row of a table that is a template is legal if one of its instances is."""
-    if not entry.alternatives:
-        return entry
-    legal = (each for each in entry.instances if not violations(each, target, problem))
-    return replace(entry, instance=next(legal, entry.instance))
 
 
 def _run(

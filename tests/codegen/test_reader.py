@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cktune.codegen import cpp_type, header, instance_line, read_instance, read_instances
-from cktune.solver import InputError, Signature
+from cktune.solver import InputError, Signature, find_target
 from cktune.solver.problem import CHANNELS_LAST, GROUPS_FIRST, layout_name
 from samples import (
     CONV_XDL,
@@ -69,6 +69,12 @@ def test_an_open_scheduler_stands_for_both_and_switched_off_rows_are_skipped():
     )
     schedulers = [each.params["BlkGemmPipeSched"] for each in entry.instances]
     assert schedulers == ["Intrawave", "Interwave"]
+    # Of those that a row stands for, a legal one is judged.
+    illegal = entry.instance.with_params(BlockSize=384)
+    assert (
+        replace(entry, instance=illegal).filled(find_target("gfx942"), None).instance
+        == (entry.alternatives[0])
+    )
 
 
 def test_an_unknown_epilogue_is_replaced_and_the_reader_says_so():
