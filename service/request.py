@@ -15,10 +15,9 @@ _UNITS = {"s": 1, "m": 60, "h": 3600}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
-    """A `None` leaves the choice to cktune."""
+class Options:
+    """Of any job. A `None` leaves the choice to cktune."""
 
-    problem: Problem
     target: Target | None = None
     family: str | None = None
     pins: Pins = field(default_factory=dict)
@@ -27,6 +26,11 @@ class Request:
     budget_seconds: float | None = None
     stock: int | Literal["all"] | None = None
     flags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request(Options):
+    problem: Problem
 
     def space(self, target: Target, chip: Chip | None = None) -> Space:
         return Space(self.problem, arch=target, family=self.family, pins=self.pins, chip=chip)

@@ -1,11 +1,10 @@
 """What a job for a whole workload is asked to do."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass
 
+from cktune.service.request import Options
 from cktune.solver import CktuneError, InputError, Instance, NotFoundError, Problem, Space, Target
-from cktune.solver.pins import Pins
 from cktune.solver.readers.workload import Layer, Refusal, Workload
 from cktune.solver.targets import Chip
 
@@ -13,20 +12,12 @@ MOST_LAYERS = 2000
 
 
 @dataclass(frozen=True, kw_only=True)
-class WorkloadRequest:
-    """A `None` leaves the choice to cktune. `trials` and `pick` count rows."""
+class WorkloadRequest(Options):
+    """`trials` and `pick` count rows."""
 
     workload: Workload
     pick: int | None = None
     baseline: tuple[Instance, ...] = ()
-    target: Target | None = None
-    family: str | None = None
-    pins: Pins = field(default_factory=dict)
-    backend: str | None = None
-    trials: int | None = None
-    budget_seconds: float | None = None
-    stock: int | Literal["all"] | None = None
-    flags: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if (count := len(self.workload.layers)) > MOST_LAYERS:
