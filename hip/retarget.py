@@ -76,6 +76,8 @@ def retarget(module: str, kernel: str, *, nvptx: bool) -> Retargeted:
         for line in re.findall(r"^declare .*$", module, re.M)
         if f"{re.findall(_SYMBOL, line)[0]}(" in code
     ]
+    constants = re.findall(rf"^({_SYMBOL})( = private .* constant .*)$", module, re.M)
+    declarations += [name + rest for name, rest in constants if name in code]
     types = re.findall(r"^%.* = type .*$", module, re.M)
     space = "addrspace(3) " if nvptx else ""
     ir = "\n".join([*types, *declarations, code])

@@ -9,6 +9,7 @@ def module(body):
         "@first = internal addrspace(3) global [10 x half] undef, align 16\n"
         "@first.1 = internal addrspace(3) global [8 x float] undef, align 16\n"
         "@unused = internal addrspace(3) global [999 x float] undef, align 16\n"
+        "@table = private unnamed_addr addrspace(4) constant [2 x i32] [i32 1, i32 2], align 4\n"
         f"define amdgpu_kernel void @kernel(i32 %0) #0 {{\n  {body}\n  ret void\n}}\n"
     )
 
@@ -31,3 +32,9 @@ def test_lds_arrays_lie_end_to_end_and_alignment_is_not_overstated():
     code = retarget(module(loads), "kernel", nvptx=True)
     assert code.lds_bytes == 32 + 32
     assert "@cktune_lds, i32 32), align 16\n" in code.ir
+
+
+def test_a_constant_comes_along_only_if_the_kernel_reads_it():
+    reads = module("%2 = load i32, ptr addrspace(4) @table, align 4")
+    assert "@table = private unnamed_addr constant" in retarget(reads, "kernel", nvptx=False).ir
+    assert "@table" not in retarget(module(""), "kernel", nvptx=False).ir
