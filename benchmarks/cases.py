@@ -28,7 +28,7 @@ def _problem(rng: random.Random, op: str) -> str:
     layout = rng.choice([CHANNELS_LAST, CHANNELS_LAST, GROUPS_FIRST, CHANNELS_FIRST])
     channels = f"C={rng.choice([3, 12, 192, 192, 192])} K={rng.choice([3, 48, 192, 192])}"
     return (
-        f"conv-fwd {dtype} N=8 {'G=96 C=1 K=1' if rng.random() < 0.15 else channels} "
+        f"{op} {dtype} N=8 {'G=96 C=1 K=1' if rng.random() < 0.15 else channels} "
         f"input={'x'.join(['32'] * ndim)} layout={layout_name(layout, ndim)} "
         f"{rng.choice(['filter=1', 'filter=3 pad=1', 'filter=3 pad=1'])} "
         f"stride={rng.choice([1, 1, 2])} "

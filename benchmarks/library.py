@@ -34,10 +34,13 @@ def _is_reached(instance: Instance, target: Target) -> bool:
 
 def tally(ck: Path, family: Family, targets: list[Target]) -> Counter[str]:
     """A row counts as accepted on a target that it is legal for. Those of other types than fp16,
-    bf16, fp32 and int8, or with several A or B tensors, are left out."""
+    bf16, fp32 and int8, of mixed types, or with several A or B tensors, are left out."""
     counts: Counter[str] = Counter()
     for file, entry in _entries(ck, family):
-        if re.search(r"f8_t|pk_i4_t|tf32_t|'Tuple<", entry.error) or "_i4_" in file.name:
+        if (
+            re.search(r"f8_t|pk_i4_t|tf32_t|'Tuple<|WeiDataType is float", entry.error)
+            or "_i4_" in file.name
+        ):
             counts["of other types"] += 1
             continue
         legal = ((i, t) for i in entry.instances for t in targets if not violations(i, t))

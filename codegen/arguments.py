@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from cktune.solver import Family, InputError, Instance, Signature
 from cktune.solver.errors import quoted, unknown
 from cktune.solver.families.parts.shuffle import NARROW, TYPE, WIDE
-from cktune.solver.parameter import Value, show
-from cktune.solver.problem import CHANNELS_LAST, EPILOGUES, layout_name
+from cktune.solver.parameter import FLAGS, Value, show
+from cktune.solver.problem import CHANNELS_LAST, EPILOGUES, as_operands, layout_name
 from cktune.solver.signature import PADDINGS
 
 _DEVICE = "ck::tensor_operation::device::"
@@ -21,7 +21,7 @@ _TYPES = {
     "int8": ("int8_t", "int32_t"),
 }
 _MAJORS = {"r": "RowMajor", "c": "ColumnMajor"}
-_SPECIALIZATIONS = ("Default", "Filter1x1Pad0", "Filter1x1Stride1Pad0", "OddC", "Filter3x3")
+_SPECIALIZATIONS = ("Default", "Filter1x1Stride1Pad0", "Filter1x1Pad0", "OddC", "Filter3x3")
 _PADDINGS = {f"{padding}Padding" if padding else "Default": padding for padding in PADDINGS}
 # CK's names for "any strides, channels fastest", which the rules treat as channels last.
 _STRIDED = {
@@ -29,6 +29,19 @@ _STRIDED = {
     for strided, packed in (("G_NHW_C", "NHWGC"), ("G_K_YX_C", "GKYXC"), ("G_NHW_K", "NHWGK"))
     for ndim in (1, 2, 3)
 }
+_TENSORS = dict(zip(("Out", "In", "Wei"), "ABE", strict=True))
+# What the backward convolutions call the arguments that the forward one has.
+_SYNONYMS = {
+    **{f"{x}ElementwiseOp": f"{x}ElementwiseOperation" for x in ("A", "B", "CDE")},
+    **{f"{x}ComputeType": f"{x}ComputeDataType" for x in "AB"},
+    **{f"{t}{kind}": x + kind for t, x in _TENSORS.items() for kind in ("Layout", "DataType")},
+    **{
+        f"{t}ElementwiseOperation": f"{x}ElementwiseOperation"
+        for t, x in zip(_TENSORS, "ABC", strict=True)
+    },
+    **{f"ConvBackward{x}Specialization": "ConvForwardSpecialization" for x in ("Data", "Weight")},
+}
+_PASSES = {"fwd": "Forward", "bwd_data": "BackwardData", "bwd_weight": "BackwardWeight"}
 _EPILOGUE_ARGUMENTS = ("CDEElementwiseOperation", "CElementwiseOperation", "DsDataType", "DsLayout")
 
 
@@ -39,8 +52,8 @@ def template_arguments(instance: Instance) -> dict[str, str]:
         filled[TYPE] = filled["AccDataType" if instance.params[TYPE] == WIDE else "ADataType"]
 
     def argument(name: str) -> str:
-        if name in filled:
-            return filled[name]
+        if text := filled.get(_SYNONYMS.get(name, name)):
+            return text
         enum = family.by_name[name].enum
         text = show(instance.params[name]).replace("S<", "ck::Sequence<")
         return f"ck::{enum}::{text}" if enum else text
@@ -82,8 +95,10 @@ def _convolution(signature: Signature, data: str) -> dict[str, str]:
         "ELayout": e,
         "CDEElementwiseOperation": _ELEMENTWISE + signature.elementwise,
         "ConvForwardSpecialization": (
-            f"{_DEVICE}ConvolutionForwardSpecialization::{signature.specialization}"
+            f"{_DEVICE}Convolution{_PASSES[signature.direction]}Specialization::"
+            + signature.specialization
         ),
+        **{f"DoPadGemm{x}": str(x in signature.padding).lower() for x in "MN"},
     }
 
 
@@ -93,12 +108,14 @@ def read_signature(family: Family, given: Mapping[str, str]) -> tuple[Signature,
     The tuning rules do not depend on what an epilogue computes, so one that cktune does not know
     gives way to one that it does. The second result then says so.
     """
-    given = {name: re.sub(r"\w+", _packed, text) for name, text in given.items()}
+    spelled = {_SYNONYMS.get(name, name): name for name in given}
+    given = {name: re.sub(r"\w+", _packed, given[own]) for name, own in spelled.items()}
+    pads = {x: given.pop(f"DoPadGemm{x}") for x in "MN" if f"DoPadGemm{x}" in given}
     usual = family.short_form
 
     def choice(name: str, known: Mapping[str, str], default: str) -> str:
         if name in given and given[name] not in known:
-            raise unknown(name, given[name], known)
+            raise unknown(spelled[name], given[name], known)
         return known[given[name]] if name in given else default
 
     if "ADataType" not in given:
@@ -106,33 +123,43 @@ def read_signature(family: Family, given: Mapping[str, str]) -> tuple[Signature,
     dtype = choice("ADataType", {_bare(cpp): name for name, (cpp, _) in _TYPES.items()}, "")
     ndim = int(choice("NDimSpatial", {n: n for n in "123"}, str(usual.ndim)))
     if ndim:
-        defaults = layout_name(CHANNELS_LAST, ndim).split("_")
+        last = layout_name(CHANNELS_LAST, ndim).split("_")
+        defaults = as_operands(usual.direction, *last)
         layouts = [given.get(f"{x}Layout", name) for x, name in zip("ABE", defaults, strict=True)]
         if not all(name.isalpha() and name.isupper() for name in layouts):
             raise InputError(f"cannot read the layouts {', '.join(layouts)}")
         layout = "_".join(layouts)
+        if Signature(layout=layout).direction != usual.direction:
+            raise InputError(f"the layouts of A, B and the result are not like {usual.layout}")
     else:
         majors = {name: letter for letter, name in _MAJORS.items()}
         pairs = zip("ABC", usual.layout, strict=True)
         layout = "".join(choice(f"{x}Layout", majors, letter) for x, letter in pairs)
 
+    def is_padded(letter: str) -> bool:
+        if (flag := pads.get(letter, "true")) not in FLAGS:
+            raise unknown(f"DoPadGemm{letter}", flag, FLAGS)
+        return bool(FLAGS[flag])
+
     elementwise, note = _read_epilogue(given, dtype)
+    specializations = _SPECIALIZATIONS[: None if family.op == "conv-fwd" else 2]
     signature = Signature(
         dtype=dtype,
         ndim=ndim,
         layout=layout,
         elementwise=elementwise,
         specialization=choice(
-            "ConvForwardSpecialization", {name: name for name in _SPECIALIZATIONS}, "Default"
+            "ConvForwardSpecialization", {name: name for name in specializations}, "Default"
         ),
-        padding=choice("GemmSpec", _PADDINGS, usual.padding),
+        padding="".join(x for x in choice("GemmSpec", _PADDINGS, usual.padding) if is_padded(x)),
     )
     for name, cpp in _filled(signature).items():
         is_bias = (name, given.get(name)) == ("DsLayout", "Tuple<G_K>") and "<>" not in cpp
         is_replaced = note and name in _EPILOGUE_ARGUMENTS
         if given.get(name, _bare(cpp)) != _bare(cpp) and not (is_bias or is_replaced):
             raise InputError(
-                f"{name} is {given[name]}; with the other arguments, cktune knows {_bare(cpp)} only"
+                f"{spelled[name]} is {given[name]}; with the other arguments, cktune knows "
+                f"{_bare(cpp)} only"
             )
     return signature, note
 

@@ -53,7 +53,8 @@ def dispatch_header(
 
 def _m_multiple(instance: Instance, problem: Problem) -> int:
     """What another M must be a multiple of for the instance to stay right, or 0 if no other will
-    do: a column-major A or C has vectors along M, and a stride that depends on it."""
-    if problem.op == "gemm" and "c" in problem.layout[::2]:
+    do: a column-major A or C has vectors along M, and a stride that depends on it. A backward
+    convolution's size decides more than its M."""
+    if "bwd" in problem.op or (problem.op == "gemm" and "c" in problem.layout[::2]):
         return 0
     return 1 if "M" in instance.signature.padding else instance.tile.m

@@ -10,7 +10,7 @@ from cktune.solver import Family, InputError, Instance, Signature
 from cktune.solver.errors import quoted
 from cktune.solver.families.parts.shuffle import TYPE
 from cktune.solver.parameter import FLAGS, Parameter, Value
-from cktune.solver.problem import CHANNELS_FIRST, layout_name
+from cktune.solver.problem import CHANNELS_FIRST, as_operands, layout_name
 
 OPEN = "?"  # stands for a parameter of the template that the instance is written in
 _NUMBER = r"-?(?:0|[1-9][0-9]{0,9})"
@@ -52,9 +52,10 @@ def fill(
 def _signatures(usual: Signature, opened: set[str]) -> Iterator[Signature]:
     """Some of CK's tables leave the layout open, and yet are for 1x1 with channels first."""
     yield usual
-    if {"ALayout", "BLayout", "ELayout", "ConvForwardSpecialization"} <= opened:
-        layout = layout_name(CHANNELS_FIRST, usual.ndim)
-        yield replace(usual, layout=layout, specialization="Filter1x1Stride1Pad0")
+    is_open = any(name.endswith("Specialization") for name in opened)
+    if is_open and {"ALayout", "BLayout", "ELayout"} <= opened:
+        names = as_operands(usual.direction, *layout_name(CHANNELS_FIRST, usual.ndim).split("_"))
+        yield replace(usual, layout="_".join(names), specialization="Filter1x1Stride1Pad0")
 
 
 def _values(parameter: Parameter, term: str | None, signature: Signature) -> tuple[Value, ...]:

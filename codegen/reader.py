@@ -25,6 +25,8 @@ _DEVICE_OP = re.compile(r"Device\w*(Conv|Gemm)\w*")
 _INTERFACES = (
     "DeviceGemm",
     "DeviceGemmV2",
+    "DeviceGroupedConvBwdDataMultipleD",
+    "DeviceGroupedConvBwdWeight",
     *(f"DeviceGroupedConvFwdMultiple{x}" for x in ("D", "ABD")),
 )
 # A run-time parameter, in a comment on the line where its instance ends.
@@ -46,6 +48,11 @@ _USUAL_ALIASES = {
     "ConvFwd1x1S1P0": "Filter1x1Stride1Pad0",
     "ConvFwdOddC": "OddC",
     "ConvFwd3x3": "Filter3x3",
+    "ConvBwdDataDefault": "Default",
+    "ConvBwdWeightDefault": "Default",
+    "ConvBwdData1x1S1P0": "Filter1x1Stride1Pad0",
+    "ConvBwdDataFilter1x1Stride1Pad0": "Filter1x1Stride1Pad0",
+    "ConvBwdWeightFilter1x1Stride1Pad0": "Filter1x1Stride1Pad0",
     "GemmDefault": "Default",
 } | {f"Gemm{axes}Padding": f"{axes}Padding" for axes in PADDINGS[1:]}
 
@@ -191,6 +198,9 @@ class _Reader:
         if not re.fullmatch(r"-?\w+", word) or depth > _DEEPEST:
             raise self._unexpected("a template argument")
         self._at += 1
+        if (word, self._peek(), self._peek(1)) == ("make_default_loop_scheduler", "(", ")"):
+            self._at += 2
+            return "Default"
         if self._peek() != "<":
             return self._aliases.get(word, word)
         return f"{'S' if word == 'Sequence' else word}<{','.join(self._bracketed(depth + 1))}>"

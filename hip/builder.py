@@ -19,7 +19,7 @@ _HARNESS_HEADERS = (
     "ck/config.h",
     "launch.hpp",
     "op_launch.hpp",
-    "conv_fwd.hpp",
+    "conv.hpp",
     "gemm.hpp",
     "shortcuts.hpp",
 )

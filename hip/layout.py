@@ -7,6 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from cktune.solver import Conv, Gemm, Problem
+from cktune.solver.problem import as_operands
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,14 @@ def tensors(problem: Problem) -> tuple[Tensor, ...]:
         return Tensor(lengths, tuple((letters + space[-p.ndim :]).index(letter) for letter in name))
 
     image, weight, output = p.layout.split("_")
-    e = tensor(output, "GNK", "DHW", p.G, p.N, p.K, *p.output)
-    return (
+    a, b, e = as_operands(
+        p.direction,
         tensor(image, "GNC", "DHW", p.G, p.N, p.C, *p.input),
         tensor(weight, "GKC", "ZYX", p.G, p.K, p.C, *p.filter),
-        e if p.epilogue == "residual_relu" else Tensor((p.G, 1, p.K, *[1] * p.ndim), e.order),
-        e,
+        tensor(output, "GNK", "DHW", p.G, p.N, p.K, *p.output),
     )
+    bias = Tensor((p.G, 1, e.lengths[2], *[1] * p.ndim), e.order)
+    return a, b, e if p.epilogue == "residual_relu" else bias, e
 
 
 def workspace_bytes(problem: Problem) -> int:
@@ -64,12 +66,12 @@ def workspace_bytes(problem: Problem) -> int:
 
 
 def shape_argument(p: Problem) -> list[int]:
-    """The numbers that `native/gemm.hpp` and `native/conv_fwd.hpp` read."""
+    """The numbers that `native/gemm.hpp` and `native/conv.hpp` read."""
     if isinstance(p, Gemm):
         return [*p.gemm, *p.strides]
     assert isinstance(p, Conv)
     a, b, _, e = tensors(p)
-    bias_strides = (p.K, 0, 1, *[0] * p.ndim)
+    bias_strides = (e.lengths[2], 0, 1, *[0] * p.ndim)
     d_strides = bias_strides if p.epilogue.startswith("bias") else e.strides
     return [
         *(*a.lengths, *a.strides, *b.lengths, *b.strides),

@@ -81,15 +81,17 @@ def retarget(module: str, kernel: str, *, nvptx: bool) -> Retargeted:
     types = re.findall(r"^%.* = type .*$", module, re.M)
     space = "addrspace(3) " if nvptx else ""
     ir = "\n".join([*types, *declarations, code])
-    ir = _merge_address_spaces(_relax_alignment(ir, nvptx), "45" if nvptx else "1345")
+    ir = _merge_address_spaces(
+        _relax_alignment(ir, _alignment(kernel, nvptx)), "45" if nvptx else "1345"
+    )
     ir += f"@cktune_lds = external {space}global [0 x i8], align {_LDS_ALIGNMENT}\n"
     if nvptx:
         ir += "@cktune_implicit = addrspace(4) externally_initialized global [256 x i8] "
         ir += "zeroinitializer, align 8\n"
     else:
         ir += _host_entry(parameters)
-    # PTX runs on every later GPU. The large-tensor kernel has over 4 KiB of arguments.
-    version = 81 if "grouped_gemm" in kernel else 70
+    # PTX runs on every later GPU. The kernels that hold several GEMMs have over 4 KiB of arguments.
+    version = 81 if re.search("grouped_gemm|bwd_data", kernel) else 70
     uses_cores = nvptx and any(f"@{name}(" in ir for name in ON_TENSOR_CORES)
     flags = [f"-march=sm_{80 if uses_cores else 70}", f"--cuda-feature=+ptx{version}"]
     if " = alloca " in entry.body:  # LLVM 19 joins 16 bytes of a stack into one misaligned load
@@ -205,9 +207,13 @@ def _wrapper(name: str, function: str, result: str, kinds: list[str]) -> str:
     return "\n".join([head, *lines, "}\n"])
 
 
-def _relax_alignment(ir: str, nvptx: bool) -> str:
+def _alignment(kernel: str, nvptx: bool) -> int:
+    """The XDL backward-weight kernel pads its LDS by as little as 8 bytes."""
+    return (8 if "xdlops_bwd_weight" in kernel else _LDS_ALIGNMENT) if nvptx else 1
+
+
+def _relax_alignment(ir: str, most: int) -> str:
     """CK claims more alignment than its LDS arrays have, which an AMD GPU does not mind."""
-    most = _LDS_ALIGNMENT if nvptx else 1
     access = re.compile(r"^(.*\b(?:load|store) .*, align )(\d+)$", re.M)
     return access.sub(lambda match: f"{match[1]}{min(int(match[2]), most)}", ir)
 

@@ -19,7 +19,8 @@ def stock_instances(ck: Path, family: Family, problem: Problem) -> list[Instance
         and (each.signature.ndim > 0 or each.signature.layout == problem.layout)
     )
     # ckProfiler tries each with several splits of K.
-    splits = [{"KBatch": n} for n in (1, 2, 4, 8, 16)] if "KBatch" in family.by_name else [{}]
+    k_batch = family.by_name.get("KBatch")
+    splits = [{"KBatch": n} for n in k_batch.usual] if k_batch else [{}]
     return list(
         dict.fromkeys(
             each.with_params(**split).fitted(problem) for each in fitting for split in splits

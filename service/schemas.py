@@ -12,7 +12,7 @@ from cktune.codegen import instance_line, read_instances
 from cktune.service.request import MOST_TRIALS, Request, read_budget
 from cktune.service.workload.request import MOST_LAYERS, WorkloadRequest
 from cktune.solver import InputError, Instance, Problem, find_target, read_problem
-from cktune.solver.readers import LONGEST_LINE
+from cktune.solver.readers import LONGEST_LINE, read_directions
 from cktune.solver.readers.files import Given
 from cktune.solver.readers.short import EXAMPLE
 from cktune.solver.readers.workload import Layer, Workload, read_workload
@@ -139,7 +139,10 @@ class JobRequest(Body):
             )
         if self.pick or self.baseline:
             raise InputError("`pick` and `baseline` are for a `workload`, which may be one line")
-        return Request(problem=read_problem(self.problem, epilogue=self.epilogue), **options)
+        problems = read_directions(self.problem, epilogue=self.epilogue)
+        if problems[1:]:
+            return WorkloadRequest(workload=Workload.of_line(problems), **options)
+        return Request(problem=problems[0], **options)
 
     def digest(self) -> str:
         """Equal for two bodies that ask the same, however each spells it."""

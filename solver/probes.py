@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from math import gcd, prod
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from cktune.solver.family import Instance
-from cktune.solver.problem import EPILOGUES, Conv, Gemm, Problem
+from cktune.solver.problem import EPILOGUES, OPS, Conv, Gemm, Problem
+from cktune.solver.reducing import mirrored
+from cktune.solver.signature import Signature
 from cktune.solver.targets import Target
 from cktune.solver.verdict import violations
 
@@ -28,7 +30,7 @@ def probes(instance: Instance, target: Target) -> list[Problem]:
         return violations(instance, target, problem) == own_faults
 
     found: list[Problem] = []
-    make = _conv if instance.signature.ndim else _gemm
+    make = _MAKERS[instance.family.op]
     for steps in range(1, max(2 * min(instance.stages(target), 8) + 2, 4) + 1):
         if problem := make(instance, steps, is_legal):
             found.append(problem)
@@ -70,44 +72,39 @@ def _gemm(instance: Instance, steps: int, is_legal: Callable[[Problem], bool]) -
     )
 
 
+def _pointwise(signature: Signature, image: tuple[int, ...], **fields: Any) -> Conv:
+    one, zero = (1,) * len(image), (0,) * len(image)
+    fields |= {"filter": one, "strides": one, "dilations": one, "left_pads": zero}
+    fields |= {"dtype": signature.dtype, "layout": signature.problem_layout}
+    return Conv(G=2, input=image, right_pads=zero, **fields)
+
+
+def _filtered(p: Conv, channels: int, taps: tuple[int, ...], stride: int = 1) -> Conv:
+    """With stride 1 it has as many outputs as inputs."""
+    dilations = (*[1] * (p.ndim - 1), stride)
+    reach = [(length - 1) * spread for length, spread in zip(taps, dilations, strict=True)]
+    left = tuple(length // 2 // stride for length in reach)
+    right = tuple(length - pad for length, pad in zip(reach, left, strict=True))
+    padded = replace(p, C=channels, left_pads=left, right_pads=right)
+    return replace(padded, filter=taps, strides=(stride,) * p.ndim, dilations=dilations)
+
+
 def _conv(instance: Instance, steps: int, is_legal: Callable[[Problem], bool]) -> Conv | None:
     signature, tile, ndim = instance.signature, instance.tile, instance.signature.ndim
     epilogues = [name for name, op in EPILOGUES.items() if op == signature.elementwise]
-    one, depth = (1,) * ndim, steps * tile.k
-
-    def filtered(p: Conv, channels: int, taps: tuple[int, ...], stride: int = 1) -> Conv:
-        """With stride 1 it has as many outputs as inputs."""
-        dilations = (*one[1:], stride)
-        reach = [(length - 1) * spread for length, spread in zip(taps, dilations, strict=True)]
-        left = tuple(length // 2 // stride for length in reach)
-        right = tuple(length - pad for length, pad in zip(reach, left, strict=True))
-        padded = replace(p, C=channels, left_pads=left, right_pads=right)
-        return replace(padded, filter=taps, strides=(stride,) * ndim, dilations=dilations)
+    one, depth = (1,) * ndim, steps * tile.k * instance.split
 
     def starts() -> Iterator[Conv]:
         image = ((32,), (4, 8), (2, 4, 4))[ndim - 1]
-        plain = Conv(
-            G=2,
-            N=2 * tile.m // gcd(tile.m, 32),
-            K=2 * tile.n,
-            C=depth,
-            input=image,
-            filter=one,
-            strides=one,
-            dilations=one,
-            left_pads=(0,) * ndim,
-            right_pads=(0,) * ndim,
-            dtype=signature.dtype,
-            layout=signature.layout,
-            epilogue=epilogues[0],
-        )
+        batch = 2 * tile.m // gcd(tile.m, 32)
+        plain = _pointwise(signature, image, N=batch, K=2 * tile.n, C=depth)
         for epilogue in epilogues[:: 1 if steps % 2 else -1]:
             yield (plain := replace(plain, epilogue=epilogue))
             # Merged groups and Filter3x3 take one channel, and merging multiplies M and N.
             for taps in ((*one[1:], depth - 1), (*one[1:], depth), one, (3,) * ndim):
                 if -(-prod(taps) // tile.k) == steps:
                     for groups, k in ((4, 3), (16, 3), (64, 1), (2, plain.K)):
-                        yield filtered(replace(plain, G=groups, K=k), 1, taps)
+                        yield _filtered(replace(plain, G=groups, K=k), 1, taps)
 
     def images(p: Conv) -> Iterator[Conv]:
         for image in ((3, 5, 7)[-ndim:], (*p.input[:-1], 3 * p.input[-1]), p.input):
@@ -117,8 +114,8 @@ def _conv(instance: Instance, steps: int, is_legal: Callable[[Problem], bool]) -
         for taps in ((3,) * ndim, (*one[1:], 3), (*one[1:], 2), one):
             for unit in _RAGGED:
                 channels = (depth - (taps == one)) // prod(taps) // unit * unit
-                if p.C > 1 and channels * prod(taps) > depth - tile.k:
-                    yield from (filtered(p, channels, taps, each) for each in (stride, 1))
+                if p.C > 1 and channels * prod(taps) > depth - tile.k * instance.split:
+                    yield from (_filtered(p, channels, taps, each) for each in (stride, 1))
 
     changes: list[Callable[[Conv], Iterable[Conv]]] = [
         images,
@@ -127,3 +124,46 @@ def _conv(instance: Instance, steps: int, is_legal: Callable[[Problem], bool]) -
         lambda p: (replace(p, N=max(p.N, tile.m * p.N // p.gemm.m + 1)) for _ in one),
     ]
     return _awkward(starts(), changes, is_legal)
+
+
+def _backward_data(
+    instance: Instance, steps: int, is_legal: Callable[[Problem], bool]
+) -> Conv | None:
+    forward = _conv(instance, steps, lambda p: isinstance(p, Conv) and is_legal(mirrored(p)))
+    return forward and mirrored(forward)
+
+
+def _backward_weight(
+    instance: Instance, steps: int, is_legal: Callable[[Problem], bool]
+) -> Conv | None:
+    tile, ndim, step = instance.tile, instance.signature.ndim, instance.tile.k * instance.split
+    one, depth, stride = (1,) * ndim, steps * step, 1 + steps % 2
+
+    def starts() -> Iterator[Conv]:
+        for rows in (2 * tile.m, 4 * tile.k):
+            sizes = {"N": 1, "K": -(-rows // tile.m) * tile.m, "C": 2 * tile.n}
+            yield _pointwise(instance.signature, (*one[1:], depth), direction="bwd_weight", **sizes)
+
+    def images(p: Conv) -> Iterator[Conv]:
+        for batch, *outer in ((2, *(2, 3)[3 - ndim :]), (2, *one[1:]), (1, *one[1:])):
+            for unit in _RAGGED:
+                width = (depth - 1) // (batch * prod(outer)) // unit * unit
+                if batch * prod(outer) * width > depth - step:
+                    yield replace(p, N=batch, input=(*outer, width))
+
+    def filters(p: Conv) -> Iterator[Conv]:
+        strided = replace(p, input=tuple(length * stride for length in p.input))
+        for taps, each in ((3,) * ndim, strided), ((3,) * ndim, p), (one, p):
+            for unit in _RAGGED:
+                channels = (tile.n // prod(taps) // unit + 1) * unit
+                yield _filtered(each, channels, taps, stride if each is strided else 1)
+
+    changes: list[Callable[[Conv], Iterable[Conv]]] = [
+        images,
+        filters,
+        lambda p: (replace(p, K=p.K - tile.m + more) for more in _RAGGED),
+    ]
+    return _awkward(starts(), changes, is_legal)
+
+
+_MAKERS = dict(zip(OPS, (_conv, _backward_data, _backward_weight, _gemm), strict=True))

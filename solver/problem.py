@@ -2,12 +2,16 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import product
 from math import gcd, prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from cktune.solver.errors import InputError, quoted, unknown
+
+T = TypeVar("T")
 
 OPS = ("conv-fwd", "conv-bwd-data", "conv-bwd-weight", "gemm")
 DIRECTIONS = ("fwd", "bwd_data", "bwd_weight")
@@ -33,6 +37,13 @@ class Mnk(NamedTuple):
 def layout_name(pattern: str, ndim: int) -> str:
     """CK's name for a layout in `ndim` dimensions, from its name in two."""
     return pattern.replace("HW", "DHW"[-ndim:]).replace("YX", "ZYX"[-ndim:])
+
+
+def as_operands(direction: str, image: T, weight: T, output: T) -> tuple[T, T, T]:
+    """A convolution's three tensors as the GEMM's A, B and result."""
+    if direction == "fwd":
+        return image, weight, output
+    return (output, weight, image) if direction == "bwd_data" else (output, image, weight)
 
 
 CHANNELS_LAST = "NHWGC_GKYXC_NHWGK"
@@ -163,23 +174,58 @@ class Conv(Problem):
         )
 
     @cached_property
+    def phases(self) -> dict[int, int]:
+        """Backward data is a GEMM for each phase of the stride that a filter tap reaches. This
+        counts them by their taps."""
+        counts = Counter([1])
+        for taps, stride, dilation in zip(self.filter, self.strides, self.dilations, strict=True):
+            period = stride // gcd(stride, dilation)
+            few, more = divmod(taps, period)
+            own = Counter({few + 1: more, few: period - more if few else 0})
+            pairs, counts = product(counts.items(), (+own).items()), Counter()
+            for (so_far, count), (length, times) in pairs:
+                counts[so_far * length] += count * times
+        return dict(counts)
+
+    def _phase_length(self, i: int) -> int:
+        """How many of the input's positions CK gives one phase, some of them in the padding."""
+        stride, dilation, left = self.strides[i], self.dilations[i], self.left_pads[i]
+        first = max(left - dilation * (stride // gcd(stride, dilation) - 1), 0) // stride
+        reached = self.output[i] - (-dilation * (self.filter[i] - 1) // stride)
+        return min(reached, 1 - (1 - left - self.input[i]) // stride) - first
+
+    @cached_property
     def gemm(self) -> Mnk:
-        """The GEMM of one group: output pixels by output channels by filter taps x channels."""
-        return Mnk(self.N * prod(self.output), self.K, self.C * prod(self.filter))
+        """The GEMM of one group. For backward data, that of the phase with the most taps."""
+        pixels, taps = self.N * prod(self.output), prod(self.filter)
+        if self.direction == "bwd_data":
+            rows = self.N * prod(map(self._phase_length, range(self.ndim)))
+            return Mnk(rows, self.C, self.K * max(self.phases))
+        if self.direction == "bwd_weight":
+            return Mnk(self.K, self.C * taps, pixels)
+        return Mnk(pixels, self.K, self.C * taps)
 
     @property
     def gemms(self) -> int:
-        return self.G
+        return self.G * (sum(self.phases.values()) if self.direction == "bwd_data" else 1)
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.G * self.N * self.K * self.C * prod(self.output) * prod(self.filter)
 
     @cached_property
     def contiguous(self) -> tuple[int, int, int]:
-        return self.C, self.C, self.K
+        return as_operands(self.direction, self.C, self.C, self.K)
 
     @cached_property
     def tensor_bytes(self) -> tuple[int, int, int]:
-        m, n, k = self.gemm
         each = self.G * DTYPE_BYTES[self.dtype]
-        return each * self.N * prod(self.input) * self.C, each * n * k, each * m * n
+        return as_operands(
+            self.direction,
+            each * self.N * self.C * prod(self.input),
+            each * self.K * self.C * prod(self.filter),
+            each * self.N * self.K * prod(self.output),
+        )
 
     def __str__(self) -> str:
         words = [

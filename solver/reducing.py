@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from math import gcd, lcm, prod
 
 from cktune.solver.family import Instance
-from cktune.solver.problem import Conv, Gemm, Problem
+from cktune.solver.problem import Conv, Gemm, Mnk, Problem
 from cktune.solver.targets import Target
 from cktune.solver.verdict import violations
 
@@ -22,7 +23,7 @@ def reduced(problem: Problem, instance: Instance, target: Target) -> Problem:
     step = instance.tile.k * instance.split
     period, least = step * lcm(2, stages), step * max(5, stages + 2)
     if isinstance(problem, Conv):
-        smaller: Iterator[Problem] = _convs(problem, instance, period, least)
+        smaller: Iterator[Problem] = _convs(problem, instance.tile, period, least)
     else:
         assert isinstance(problem, Gemm)
         smaller = iter([_gemm(problem, instance, period, least)])
@@ -48,33 +49,47 @@ def _gemm(problem: Gemm, instance: Instance, period: int, least: int) -> Gemm:
     return replace(problem, M=m, N=n, K=k, strides=(a, b, c))
 
 
-def _convs(problem: Conv, instance: Instance, period: int, least: int) -> Iterator[Conv]:
+def mirrored(problem: Conv) -> Conv:
+    """From forward to backward data, or back. With stride 1, both have the same GEMM."""
+    direction = "bwd_data" if problem.direction == "fwd" else "fwd"
+    return replace(problem, direction=direction, C=problem.K, K=problem.C)
+
+
+def _convs(problem: Conv, tile: Mnk, period: int, least: int) -> Iterator[Conv]:
     """The most alike first. Some may be illegal, where an instance needs its pixels aligned."""
-    tile = instance.tile
+    if problem.direction == "bwd_data":
+        yield from map(mirrored, _convs(mirrored(problem), tile, period, least))
+        return
+    taps = prod(problem.filter)
+    if problem.direction == "fwd":
+        pixels, k = tile.m, _shorter(problem.K, tile.n, tile.n + 1)
+        c = _shorter(problem.C, period, -(-least // taps))
+    else:
+        pixels = -(-least // period) * period
+        k = _shorter(problem.K, tile.m, max(tile.m + 1, 4 * tile.k))
+        c = _shorter(problem.C, tile.n, tile.n // taps + 1)
+    for batch, image in _images(problem, pixels):
+        for groups in (3, 2 * gcd(problem.G, 64)):  # merged groups need the second
+            yield replace(problem, G=min(problem.G, groups), N=batch, K=k, C=c, input=image)
+
+
+def _images(problem: Conv, unit: int) -> Iterator[tuple[int, tuple[int, ...]]]:
+    """Batches and inputs that have just over `unit` output pixels, and leave as many over."""
+    whole = (problem.N, *problem.output)
 
     def key(shape: tuple[int, ...]) -> tuple[bool, bool, bool, int]:
-        m, rest = prod(shape), problem.gemm.m % tile.m
-        return m <= tile.m, bool(m % tile.m) != bool(rest), m % tile.m != rest, m
+        m, rest = prod(shape), prod(whole) % unit
+        return m <= unit, bool(m % unit) != bool(rest), m % unit != rest, m
 
-    whole = (problem.N, *problem.output)
     ranges = [range(min(n, few), min(n, 64) + 1) for n, few in zip(whole, (2, 4, 4, 4))]  # noqa: B905
-    shapes = list(_shapes(ranges, most=max(8 * tile.m, 512)))
+    shapes = list(islice(_shapes(ranges, most=max(8 * unit, 512)), 50_000))
     # A single long dimension may need more than 64 to fill a tile.
     longest = whole.index(max(whole))
-    ranges[longest] = range(ranges[longest].start, min(whole[longest], 2 * tile.m) + 1)
+    ranges[longest] = range(ranges[longest].start, min(whole[longest], 2 * unit) + 1)
     shapes += _shapes([r if i == longest else r[:1] for i, r in enumerate(ranges)], 2**31)
     for batch, *output in sorted(shapes, key=key)[:500]:
         sizes = zip(problem.input, problem.output, output, problem.strides, strict=True)
-        image = tuple(max(size - (old - new) * stride, 1) for size, old, new, stride in sizes)
-        for groups in (3, 2 * gcd(problem.G, 64)):  # merged groups need the second
-            yield replace(
-                problem,
-                G=min(problem.G, groups),
-                N=batch,
-                K=_shorter(problem.K, tile.n, tile.n + 1),
-                C=_shorter(problem.C, period, -(-least // prod(problem.filter))),
-                input=image,
-            )
+        yield batch, tuple(max(size - (old - new) * stride, 1) for size, old, new, stride in sizes)
 
 
 def _shapes(ranges: list[range], most: int) -> Iterator[tuple[int, ...]]:

@@ -23,6 +23,8 @@ from cktune.solver.tiles import Tile
 # These rank instances when no problem is given: large, and a whole number of every usual tile.
 _NOMINAL = {
     "conv-fwd": "N=96 C=256 K=768 input=64x64 filter=3 pad=1",
+    "conv-bwd-data": "N=96 C=768 K=256 input=64x64 filter=3 pad=1",
+    "conv-bwd-weight": "N=96 C=768 K=768 input=64x64 filter=3 pad=1",
     "gemm": "M=12288 N=12288 K=4096 layout=rcr",
 }
 
@@ -49,7 +51,7 @@ class Space:
     ) -> None:
         self.target = find_target(arch)
         self.chip = chip or self.target.chip
-        self.problem = _problem(problem, op, dtype, epilogue)
+        self.problem = _problem(problem, op, family, dtype, epilogue)
         self._has_problem = problem is not None
         self._pins: list[tuple[Family, dict[str, Value]]] = [
             (each, values)
@@ -153,13 +155,18 @@ class Space:
 
 
 def _problem(
-    problem: Problem | str | None, op: str | None, dtype: str | None, epilogue: str | None
+    problem: Problem | str | None,
+    op: str | None,
+    family: str | None,
+    dtype: str | None,
+    epilogue: str | None,
 ) -> Problem:
     if dtype is not None and dtype not in DTYPE_BYTES:
         raise unknown("type", dtype, DTYPE_BYTES)
     if problem is None:
-        op = find_families(op or "conv-fwd")[0].op
-        problem = f"{op} {dtype or 'fp16'} {_NOMINAL[op]}"
+        first = find_families(op or "conv-fwd", family)[0]
+        op, depth = first.op, "4x" * (first.short_form.ndim == 3)
+        problem = f"{op} {dtype or 'fp16'} {_NOMINAL[op]}".replace("input=", f"input={depth}")
     read = read_problem(str(problem), op=op, epilogue=epilogue)
     if dtype not in (None, read.dtype):
         raise InputError(f"the problem is {read.dtype}, but the type asked for is {dtype}")

@@ -5,12 +5,6 @@
 
 namespace cktune {
 
-// Converts to whichever pointer an op takes.
-struct Pointer {
-  void *address;
-  template <typename T> operator T *() const { return static_cast<T *>(address); }
-};
-
 // `shape` holds M, N, K, the strides of A, B and C, and then KBatch for the ops that have it.
 template <typename Op> Launch *prepare_gemm(const long *shape, void *const *tensors) {
   const Pointer a{tensors[0]}, b{tensors[1]}, c{tensors[3]};

@@ -6,6 +6,12 @@
 
 namespace cktune {
 
+// Converts to whichever pointer an op takes.
+struct Pointer {
+  void *address;
+  template <typename T> operator T *() const { return static_cast<T *>(address); }
+};
+
 template <typename Op> struct OpLaunch final : Launch {
   explicit OpLaunch(const typename Op::Argument &argument) : argument(argument) {}
   void run() override { Op::MakeInvoker().Run(argument, StreamConfig{}); }

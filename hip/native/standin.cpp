@@ -129,6 +129,12 @@ hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t which, int) {
   return which == hipDeviceAttributeWarpSize ? hipSuccess : hipErrorInvalidValue;
 }
 
+// The backward-weight op always asks, and heeds the answer only if it is to choose KBatch itself.
+hipError_t hipOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, const void *, int, size_t) {
+  *blocks = 1;
+  return hipSuccess;
+}
+
 hipError_t hipMemGetInfo(size_t *free_bytes, size_t *total_bytes) {
   return attempt([&] { *free_bytes = *total_bytes = machine::free_memory(); });
 }

@@ -104,6 +104,8 @@ def _last_lines(command: Command, answer: "Answer") -> list[str]:
     else:
         own = ["Best configuration parameters:", f"name: {instance_line(instance)}"]
         own += [f"avg_time: {ms:.6g}", f"tflops: {tflops:.6g}", f"GB/s: {gb_s:.6g}"]
+        if command.operation.startswith("grouped_conv_bwd"):
+            own[-1] += f", SplitK {instance.split}"
     if answer.evidence != "measured":
         figures += f", on {answer.environment.device}: not an AMD time"
     return [*own, f"Best Perf: {figures}"]

@@ -32,9 +32,10 @@ from cktune.service.cli.output import say
 from cktune.service.cli.problems import say_what_was_read
 from cktune.service.cli.remote import Server, tune_on_server
 from cktune.service.request import Request
-from cktune.solver import InputError, read_problem
+from cktune.solver import InputError
+from cktune.solver.readers import read_directions
 from cktune.solver.readers.files import Given
-from cktune.solver.readers.workload import Layer, Workload, read_workload
+from cktune.solver.readers.workload import Workload, read_workload
 
 if TYPE_CHECKING:
     from cktune.service.workload.report import Report
@@ -80,10 +81,10 @@ def tune(
         raise InputError("only one of --workload and --baseline can be standard input")
     options = job_options(arch, family, pins, backend, trials, budget, stock, flags)
     if workload is None:
-        shape = read_problem(problem or "", epilogue=epilogue)
-        if not (pick or baseline or header or csv or html):
-            return _tune_one(Request(problem=shape, **options), db, server, form, as_json)
-        layers = Workload((Layer(shape, line=1),))
+        shapes = read_directions(problem or "", epilogue=epilogue)
+        if not (shapes[1:] or pick or baseline or header or csv or html):
+            return _tune_one(Request(problem=shapes[0], **options), db, server, form, as_json)
+        layers = Workload.of_line(shapes)
     else:
         with open_text(workload) as stream:
             layers = read_workload(stream, Given(dtype=dtype, layout=layout, epilogue=epilogue))

@@ -1,7 +1,12 @@
 """The families that cktune knows. A new one is a module here, and a line in `FAMILIES`."""
 
-from cktune.solver.errors import InputError, unknown
+from cktune.solver.errors import unknown
 from cktune.solver.families import (
+    bwd_data_wmma,
+    bwd_data_xdl,
+    bwd_weight_dl,
+    bwd_weight_wmma,
+    bwd_weight_xdl,
     conv_dl,
     conv_wmma,
     conv_xdl,
@@ -20,6 +25,7 @@ FAMILIES = tuple(
     module.FAMILY
     for module in (
         *(conv_dl, conv_wmma, conv_xdl, conv_xdl_v3, conv_xdl_large),
+        *(bwd_data_wmma, bwd_data_xdl, bwd_weight_dl, bwd_weight_wmma, bwd_weight_xdl),
         *(gemm_dl, gemm_wmma, gemm_wmma_v3, gemm_xdl, gemm_xdl_v3),
     )
 )
@@ -31,9 +37,6 @@ def find_families(op: str, name: str | None = None) -> list[Family]:
     if op not in OPS:
         raise unknown("op", op, OPS)
     families = [family for family in FAMILIES if family.op == op]
-    if not families:
-        tunable = ", ".join(dict.fromkeys(family.op for family in FAMILIES))
-        raise InputError(f"cktune has no family for {op}; it can tune {tunable}")
     named = [family for family in families if name is None or family.name == name.lower()]
     if not named:
         raise unknown(f"{op} family", str(name), [family.name for family in families])

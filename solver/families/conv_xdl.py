@@ -143,10 +143,7 @@ def _(vector: int, signature: Signature) -> Complaint:
     )
 
 
-@exchanging.add(Kind.TEMPLATE, "exchanged-instruction", ["MPerXDL", "NPerXDL"], DEVICE_OP)
-def _(m: int, n: int) -> Complaint:
-    """With A and B exchanged, the instruction is square."""
-    return m != n and f"there is no {n} x {m} instruction"
+xdl.add_exchange_rule(exchanging, DEVICE_OP)
 
 
 @rules.add(Kind.ADVICE, "special-cases", [a.dim, MERGE, is_exchanged, "problem"])

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from cktune.solver.families.parts import dl, gemm
-from cktune.solver.families.parts.dl import OUT_DIM, OUT_VECTOR
 from cktune.solver.matrix_cores import WMMA_GENERATIONS
 from cktune.solver.parameter import Values
 from cktune.solver.problem import Problem
@@ -23,19 +22,8 @@ def _(target: Target) -> Complaint:
     return target.matrix not in ("", *WMMA_GENERATIONS) and f"DeviceGemmDl refuses {target.name}"
 
 
-@rules.add(Kind.TEMPLATE, "types", ["signature"], "inner_product.hpp")
-def _(signature: Signature) -> Complaint:
-    """The type is fp16, bf16, fp32 or int8."""
-    return signature.dtype not in dl.INNER_PRODUCTS and f"the DL GEMM has no {signature.dtype}"
-
-
+dl.add_plain_rules(rules, GRIDWISE)
 gemm.add_rules(rules, DEVICE_OP)
-
-
-@rules.add(Kind.TEMPLATE, "output-dimension", [OUT_DIM, OUT_VECTOR], GRIDWISE)
-def _(dim: int, vector: int) -> Complaint:
-    """A store of several elements runs along N, which is dimension 5."""
-    return (dim != 5 and vector > 1) and f"{OUT_DIM} is {dim}, not 5"
 
 
 @rules.add(

@@ -4,9 +4,9 @@ from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.problem import OPS, Problem
 from cktune.solver.readers import lines, short
 from cktune.solver.readers.lines import LONGEST_LINE
-from cktune.solver.readers.reading import Reading
+from cktune.solver.readers.reading import with_epilogue
 
-__all__ = ["LONGEST_LINE", "read_problem"]
+__all__ = ["LONGEST_LINE", "read_directions", "read_problem"]
 
 
 def read_problem(text: str, *, op: str | None = None, epilogue: str | None = None) -> Problem:
@@ -15,6 +15,23 @@ def read_problem(text: str, *, op: str | None = None, epilogue: str | None = Non
     `op` picks among the directions of a line that names several. The epilogue may also be a word
     in a trailing `#` comment.
     """
+    if op is not None and op not in OPS:
+        raise unknown("op", op, OPS)
+    problems = read_directions(text, epilogue=epilogue)
+    ops = ", ".join(problem.op for problem in problems)
+    wanted = [problem for problem in problems if op in (None, problem.op)]
+    if not wanted:
+        raise InputError(f"the problem is {ops}, not {op}")
+    if len(wanted) > 1:
+        raise InputError(
+            f"the line asks for several directions ({ops}); add -F 1 for forward, -F 2 for "
+            "backward data or -F 4 for backward weight"
+        )
+    return wanted[0]
+
+
+def read_directions(text: str, *, epilogue: str | None = None) -> list[Problem]:
+    """Every problem of one line. MIOpenDriver's may have three."""
     if len(text) > LONGEST_LINE:
         raise InputError(f"a problem is one line of at most {LONGEST_LINE} characters")
     line, comment = lines.split_comment(text.removeprefix("\ufeff"))
@@ -26,17 +43,6 @@ def read_problem(text: str, *, op: str | None = None, epilogue: str | None = Non
             f'a MIOpen db key, or the short form ("{short.EXAMPLE}")'
         )
     reader, command = found
-    reading = _pick(reader(lines.split_words(command)), op)
-    return reading.with_epilogue(lines.read_comment(comment, epilogue)[1]).problem
-
-
-def _pick(readings: list[Reading], op: str | None) -> Reading:
-    if op is not None and op not in OPS:
-        raise unknown("op", op, OPS)
-    ops = ", ".join(reading.shape.op for reading in readings)
-    wanted = [reading for reading in readings if op in (None, reading.shape.op)]
-    if not wanted:
-        raise InputError(f"the problem is {ops}, not {op}")
-    if len(wanted) > 1:
-        raise InputError(f"the line asks for several directions ({ops}); add -F 1 for forward")
-    return wanted[0]
+    readings = reader(lines.split_words(command))
+    epilogue = lines.read_comment(comment, epilogue)[1]
+    return [reading.problem for reading in with_epilogue(readings, epilogue)]

@@ -11,7 +11,7 @@ from cktune.solver.errors import InputError, unknown
 from cktune.solver.problem import DTYPE_BYTES, EPILOGUES, Gemm
 from cktune.solver.readers import aiter, lines, tile_engine
 from cktune.solver.readers.lines import LONGEST_LINE
-from cktune.solver.readers.reading import Reading
+from cktune.solver.readers.reading import Reading, with_epilogue
 
 _START = 2**16  # characters that tell JSON from lines
 _REMEMBERED = 2**15  # distinct calls; a log repeats few of them many times
@@ -67,7 +67,7 @@ def _attempt(
     read: Callable[[], list[Reading]], epilogue: str | None
 ) -> tuple[tuple[Reading, ...], str]:
     try:
-        return tuple(reading.with_epilogue(epilogue) for reading in read()), ""
+        return with_epilogue(read(), epilogue), ""
     except InputError as error:
         return (), str(error)
 

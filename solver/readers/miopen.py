@@ -136,13 +136,14 @@ def read(words: list[str], *, is_logged: bool = False) -> list[Reading]:
         right_pads=pads,
         dtype=_DTYPES[base],
         layout=ck_layout(layouts, ndim),
-        epilogue="bias" if number("bias") else "none",
     )
     if flags["mode"] == "trans" and forward.output != spatial("in"):
         raise InputError("a transposed convolution's output pad must be less than its stride")
     bits = number("forw") or 7
+    # The driver adds the bias in the layer's forward pass alone.
+    epilogues = ["bias" if number("bias") else "none", "none", "none"]
     return [
-        Reading(replace(forward, direction=direction))
+        Reading(replace(forward, direction=direction, epilogue=epilogues[i]))
         for i, direction in enumerate(directions)
         if bits >> i & 1
     ]

@@ -50,6 +50,11 @@ class Reading:
         return fields if self.split_k is None else fields | {"split_k": self.split_k}
 
 
+def with_epilogue(readings: list[Reading], epilogue: str | None) -> tuple[Reading, ...]:
+    """Of a line's directions, the first takes it: gradients do not repeat a layer's bias."""
+    return (*(first.with_epilogue(epilogue) for first in readings[:1]), *readings[1:])
+
+
 def two_epilogues(named: set[str]) -> InputError:
     return InputError("the problem is given two epilogues: " + " and ".join(sorted(named)))
 

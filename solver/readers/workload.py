@@ -46,6 +46,10 @@ class Workload:
     refusals: tuple[Refusal, ...] = ()
     ignored: int = 0  # titles, headers and unrelated output
 
+    @classmethod
+    def of_line(cls, problems: Iterable[Problem]) -> "Workload":
+        return cls(tuple(Layer(problem, line=1) for problem in problems))
+
 
 def read_workload(stream: TextIO, given: Given | None = None) -> Workload:
     return gather(read_lines(stream, given or Given()))

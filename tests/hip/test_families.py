@@ -16,15 +16,22 @@ pytestmark = pytest.mark.compiles
 
 _DL = {"BlockSize": 16, "MPerBlock": 16, "NPerBlock": 8, "K0PerBlock": 2}
 _TILE = {"MPerBlock": 32, "NPerBlock": 32, "KPerBlock": 32}
+_K0 = {"MPerBlock": 32, "NPerBlock": 32, "K0PerBlock": 4}
 _V1 = _TILE | {"BlkGemmPipelineVer": "v1"}
 _CONV, _GEMM = "conv-fwd {} filter=3 pad=1".format, "gemm {} M=40 N=56 K=168".format
+_DATA, _WEIGHT = (f"conv-bwd-{x} {{}} filter=3 pad=1".format for x in ("data", "weight"))
 # Between them they have every type, layout, epilogue and generation of matrix instruction but one.
 CASES = {
-    "conv-dl": ("gfx906", _CONV("fp32 G=2 C=3 K=5 input=4x5x6 layout=GNDHWC epilogue=bias"), _DL),
-    "conv-wmma": ("gfx1201", _CONV("int8 G=2 C=16 K=6 input=40 epilogue=residual_relu"), _TILE),
-    "conv-xdl": ("gfx90a", _CONV("fp16 G=8 C=1 K=1 input=5x7"), _TILE | {"NumGroupsToMerge": 4}),
-    "conv-xdl-v3": ("gfx942", _CONV("bf16 C=8 K=40 input=6x8 layout=NCHW epilogue=bias_relu"), _V1),
-    "conv-xdl-large": ("gfx908", _CONV("fp32 N=2 C=12 K=36 input=5x7"), _TILE),
+    "fwd-dl": ("gfx906", _CONV("fp32 G=2 C=3 K=5 input=4x5x6 layout=GNDHWC epilogue=bias"), _DL),
+    "fwd-wmma": ("gfx1201", _CONV("int8 G=2 C=16 K=6 input=40 epilogue=residual_relu"), _TILE),
+    "fwd-xdl": ("gfx90a", _CONV("fp16 G=8 C=1 K=1 input=5x7"), _TILE | {"NumGroupsToMerge": 4}),
+    "fwd-xdl-v3": ("gfx942", _CONV("bf16 C=8 K=40 input=6x8 layout=NCHW epilogue=bias_relu"), _V1),
+    "fwd-xdl-large": ("gfx908", _CONV("fp32 N=2 C=12 K=36 input=5x7"), _TILE),
+    "data-wmma": ("gfx1100", _DATA("fp16 G=2 C=6 K=16 input=5x6 stride=2 epilogue=bias"), _K0),
+    "data-xdl": ("gfx942", _DATA("fp16 G=32 N=4 C=192 K=192 input=28x28"), _TILE),  # CK 824
+    "weight-dl": ("gfx1030", _WEIGHT("fp32 N=3 C=3 K=5 input=11 stride=2"), _DL),
+    "weight-wmma": ("gfx1201", _WEIGHT("fp16 C=2 K=70 input=3x4x9"), _K0),
+    "weight-xdl": ("gfx90a", _WEIGHT("fp32 N=2 C=4 K=36 input=9x9"), _K0 | {"KBatch": 2}),
     "gemm-dl": ("gfx1030", _GEMM("int8 layout=crr"), _DL),
     "gemm-wmma": ("gfx1100", _GEMM("fp16 layout=rcr stride_a=176 stride_c=64"), _TILE),
     "gemm-wmma-v3": ("gfx1151", _GEMM("bf16 layout=ccr"), _V1),
@@ -34,7 +41,7 @@ CASES = {
 
 
 def test_every_family_has_a_case():
-    assert list(CASES) == [f"{family.op[:4]}-{family.name}" for family in FAMILIES]
+    assert list(CASES) == [f"{each.op.split('-')[-1]}-{each.name}" for each in FAMILIES]
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +57,7 @@ def outcomes(bench, build_settings):
     def run(name):
         arch, text, pins = CASES[name]
         problem = read_problem(text)
-        (instance,) = solve(problem, arch=arch, family=name[5:], pins=pins, limit=1)
+        (instance,) = solve(problem, arch=arch, family=name.partition("-")[2], pins=pins, limit=1)
         with Bench.open(find_target(arch), "cpu", settings=build_settings) as own:
             (result,) = prove(own, [instance], problem, 1)
             assert result.ok, result.message

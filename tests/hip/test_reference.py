@@ -42,6 +42,24 @@ def test_the_reference_is_the_definition(steps, pads):
     assert (out == np.maximum(expected, 0)).all()
 
 
+@settings(max_examples=25)
+@given(st.tuples(*[st.integers(1, 3)] * 4), st.tuples(*[st.integers(0, 2)] * 4))
+def test_the_backward_references_are_the_gradients_of_the_forward_one(steps, pads):
+    p = replace(PROBLEM, C=2, K=3, filter=(2, 3), strides=steps[:2], dilations=steps[2:])
+    p = replace(p, left_pads=pads[:2], right_pads=pads[2:])
+    rng = np.random.default_rng(0)
+    image, weight, _, gradient = (rng.integers(-99, 99, tensor.lengths) for tensor in tensors(p))
+
+    def inner(direction, a, b, other):
+        out = np.empty(other.shape)
+        compute(replace(p, direction=direction), a, b, out, out)
+        return (out * other).sum()
+
+    forward = inner("fwd", image, weight, gradient)
+    assert inner("bwd_data", gradient, weight, image) == forward
+    assert inner("bwd_weight", gradient, image, weight) == forward
+
+
 def test_strides_follow_the_layouts_names():
     image, weight, *_ = tensors(PROBLEM)
     assert image.strides == (32, 6 * 7 * 64, 1, 7 * 64, 64)

@@ -14,6 +14,7 @@ from cktune.codegen import instance_line
 from cktune.hip.bench import Bench
 from cktune.service import benches
 from cktune.service.cli import app
+from cktune.service.schemas import JobRequest
 from cktune.solver import InputError, find_target
 from samples import DENOISER_LINE, GFX1030, SMALL
 
@@ -70,6 +71,20 @@ def test_tune_prints_and_writes_its_reports(run, tmp_path):
     assert (result.exit_code, [each["line"] for each in answers]) == (1, [1, 2, 3, 5])
     assert answers[3]["speedup"] == answers[3]["stock"]["time_ms"] / answers[3]["best"]["time_ms"]
     assert "Not tuned: line 4: " in result.stderr
+
+
+def test_a_line_for_all_directions_tunes_all_three(run, bench):
+    bench.device = replace(bench.device, target=find_target("gfx942"))
+    line = DENOISER_LINE.replace("-F 1", "-F 0 -b 1")
+    options = "--trials 3 --stock 0 --set MPerBlock=64 --set NPerBlock=64 --json"
+    result = CliRunner().invoke(app, ["tune", line, *options.split()], catch_exceptions=False)
+    problems = [json.loads(each)["problem"] for each in result.stdout.splitlines()]
+    assert (result.exit_code, {each["direction"]: each["epilogue"] for each in problems}) == (
+        0,
+        {"fwd": "bias", "bwd_data": "none", "bwd_weight": "none"},
+    )
+    layers = JobRequest(problem=line, arch="gfx942").to_request().workload.layers
+    assert [str(layer.problem) for layer in layers] == [each["text"] for each in problems]
 
 
 @pytest.mark.parametrize(

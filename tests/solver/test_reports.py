@@ -13,6 +13,8 @@ _AWKWARD = {
         "G=192 N=32 C=1 K=1 input=14x14 filter=3 pad=1",  # RL 9375
         "C=133 K=128 input=1x1 filter=1",
     ],
+    "conv-bwd-data": ["G=32 C=3 K=1 input=28x28 filter=3 stride=2 pad=1"],
+    "conv-bwd-weight": ["G=32 N=5 C=6 K=1 input=5x7x7 filter=3 pad=1"],
     "gemm": [
         "M=1 N=4096 K=4096 layout=rcr",
         "M=128 N=128 K=133 layout=rrr",

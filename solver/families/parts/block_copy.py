@@ -7,7 +7,7 @@ one dimension, and stores it to LDS in vectors along K1.
 from enum import Enum
 from itertools import product
 from math import gcd, lcm, prod
-from operator import floordiv, mod
+from operator import floordiv, itemgetter, mod
 from typing import NamedTuple
 
 from cktune.solver.families.parts import fit
@@ -40,7 +40,8 @@ class Route(NamedTuple):
 
 class Copy:
     """The parameters of the copy of A (0) or B (1). CK names them after `k1`, and calls the
-    padding `extra`. The op's own rules may replace `route` before `add_rules`."""
+    padding `extra`. With `splits_k1`, proposals share K1 out among threads too, which leaves each
+    more rows to load at once. The op's own rules may replace `route` before `add_rules`."""
 
     def __init__(
         self,
@@ -50,6 +51,7 @@ class Copy:
         named: str = "",
         extra: str = "Extra",
         any_extra: bool = False,
+        splits_k1: bool = False,
     ) -> None:
         self.operand, self.matrix, self.k1 = operand, "AB"[operand], k1
         rows, stem, k = (
@@ -57,7 +59,7 @@ class Copy:
             f"{self.matrix}BlockTransfer",
             (named or k1).removesuffix("1"),
         )
-        self.rows = f"{rows}PerBlock"
+        self.rows, self._splits_k1 = f"{rows}PerBlock", splits_k1
         self.cluster = f"{stem}ThreadClusterLengths_{k}0_{rows}_{k}1"
         self.arrange_order = f"{stem}ThreadClusterArrangeOrder"
         self.access_order = f"{stem}SrcAccessOrder"
@@ -82,7 +84,9 @@ class Copy:
             Parameter(
                 self.cluster,
                 f"How many threads share the copy of {self.matrix}, along each dimension.",
-                tuple(product((1, 2, 4, 8, 16, 32), _THREADS, [1])),
+                tuple(
+                    product((1, 2, 4, 8, 16, 32), _THREADS, (1, 2, 4) if self._splits_k1 else [1])
+                ),
                 (64, 256, 8),
                 "thread layout of a tiled copy",
             ),
@@ -255,9 +259,11 @@ class Copy:
             """Loads are as wide as the slice and the problem allow."""
             return vector != widest(signature, piece[dim], alignment) and "narrow loads"
 
-        @rules.add(Kind.ADVICE, f"{x}-wide-stores", (self.store, self.k1, "signature"))
+        held = derived(self.slice)(itemgetter(K1)) if self._splits_k1 else self.k1
+
+        @rules.add(Kind.ADVICE, f"{x}-wide-stores", (self.store, held, "signature"))
         def _(vector: int, k1: int, signature: Signature) -> Complaint:
-            """Stores hold all of K1, up to 16 bytes."""
+            """Stores hold all that a thread has of K1, up to 16 bytes."""
             return vector != widest(signature, k1) and "narrow stores"
 
 

@@ -10,7 +10,7 @@ from cktune.solver.families.parts import conv, fit
 from cktune.solver.families.parts.matrix import Kernel
 from cktune.solver.parameter import Lengths, Values
 from cktune.solver.problem import CHANNELS_FIRST, Conv, Problem, layout_name
-from cktune.solver.rules import Complaint, Derived, Kind, derived, evaluate
+from cktune.solver.rules import Complaint, Derived, Kind, RuleBook, derived, evaluate
 from cktune.solver.signature import Signature
 
 _TRANSPOSE = "transform_conv_ngchw_to_nhwgc.hpp"
@@ -28,18 +28,22 @@ def _transposed_lengths(problem: Conv) -> dict[str, int]:
     return lengths | {"G x C": problem.G * problem.C}
 
 
-def add(kernel: Kernel, layouts: tuple[str, ...], is_transposed: Derived, source: str) -> None:
+def add_layout_rule(rules: RuleBook, layouts: tuple[str, ...], source: str) -> None:
     """`layouts` are those with channels first that the op takes."""
-    rules, shuffle = kernel.rules, kernel.shuffle
 
     @rules.add(Kind.TEMPLATE, "layout", ["signature"], source)
     def _(signature: Signature) -> Complaint:
         """Channels are last in input, weight and output, or in 2D and 3D first in all three."""
         known = [layout_name(layout, signature.ndim) for layout in layouts if signature.ndim > 1]
-        return not (conv.is_channels_last(signature) or signature.layout in known) and (
-            f"the layout is {signature.layout}, but channels must be last in input, weight and "
-            "output, or in 2D and 3D first in all three"
+        return not (conv.is_channels_last(signature) or signature.problem_layout in known) and (
+            f"the layout is {signature.problem_layout}, but channels must be last in input, "
+            "weight and output, or in 2D and 3D first in all three"
         )
+
+
+def add(kernel: Kernel, layouts: tuple[str, ...], is_transposed: Derived, source: str) -> None:
+    rules, shuffle = kernel.rules, kernel.shuffle
+    add_layout_rule(rules, layouts, source)
 
     @rules.add(Kind.PROBLEM, "residual-layout", ["signature", "problem"], source)
     def _(signature: Signature, problem: Problem) -> Complaint:

@@ -1,4 +1,4 @@
-"""What CK's grouped forward convolutions share."""
+"""What CK's grouped convolutions share."""
 
 from cktune.solver.families.parts import fit
 from cktune.solver.families.parts.fit import TWO_GIB
@@ -25,7 +25,7 @@ FIXED = (
 
 def is_channels_last(signature: Signature) -> bool:
     known = (CHANNELS_LAST, GROUPS_FIRST)
-    return any(signature.layout == layout_name(layout, signature.ndim) for layout in known)
+    return any(signature.problem_layout == layout_name(layout, signature.ndim) for layout in known)
 
 
 def add_channels_last_rule(rules: RuleBook, source: str) -> None:
@@ -34,7 +34,7 @@ def add_channels_last_rule(rules: RuleBook, source: str) -> None:
         """Channels are the fastest dimension of input, weight and output."""
         last = layout_name("NHWC", signature.ndim)
         return not is_channels_last(signature) and (
-            f"the layout is {signature.layout}, but this convolution needs channels last "
+            f"the layout is {signature.problem_layout}, but this convolution needs channels last "
             f"(in a MIOpenDriver line: -I {last} -f {last} -O {last})"
         )
 

@@ -113,7 +113,7 @@ def family(
     rules: RuleBook, op: str, header: str, gridwise: str, introduction: str, **facts: Any
 ) -> Family:
     """Adds the rules of every DL kernel to an op's own. `facts` go to `Family`."""
-    a, b = (Copy(operand, any_layout=op == "gemm") for operand in (0, 1))
+    a, b = (Copy(operand, any_layout=op != "conv-fwd") for operand in (0, 1))
     _add_tile_rules(rules)
     a.add_rules(rules, header)
     b.add_rules(rules, header)
@@ -139,6 +139,20 @@ def family(
         multiples=partial(_multiples, a, b),
         **facts,
     )
+
+
+def add_plain_rules(rules: RuleBook, gridwise: str) -> None:
+    """For the kernels that have no epilogue."""
+
+    @rules.add(Kind.TEMPLATE, "types", ["signature"], "inner_product.hpp")
+    def _(signature: Signature) -> Complaint:
+        """The type is fp16, bf16, fp32 or int8."""
+        return signature.dtype not in INNER_PRODUCTS and f"DL kernels have no {signature.dtype}"
+
+    @rules.add(Kind.TEMPLATE, "output-dimension", [OUT_DIM, OUT_VECTOR], gridwise)
+    def _(dim: int, vector: int) -> Complaint:
+        """A store of several elements runs along N, which is dimension 5."""
+        return (dim != 5 and vector > 1) and f"{OUT_DIM} is {dim}, not 5"
 
 
 def _add_tile_rules(rules: RuleBook) -> None:
@@ -208,7 +222,7 @@ def _add_output_rules(rules: RuleBook, gridwise: str) -> None:
     @rules.add(Kind.PROBLEM, "output-aligned", [OUT_VECTOR, "problem"], gridwise)
     def _(vector: int, problem: Problem) -> Complaint:
         """A store stays within one row of the output, so its length divides the row's."""
-        name, length = fit.contiguous_name(2, problem), problem.gemm.n
+        name, length = fit.contiguous_name(2, problem), problem.contiguous[2]
         return length % vector != 0 and f"{OUT_VECTOR}={vector} does not divide {name}={length}"
 
 
@@ -304,11 +318,7 @@ def work(a: Copy, b: Copy, values: Values, problem: Problem, chip: Chip) -> Work
     lds = block * operands * tile.k * size
     registers = 24 + outputs + operands * max(k1 * size / 4, 1) * 1.5
 
-    # A load of the image also finds its pixel and filter tap, and tests the padding.
-    copies = [
-        (a.traffic(values, problem), 24 if problem.ndim else 6),
-        (b.traffic(values, problem), 6),
-    ]
+    copies = [(x.traffic(values, problem), fit.load_cost(x.operand, problem)) for x in (a, b)]
     for traffic, per_load in copies:
         instructions += traffic.threads / chip.wave * (traffic.loads * per_load + traffic.stores)
         lds += traffic.threads * traffic.stores * max(k1 * size, 4) * traffic.bank_conflicts
@@ -317,7 +327,7 @@ def work(a: Copy, b: Copy, values: Values, problem: Problem, chip: Chip) -> Work
     # the last three steps below them, and keeps all of their operands in registers.
     if any(traffic.threads < block for traffic, _ in copies):
         registers += 3 * operands * tile.k * size / 4
-    stores = outputs / values.get(OUT_VECTOR, fit.widest_vector(2, problem.gemm.n, problem))
+    stores = outputs / values.get(OUT_VECTOR, fit.widest_vector(2, 16, problem))
     return Work(
         gemms=problem.gemms,
         gemm=problem.gemm,
@@ -347,5 +357,5 @@ def _multiples(a: Copy, b: Copy, instance: Instance) -> Iterator[tuple[str, int]
         )
         return
     yield from fit.unpadded_multiples(instance)
-    if values["K1"] > 1:
+    if values["K1"] > 1 and signature.direction == "fwd":
         yield "filter taps x C", instance.tile.k

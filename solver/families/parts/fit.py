@@ -6,12 +6,18 @@ from math import gcd
 from cktune.solver.family import Instance
 from cktune.solver.problem import DTYPE_BYTES, Mnk, Problem
 from cktune.solver.rules import Complaint, Derived, Kind, RuleBook, derived
-from cktune.solver.signature import Signature
+from cktune.solver.signature import Signature, direction_of
 
 TWO_GIB = 2**31
 LAUNCH_BOUND = 256
 VECTOR_LENGTHS = (1, 2, 4, 8, 16)  # that CK's buffer loads and stores are written for
 WIDEST_ACCESS = 16  # bytes, in one instruction
+_LENGTH_NAMES = {
+    "": ("M", "N", "K"),
+    "fwd": ("output pixels", "K", "filter taps x C"),
+    "bwd_data": ("the pixels of a phase", "C", "filter taps x K"),
+    "bwd_weight": ("K", "filter taps x C", "output pixels"),
+}
 
 
 @derived("problem")
@@ -27,6 +33,13 @@ def widest_vector(operand: int, run: int, problem: Problem) -> int:
     """The longest aligned vector of A (0), B (1) or C (2) that divides `run`, and that one
     instruction moves."""
     return gcd(run, problem.alignment[operand], WIDEST_ACCESS // DTYPE_BYTES[problem.dtype])
+
+
+def load_cost(operand: int, problem: Problem) -> int:
+    """In instructions. A load of an image also finds its pixel and filter tap, and tests the
+    padding."""
+    direction = direction_of(problem)
+    return 24 if direction and operand == (direction == "bwd_weight") else 6
 
 
 def add_launch_bound(rules: RuleBook) -> None:
@@ -65,7 +78,7 @@ def add_whole_tiles(rules: RuleBook, letter: str, source: str, gemm: Derived = l
 
 
 def unpadded_multiples(instance: Instance, excused: str = "") -> Iterator[tuple[str, int]]:
-    names = ("output pixels", "K", "filter taps x C") if instance.signature.ndim else "MNK"
+    names = _LENGTH_NAMES[direction_of(instance.signature)]
     for letter, name, tile in zip("MNK", names, instance.tile, strict=True):
         if letter not in instance.signature.padding + excused:
             yield name, tile
@@ -74,5 +87,5 @@ def unpadded_multiples(instance: Instance, excused: str = "") -> Iterator[tuple[
 def contiguous_name(operand: int, of: Signature | Problem) -> str:
     """What the length that lies together in memory is called, in A (0), B (1) or C (2)."""
     if of.ndim:
-        return "CCK"[operand]
+        return ("CCK" if direction_of(of) == "fwd" else "KCC")[operand]
     return ("KM", "NK", "NM")[operand][of.layout[operand] == "c"]

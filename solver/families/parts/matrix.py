@@ -54,11 +54,13 @@ class Kernel:
         *,
         header: str,
         introduction: Iterable[str | None],
+        with_shuffle: tuple[Parameter, ...] = (),
         more: tuple[Parameter, ...] = (),
         multiples: Callable[[Instance], Iterable[tuple[str, int]]] = fit.unpadded_multiples,
         **facts: Any,
     ) -> Family:
-        """`more` are the op's own parameters, which come last. `facts` go to `Family`."""
+        """The op's own parameters come last: those that are solved `with_shuffle`, then `more`.
+        `facts` go to `Family`."""
         a, b = self.copies
         waves.add_rules(self.rules, self.tile, self.gridwise, self.gemm)
         for copy in self.copies:
@@ -71,17 +73,18 @@ class Kernel:
         modal = [p.name for p in (*loop.leading, *loop.trailing, *more)]
         return Family(
             header=f"ck/tensor_operation/gpu/device/impl/{header}",
-            introduction="\n\n".join(str(text).strip() for text in docs),
+            introduction="\n\n".join(str(text).strip() for text in docs if text),
             parameters=(
                 *(self.shuffle.type, *loop.leading, *self.tile.parameters),
-                *(*a.parameters, *b.parameters, *self.shuffle.parameters, *loop.trailing, *more),
+                *(*a.parameters, *b.parameters, *self.shuffle.parameters, *loop.trailing),
+                *(*with_shuffle, *more),
             ),
             tile=self.tile.names,
             mode=(*self.tile.step, a.dim, b.dim, a.extra, b.extra, *modal),
             parts=(
                 a.names,
                 b.names,
-                self.shuffle.names,
+                (*self.shuffle.names, *(p.name for p in with_shuffle)),
                 *([self.tile.ignored] * len(self.tile.ignored)),
             ),
             summary=(

@@ -48,8 +48,7 @@ def work(kernel: "Kernel", loop: "Loop", values: Values, problem: Problem, chip:
         loads, stores, used = _accesses(copy, values, problem, rows * step, way)
         read_width = min(values.get(copy.k1, WIDEST_ACCESS) * size, WIDEST_ACCESS)
         read_bytes = tile_bytes * readers * twice
-        # A load of an image also finds its pixel and filter tap, and tests the padding.
-        per_load = 24 if problem.ndim and copy.operand == 0 else 6
+        per_load = fit.load_cost(copy.operand, problem)
         instructions += (loads * per_load + stores + read_bytes / read_width) / chip.wave
         if way is not Way.REGISTERS:
             lds += tile_bytes + read_bytes * (1 if read_width >= 8 else 2)
@@ -93,7 +92,7 @@ def _accesses(
         return elements / widest, 0, 1
     along_rows = values[copy.dim] == ROWS
     run = min(evaluate(copy.run, values)[0], values[copy.rows if along_rows else "KPerBlock"])
-    if problem.ndim and copy.operand == 1:  # the weights' filter taps lie together
+    if problem.op == "conv-fwd" and copy.operand == 1:  # the weights' filter taps lie together
         run = values["KPerBlock"]
     load = values.get(copy.load) or gcd(evaluate(copy.alignment, values), widest)
     stores = elements / min(values.get(copy.store, values[copy.k1]), widest)

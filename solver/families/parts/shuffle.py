@@ -61,7 +61,7 @@ class Shuffle:
         self.names = (TYPE, *(parameter.name for parameter in self.parameters))
         self.sides = tile.sides
         self.run: Derived = derived("problem")(
-            lambda problem: (problem.gemm.n, fit.contiguous_name(2, problem))
+            lambda problem: (problem.contiguous[2], fit.contiguous_name(2, problem))
         )
         self.alignment: Derived = derived("problem")(lambda problem: problem.alignment[2])
 

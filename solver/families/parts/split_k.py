@@ -11,7 +11,7 @@ from cktune.solver.families.parts.matrix import Kernel
 from cktune.solver.family import Instance
 from cktune.solver.parameter import Parameter, Values
 from cktune.solver.problem import Gemm, Mnk, Problem
-from cktune.solver.rules import Complaint, Kind, derived
+from cktune.solver.rules import Complaint, Kind, Operand, RuleBook, derived
 from cktune.solver.signature import Signature, runs_along_k
 from cktune.solver.targets import Chip, Target
 
@@ -48,7 +48,7 @@ def multiples(instance: Instance) -> Iterator[tuple[str, int]]:
 
 def _ideal_mode(values: Values, problem: Problem, chip: Chip) -> Values:
     m, n, k = problem.gemm
-    blocks = -(-m // values["MPerBlock"]) * -(-n // values["NPerBlock"])
+    blocks = problem.gemms * -(-m // values["MPerBlock"]) * -(-n // values["NPerBlock"])
     return {"KBatch": max(min(chip.compute_units // blocks, k // 256), 1)}
 
 
@@ -57,10 +57,49 @@ def _atomic_bytes(values: Values, problem: Problem) -> float:
     return 2 * values["KBatch"] * problem.tensor_bytes[2] if values["KBatch"] > 1 else 0
 
 
-def add(kernel: Kernel, source: str) -> None:
+def shorten(kernel: Kernel) -> None:
     """Before the loop is added, whose steps it shortens."""
     kernel.gemm, kernel.ideal_mode, kernel.other_bytes = share, _ideal_mode, _atomic_bytes
-    rules, store = kernel.rules, kernel.shuffle.store
+    add_advice(kernel.rules, "MPerBlock", "NPerBlock")
+
+
+def add_advice(rules: RuleBook, rows: str, columns: str) -> None:
+    split = rules.where(["KBatch"], lambda count: count > 1)
+
+    @split.add(Kind.ADVICE, "worth-splitting", ["KBatch", rows, columns, "problem", "target"])
+    def _(count: int, m: int, n: int, problem: Problem, target: Target) -> Complaint:
+        """K is split only until each compute unit has about two blocks, and into shares of 256 or
+        more."""
+        whole = problem.gemm
+        blocks = problem.gemms * -(-whole.m // m) * -(-whole.n // n) * count
+        return (blocks > 3 * target.chip.compute_units or 256 * count > whole.k) and "no gain"
+
+
+def add_atomics_rules(rules: RuleBook, store: Operand, source: str) -> None:
+    """`rules` apply where the kernel adds to its output."""
+
+    @rules.add(Kind.TARGET, "atomics", ["signature", "target"], source)
+    def _(signature: Signature, target: Target) -> Complaint:
+        """Split-K needs atomic adds of the output's type. There are none for int8, none on gfx11,
+        and for bf16 none before gfx942."""
+        lacking = {"gfx11", *(("gfx908", "gfx90a") if signature.dtype == "bf16" else ())}
+        return (signature.dtype == "int8" or target.matrix in lacking) and (
+            f"split-K needs atomic adds of {signature.dtype}, which {target.name} lacks"
+        )
+
+    @rules.add(
+        Kind.TEMPLATE, "atomic-pairs", [store, "signature"], "generic_memory_space_atomic.hpp"
+    )
+    def _(vector: int, signature: Signature) -> Complaint:
+        """Atomic adds take 16-bit outputs in pairs at least. CK calls single ones
+        supported, and then adds them as integers, or launches nothing."""
+        return (signature.size == 2 and vector == 1) and f"with atomic adds, {store} cannot be 1"
+
+
+def add(kernel: Kernel, source: str) -> None:
+    """For the GEMMs."""
+    shorten(kernel)
+    rules = kernel.rules
     for letter in "MN":
         transposed = rules.where(["signature"], lambda s, x=letter: x not in _excused(s))
         fit.add_whole_tiles(transposed, letter, source)
@@ -83,22 +122,7 @@ def add(kernel: Kernel, source: str) -> None:
 
     split = rules.where(["KBatch"], lambda count: count > 1)
 
-    @split.add(Kind.TARGET, "atomics", ["signature", "target"], source)
-    def _(signature: Signature, target: Target) -> Complaint:
-        """Split-K needs atomic adds of the output's type. There are none for int8, none on gfx11,
-        and for bf16 none before gfx942."""
-        lacking = {"gfx11", *(("gfx908", "gfx90a") if signature.dtype == "bf16" else ())}
-        return (signature.dtype == "int8" or target.matrix in lacking) and (
-            f"KBatch must be 1, because {target.name} cannot add {signature.dtype} atomically"
-        )
-
-    @split.add(
-        Kind.TEMPLATE, "atomic-pairs", [store, "signature"], "generic_memory_space_atomic.hpp"
-    )
-    def _(vector: int, signature: Signature) -> Complaint:
-        """With split-K, 16-bit outputs are stored in pairs at least. CK calls single ones
-        supported, and then adds them as integers, or launches nothing."""
-        return (signature.size == 2 and vector == 1) and f"with KBatch above 1, {store} cannot be 1"
+    add_atomics_rules(split, kernel.shuffle.store, source)
 
     @split.add(Kind.PROBLEM, "packed-output", ["problem"], source)
     def _(problem: Gemm) -> Complaint:
@@ -107,12 +131,3 @@ def add(kernel: Kernel, source: str) -> None:
         return problem.strides[2] != problem.N and (
             f"with KBatch above 1, stride_c={problem.strides[2]} must equal N={problem.N}"
         )
-
-    takes = ["KBatch", "MPerBlock", "NPerBlock", "problem", "target"]
-
-    @split.add(Kind.ADVICE, "worth-splitting", takes)
-    def _(count: int, m: int, n: int, problem: Gemm, target: Target) -> Complaint:
-        """K is split only until each compute unit has about two blocks, and into shares of 256 or
-        more."""
-        blocks = -(-problem.M // m) * -(-problem.N // n) * count
-        return (blocks > 3 * target.chip.compute_units or 256 * count > problem.K) and "no gain"

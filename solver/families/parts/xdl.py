@@ -159,6 +159,13 @@ def add_k1_advice(rules: RuleBook, operand: int) -> None:
         return k1 * signature.size not in widths and "narrow reads"
 
 
+def add_exchange_rule(exchanging: RuleBook, source: str) -> None:
+    @exchanging.add(Kind.TEMPLATE, "exchanged-instruction", ["MPerXDL", "NPerXDL"], source)
+    def _(m: int, n: int) -> Complaint:
+        """With A and B exchanged, the instruction is square."""
+        return m != n and f"there is no {n} x {m} instruction"
+
+
 def add_v3_rules(rules: RuleBook) -> None:
     """The newer pipelines are compiled for MFMA too, even where the GPU has WMMA."""
     rules = rules.where(["target"], lambda target: target.matrix in matrix_cores.WMMA_GENERATIONS)
