@@ -16,10 +16,11 @@ from cktune.solver.verdict import violations
 
 Case = tuple[Target, Instance]
 _TYPES = ("fp16", "fp16", "bf16", "fp32", "int8")
+_TILE_TYPES = ("fp16", "bf16", "fp8")
 
 
-def _problem(rng: random.Random, op: str) -> str:
-    dtype = rng.choice(_TYPES)
+def _problem(rng: random.Random, family: Family) -> str:
+    op, dtype = family.op, rng.choice(_TILE_TYPES if family.name == "tile" else _TYPES)
     if op == "gemm":
         m, n = (rng.choice([1, 133, 200, 768, 3840, 3840]) for _ in "MN")
         k, layout = rng.choice([133, 3000, 6144, 6144]), rng.choice(["rr", "rc", "cr", "cc"])
@@ -44,13 +45,15 @@ def proposals(
         return
     for number in count():
         rng = random.Random(f"{seed} {family.device_op} {number}")
-        problem, target = _problem(rng, family.op), rng.choice(targets)
+        problem, target = _problem(rng, family), rng.choice(targets)
         pins = {f"{axis}PerBlock": rng.choice([16, 32, 32, 48, 64, 96]) for axis in "MN"}
         if small and family.name == "dl":
             pins = {
                 "K0PerBlock": rng.choice([2, 3, 4, 6]),
                 "BlockSize": rng.choice([8, 12, 16, 48]),
             }
+        if family.name == "tile":
+            pins = dict(zip(("tile_m", "tile_n"), pins.values(), strict=True))
         if not _has(target, family):
             continue
         try:
@@ -69,7 +72,7 @@ def _mutate(rng: random.Random, instance: Instance) -> Instance:
     def scaled(number: int) -> int:
         return rng.choice([1, 2, 3, 4, number * 2, max(number // 2, 1), max(number * 3 // 2, 1)])
 
-    if rng.random() < 0.02:
+    if rng.random() < 0.02 and instance.family.name != "tile":
         return replace(
             instance, signature=replace(instance.signature, padding=rng.choice(PADDINGS))
         )
@@ -93,7 +96,8 @@ def _mutate(rng: random.Random, instance: Instance) -> Instance:
 def _is_modest(instance: Instance) -> bool:
     """No thread has so much to do that the kernel takes minutes to compile."""
     (m, n, k), params = instance.tile, instance.params
-    threads = min(prod(v) for name, v in params.items() if "ClusterLengths" in name)
+    clusters = [prod(v) for name, v in params.items() if "ClusterLengths" in name]
+    threads = min(clusters) if clusters else 32 * params["warp_m"] * params["warp_n"]
     return max(m, n) * k <= 64 * threads and m * n <= 96 * threads and instance.split <= 8
 
 

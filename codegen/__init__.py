@@ -1,6 +1,8 @@
 """Instances to C++ and back."""
 
+from cktune.codegen.builder import builder_header
 from cktune.codegen.reader import Entry, read_instance, read_instances
+from cktune.codegen.tile_engine import tile_config
 from cktune.codegen.writer import (
     compile_flags,
     cpp_type,
@@ -13,6 +15,7 @@ from cktune.codegen.writer import (
 
 __all__ = [
     "Entry",
+    "builder_header",
     "compile_flags",
     "cpp_type",
     "entry_point",
@@ -22,4 +25,5 @@ __all__ = [
     "instance_line",
     "read_instance",
     "read_instances",
+    "tile_config",
 ]

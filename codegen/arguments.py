@@ -5,8 +5,9 @@ from collections.abc import Mapping
 
 from cktune.solver import Family, InputError, Instance, Signature
 from cktune.solver.errors import quoted, unknown
+from cktune.solver.families import gemm_tile
 from cktune.solver.families.parts.shuffle import NARROW, TYPE, WIDE
-from cktune.solver.parameter import FLAGS, Value, show
+from cktune.solver.parameter import FLAGS, Value
 from cktune.solver.problem import CHANNELS_LAST, EPILOGUES, as_operands, layout_name
 from cktune.solver.signature import PADDINGS
 
@@ -19,6 +20,7 @@ _TYPES = {
     "bf16": ("ck::bhalf_t", "float"),
     "fp32": ("float", "float"),
     "int8": ("int8_t", "int32_t"),
+    "fp8": ("ck_tile::fp8_t", "float"),
 }
 _MAJORS = {"r": "RowMajor", "c": "ColumnMajor"}
 _SPECIALIZATIONS = ("Default", "Filter1x1Stride1Pad0", "Filter1x1Pad0", "OddC", "Filter3x3")
@@ -53,12 +55,16 @@ def template_arguments(instance: Instance) -> dict[str, str]:
 
     def argument(name: str) -> str:
         if text := filled.get(_SYNONYMS.get(name, name)):
-            return text
-        enum = family.by_name[name].enum
-        text = show(instance.params[name]).replace("S<", "ck::Sequence<")
-        return f"ck::{enum}::{text}" if enum else text
+            return _in_ck_tile(text) if family is gemm_tile.FAMILY else text
+        parameter = family.by_name[name]
+        text = parameter.written(instance.params[name]).replace("S<", "ck::Sequence<")
+        return f"ck::{text}" if parameter.enum.isidentifier() else text
 
     return {name: argument(name) for name in (*family.fixed, *instance.row_names)}
+
+
+def _in_ck_tile(name: str) -> str:
+    return name.replace("ck::", "ck_tile::").replace("bhalf_t", "bf16_t")
 
 
 def _filled(signature: Signature) -> dict[str, str]:

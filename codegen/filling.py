@@ -66,8 +66,8 @@ def _values(parameter: Parameter, term: str | None, signature: Signature) -> tup
     if parameter.name == TYPE:
         return (read_shuffle_type(term, signature),)
     if parameter.enum:
-        if term in parameter.usual:
-            return (term,)
+        if named := [x for x in parameter.usual if term in (x, parameter.spell(str(x)))]:
+            return (named[0],)
         known = ", ".join(map(str, parameter.usual))
         raise InputError(f"{parameter.name} is {quoted(term)}, not one of {known}")
     if term in FLAGS:

@@ -20,7 +20,7 @@ _TOKEN = re.compile(
       | (?:(?:::)?(?:[A-Za-z_]\w*::)+)? (?P<word> -?\w+ | "(?:\\.|[^"\\\n])*" | . )""",
     re.VERBOSE | re.DOTALL,
 )
-_DEVICE_OP = re.compile(r"Device\w*(Conv|Gemm)\w*")
+_DEVICE_OP = re.compile(r"Device\w*(Conv|Gemm)\w*|TileGemm")
 # The abstract classes that a source file holds instances by.
 _INTERFACES = (
     "DeviceGemm",
@@ -35,7 +35,9 @@ _RUNTIME = re.compile(r"(?://|/\*) *(KBatch) *= *(\w{1,12})")
 _USUAL_ALIASES = {
     "F16": "half_t",
     "_Float16": "half_t",
+    "fp16_t": "half_t",
     "BF16": "bhalf_t",
+    "bf16_t": "bhalf_t",
     "F32": "float",
     "I8": "int8_t",
     "I32": "int32_t",

@@ -18,7 +18,7 @@ def compile_flags(target: Target, extra: Sequence[str] = ()) -> list[str]:
 
 
 def _template_name(instance: Instance) -> str:
-    return f"ck::tensor_operation::device::{instance.family.device_op}"
+    return f"{instance.family.namespace}::{instance.family.device_op}"
 
 
 def cpp_type(instance: Instance) -> str:
@@ -76,10 +76,14 @@ def entry_point(index: int) -> str:
 
 
 @cache
+def _source(name: str) -> str:
+    return (files("cktune.codegen") / "templates" / name).read_text(encoding="utf-8")
+
+
+@cache
 def _environment() -> Environment:
-    folder = files("cktune.codegen") / "templates"
     environment = Environment(
-        loader=FunctionLoader(lambda name: (folder / name).read_text(encoding="utf-8")),
+        loader=FunctionLoader(_source),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -88,6 +92,7 @@ def _environment() -> Environment:
     environment.filters.update(
         cpp_type=cpp_type, template_name=_template_name, arguments=template_arguments
     )
+    environment.globals["verbatim"] = _source
     return environment
 
 

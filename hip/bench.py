@@ -32,6 +32,7 @@ from cktune.solver.reducing import reduced
 
 log = logging.getLogger(__name__)
 
+_MOST_CUDA_THREADS = 256  # `MostThreads` in native/instructions.hpp
 _SLIGHT_BYTES = 64 * 2**20  # of a problem that can be verified while others are
 
 
@@ -149,6 +150,9 @@ class Bench:
                 return Failure(
                     Outcome.CRASHED, f"{threads} threads exceed the launch bound {bound}"
                 )
+            if threads > _MOST_CUDA_THREADS and self.device.backend is Backend.CUDA:
+                cause = f"the cuda back end runs blocks of up to {_MOST_CUDA_THREADS} threads"
+                return Failure(Outcome.COMPILE_ERROR, cause)
         if self.device.backend is not Backend.ROCM:
             try:
                 aligned = _is_aligned(problem)

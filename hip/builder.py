@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cktune.codegen import compile_flags, cpp_type, entry_point, harness
+from cktune.codegen import compile_flags, entry_point, harness
 from cktune.hip.cache import Cache, digest
 from cktune.hip.clang import CompileError, run_compiler
 from cktune.hip.code_object import bundle
@@ -79,14 +79,15 @@ class Builder:
 
     def build(self, instances: Sequence[Instance]) -> list[Build | Failure]:
         """Those that are not cached share runs of the compiler, `LARGEST_BATCH` to a run."""
-        # Instances that differ only at run time are one type.
-        types = {cpp_type(instance): instance for instance in instances}
+        # Instances that differ only at run time have one source.
+        sources = [harness([instance]) for instance in instances]
+        types = dict(zip(sources, instances, strict=True))
         found: dict[str, Build | Failure | None] = {t: self.cached(i) for t, i in types.items()}
         missing = [name for name, build in found.items() if build is None]
         for start in range(0, len(missing), LARGEST_BATCH):
             batch = missing[start : start + LARGEST_BATCH]
             found.update(zip(batch, self._build_batch([types[t] for t in batch]), strict=True))
-        builds = (found[cpp_type(instance)] for instance in instances)
+        builds = map(found.__getitem__, sources)
         return [
             replace(build, instance=instance) if isinstance(build, Build) else build
             for instance, build in zip(instances, builds, strict=True)

@@ -23,6 +23,7 @@ def _first(count: int) -> tuple[int, ...]:
 
 _BUFFER, _ELEMENTS = r"raw\.(?:ptr\.)?buffer\.", r"(?:v(?P<lanes>\d+))?[if](?P<bits>\d+)"
 _HINTS = r"s\.(?:waitcnt|wait\.\w+cnt|barrier\.signal|setprio)|sched\.(?:group\.)?barrier|iglp\.opt"
+_SHAPE = r"(?P<shape>\d+x\d+x\d+)"
 _WMMA = r"wmma\.\w+\.16x16x16\."
 # A function's name may use the pattern's groups, and `bytes`.
 _INTRINSICS = {
@@ -33,8 +34,8 @@ _INTRINSICS = {
     _HINTS: Binding("nothing", ()),
     r"readfirstlane(\.i32)?": Binding("first_lane_i32", (0,)),
     r"readfirstlane\.i64": Binding("first_lane_i64", (0,)),
-    r"mbcnt\.lo": Binding("count_low", _first(2)),
-    r"mbcnt\.hi": Binding("count_high", _first(2)),
+    r"mbcnt\.(?P<half>lo|hi)\.(?P<wave>32|64)": Binding("count_{half}_{wave}", _first(2)),
+    r"ballot\.i64": Binding("active_lanes", ()),
     r"permlane(?P<across>x?)16(\.i32)?": Binding("permute_{across}16", (1, 2, 3)),
     r"(?P<name>fdot2|perm|sdot4)": Binding("{name}", _first(3)),
     r"sudot4": Binding("sudot4", _first(5)),
@@ -44,12 +45,20 @@ _INTRINSICS = {
     rf"{_BUFFER}load\.lds": Binding("buffer_load_to_lds", _first(5)),
     rf"{_BUFFER}atomic\.fadd\.f32": Binding("buffer_add_f32", _first(4)),
     rf"{_BUFFER}atomic\.fadd\.v2f16": Binding("buffer_add_f16x2", _first(4)),
+    rf"{_BUFFER}atomic\.fadd\.v2bf16": Binding("buffer_add_bf16x2", _first(4)),
+    r"ds\.read\.tr(?P<width>8|16)\.b64\..*": Binding("read_transposed_{width}", (0,)),
     r"global\.atomic\.fadd\.v2bf16.*": Binding("global_add_bf16x2", _first(2)),
     r"global\.load\.tr\.b128\..*": Binding("load_transposed_16", (0,)),
     r"global\.load\.tr\.b64\..*": Binding("load_transposed_8", (0,)),
-    r"mfma\.\w+\.(?P<shape>\d+x\d+x\d+)\.?(?P<type>b?f16|f32|i8)(\.1k)?": Binding(
+    rf"mfma\.\w+\.{_SHAPE}\.?(?P<type>b?f16|f32|i8|fp8|fnuz)(\.1k|\.fp8)?": Binding(
         "mfma_{shape}_{type}", _first(3)
     ),
+    rf"mfma\.blocks\.f32\.{_SHAPE}(?P<type>b?f16)(\.1k)?": Binding(
+        "blocks_{shape}_{type}", _first(3)
+    ),
+    # CK Tile's GEMM gives it e4m3, and no scales.
+    rf"mfma\.scale\.f32\.{_SHAPE}\.f8f6f4\..*": Binding("mfma_{shape}_fp8", _first(3)),
+    rf"{_WMMA}fp8\.fp8\..*": Binding("wmma_gfx12_fp8", _first(3)),
     rf"{_WMMA}(?P<type>b?f16)\.v8f32\.v16\w+": Binding("wmma_gfx11_{type}", _first(3)),
     rf"{_WMMA}(?P<type>b?f16)\.v8f32\.v8\w+": Binding("wmma_gfx12_{type}", _first(3)),
     # CK's int8 is always signed, and never clamped.
@@ -63,6 +72,10 @@ _ASSEMBLY = {
     "s_barrier": Binding("barrier", ()),
     "s_waitcnt vmcnt(0) s_waitcnt lgkmcnt(0) s_barrier": Binding("barrier", ()),
     "s_barrier_signal -1 s_barrier_wait -1": Binding("barrier", ()),
+    "s_wait_loadcnt_dscnt $0 s_barrier_signal -1 s_barrier_wait -1": Binding("barrier", ()),
+    "s_waitcnt vmcnt($0)": Binding("nothing", ()),
+    "v_cmpx_le_u32 exec, 1, $4 buffer_store_short $0, $1, $2, 0 offen offset:$3 "
+    "s_mov_b64 exec $5": Binding("buffer_store_if", _first(5)),
 }
 
 
@@ -75,6 +88,17 @@ def _matrix_functions(macro: str) -> set[str]:
 
 ON_TENSOR_CORES = _matrix_functions("WIDE_INSTRUCTIONS")
 _MATRIX_FUNCTIONS = ON_TENSOR_CORES | _matrix_functions("NARROW_INSTRUCTIONS")
+
+
+def spelled_out(module: str) -> str:
+    """Gives their own names to the instructions whose meaning depends on the GPU or an operand."""
+    arch = "".join(re.findall(r'"target-cpu"="(\w+)"', module)[:1])
+    wave = 64 if arch.startswith("gfx9") else 32
+    module = re.sub(r"(@llvm\.amdgcn\.mbcnt\.\w+)\(", rf"\1.{wave}(", module)
+    if arch == "gfx942":
+        module = re.sub(r"(@llvm\.amdgcn\.mfma[\w.]+)fp8\.fp8\(", r"\1fnuz(", module)
+    unshared = r"(@llvm\.amdgcn\.mfma)(\.f32\.4x4x.*, i32 0, i32 0, i32 0\))"
+    return re.sub(unshared, r"\1.blocks\2", module)
 
 
 def bind_intrinsic(name: str) -> Binding:

@@ -10,7 +10,7 @@ import numpy as np
 from cktune.hip.layout import tensors
 from cktune.hip.numbers import CHUNK, POISON, STORAGE, ULP, Array, decode, encode
 from cktune.hip.truth import compute
-from cktune.solver import Problem
+from cktune.solver import Gemm, Problem
 
 # Small integers must come out exactly, which shows one misplaced term. Random values must come
 # out to the type's precision, which shows arithmetic done in a narrower type.
@@ -38,10 +38,14 @@ class Case:
         *inputs, expected = (np.load(file, mmap_mode="r") for file in files)
         return cls(problem, name, tuple(inputs), expected)
 
+    @property
+    def _dtype(self) -> str:
+        return self.problem.out_dtype if isinstance(self.problem, Gemm) else self.problem.dtype
+
     def mismatch(self, output: Array, split: int = 1) -> str | None:
         """How `output`, the bytes that the kernel wrote, differs from the truth. `split` is the
         number of partial sums that were each rounded and added to it."""
-        output, gap = output.view(STORAGE[self.problem.dtype]), tensors(self.problem)[-1].gap
+        output, gap = output.view(STORAGE[self._dtype]), tensors(self.problem)[-1].gap
         if gap:
             rows = output.reshape(-1, self.problem.contiguous[2] + gap)
             if (rows[:, -gap:].view(np.uint8) != POISON).any():
@@ -50,7 +54,7 @@ class Case:
 
         def wrong_in(start: int) -> tuple[int, int]:
             """How many, and the first."""
-            got = decode(output[start : start + CHUNK], self.problem.dtype)
+            got = decode(output[start : start + CHUNK], self._dtype)
             right = self._is_right(got, self.expected[start : start + CHUNK], split)
             return len(right) - int(np.count_nonzero(right)), start + int(right.argmin())
 
@@ -61,13 +65,17 @@ class Case:
         i, total = wrong[0][1], sum(count for count, _ in wrong)
         return (
             f"{total} of {len(output)} outputs are wrong on {self.name}; "
-            f"output {i} is {decode(output[i : i + 1], self.problem.dtype)[0]:g}, "
+            f"output {i} is {decode(output[i : i + 1], self._dtype)[0]:g}, "
             f"not {self.expected[i]:g}"
         )
 
     def _is_right(self, got: Array, expected: Array, split: int) -> Array:
-        dtype, terms = self.problem.dtype, self.problem.gemm.k
-        equal: Array = got == expected
+        dtype, terms = self._dtype, self.problem.gemm.k
+        equal: Array = got == (
+            decode(encode(expected, dtype), dtype) if self.name == "integers" else expected
+        )
+        if dtype == "bf16":  # which CK Tile truncates
+            equal |= got.view(np.uint32) == expected.view(np.uint32) & 0xFFFF0000
         if dtype == "int8" or equal.all():
             return equal
         # How much larger than the result a value can be when it is rounded to the output's type:
@@ -94,8 +102,9 @@ def _generate(problem: Problem, name: str) -> list[Array]:
         if dtype == "int8":
             return np.asarray(rng.integers(-128, 128, count, np.int8))
         values = rng.random(count, np.float32) * 2 - 1
-        # Clear of fp16's subnormals, which some GPUs flush to zero.
-        return encode(np.copysign(np.maximum(abs(values), 2**-10), values), dtype)
+        # Clear of the subnormals, which some GPUs flush to zero.
+        least = 2**-6 if dtype == "fp8" else 2**-10
+        return encode(np.copysign(np.maximum(abs(values), least), values), dtype)
 
     *sources, output = tensors(problem)
     inputs = [draw(prod(tensor.stored_lengths)) for tensor in sources]
@@ -105,4 +114,4 @@ def _generate(problem: Problem, name: str) -> list[Array]:
     packed = replace(output, gap=0)
     expected = np.empty(prod(packed.lengths), np.float32)
     compute(problem, a, b, extra, packed.logical(expected))
-    return [*inputs, decode(encode(expected, dtype), dtype) if name == "integers" else expected]
+    return [*inputs, expected]

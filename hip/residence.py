@@ -6,7 +6,7 @@ import numpy as np
 import psutil
 
 from cktune.hip.layout import workspace_bytes
-from cktune.hip.numbers import POISON, Array
+from cktune.hip.numbers import POISON, Array, for_arch
 from cktune.hip.reference import CASES, Case
 from cktune.hip.session import Session
 from cktune.solver import Problem
@@ -27,6 +27,7 @@ class Tensors:
 
     def __init__(self, session: Session, problem: Problem, folder: Path) -> None:
         self._session, self.problem = session, problem
+        self._arch = session.device().arch
         self._cases = {name: Case.load(problem, name, folder) for name in CASES}
         self._allocated: list[int] = []
         self._originals = {
@@ -62,7 +63,8 @@ class Tensors:
         return start + _GUARD_BYTES
 
     def _upload(self, file: Array) -> int:
-        host, device = np.array(file), self._allocate(file.nbytes)  # memory that a runtime can pin
+        host = for_arch(file, self._arch)  # a copy, in memory that a runtime can pin
+        device = self._allocate(file.nbytes)
         self._session.upload(device, host.ctypes.data, host.nbytes)
         return device
 

@@ -14,6 +14,7 @@ from cktune.hip.instructions import (
     UnknownInstructionError,
     bind_assembly,
     bind_intrinsic,
+    spelled_out,
 )
 
 _SYMBOL = r'@(?:[\w.$]+|"[^"]*")'
@@ -55,6 +56,7 @@ def retarget(module: str, kernel: str, *, nvptx: bool) -> Retargeted:
     def adapted(body: str) -> str:
         return keep_on_tensor_cores(_drop_annotations(body)) if nvptx else body
 
+    module = spelled_out(module)
     functions = {m[2]: _Function(m[1], m[3], m[4]) for m in _FUNCTION.finditer(module)}
     entry = functions.pop(f"@{kernel}")
     parameters = _split(entry.parameters)
@@ -159,7 +161,7 @@ def _drop_annotations(code: str) -> str:
     """Metadata and attributes speak of amdgcn. Fences go too: every barrier here is one."""
     dropped = r"  fence syncscope|.*@llvm\.experimental\.noalias"
     code = re.sub(rf"^({dropped}).*\n", "", code, flags=re.M)
-    code = re.sub(r", ![\w.]+ !\d+| #\d+", "", code)
+    code = re.sub(r', ![\w.]+ !\d+| #\d+| syncscope\("[^"]*"\)', "", code)
     # A buffer resource becomes its four words, which take no pointer attributes.
     attributes = r"(?: (?:readonly|readnone|writeonly|nocapture|noundef|captures\(none\)))*"
     return re.sub(rf"ptr addrspace\(8\){attributes}", "<4 x i32>", code)

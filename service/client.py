@@ -93,12 +93,13 @@ class Client:
         op: str | None = None,
         family: str | None = None,
         dtype: str | None = None,
+        layout: str | None = None,
         epilogue: str | None = None,
         pins: Pins | None = None,
         limit: int = 20,
     ) -> list[replies.Proposal]:
         body = _given(arch=arch, op=op, family=family, dtype=dtype, epilogue=epilogue, limit=limit)
-        body |= _given(problem=problem and str(problem), set=pins and dict(pins))
+        body |= _given(layout=layout, problem=problem and str(problem), set=pins and dict(pins))
         return self._ask(replies.Solution, "POST", "/v1/solve", json=body).instances
 
     def check(

@@ -59,7 +59,7 @@ def model_json() -> dict[str, Any]:
 
 
 def solve_json(body: SolveRequest) -> dict[str, Any]:
-    options = body.model_dump(include={"arch", "op", "family", "dtype", "epilogue"})
+    options = body.model_dump(include={"arch", "op", "family", "dtype", "layout", "epilogue"})
     space = Space(body.problem, pins=body.set, **options)
     if body.sample:
         instances = space.sample(body.sample, body.seed)[: body.limit]

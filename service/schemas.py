@@ -63,6 +63,7 @@ class SolveRequest(Body):
     op: Name | None = None
     family: Name | None = None
     dtype: Name | None = None
+    layout: Name | None = None
     epilogue: Name | None = None
     set: _Pins = {}
     limit: _Limit | None = None

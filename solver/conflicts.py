@@ -80,11 +80,15 @@ def _broken_outright(model: Model, by: frozenset[str] | None = None) -> list[Rul
 
 
 def _widest(usual: Model) -> Model:
-    numbers = related_numbers(_pins(usual).values())
+    listed = (value for name in usual.listed for value in usual.domains[name])
+    numbers = related_numbers([*_pins(usual).values(), *listed])
     return replace(
         usual,
         rules=tuple(rule for rule in usual.rules if rule.kind is not Kind.ADVICE),
-        domains={name: usual.family.by_name[name].widened(numbers) for name in usual.domains},
+        domains={
+            name: values if name in usual.listed else usual.family.by_name[name].widened(numbers)
+            for name, values in usual.domains.items()
+        },
     )
 
 

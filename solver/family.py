@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from cktune.solver.estimate import Work
-from cktune.solver.parameter import Parameter, Value, Values, show
+from cktune.solver.parameter import Parameter, Value, Values
 from cktune.solver.problem import Mnk, Problem
 from cktune.solver.rules import Rule
 from cktune.solver.signature import Signature
@@ -26,6 +26,7 @@ class Family:
     name: str
     op: str
     device_op: str
+    namespace: str = "ck::tensor_operation::device"
     introduction: str  # to its reference page
     header: str  # where CK defines the device op
     stock: tuple[str, ...]  # patterns for the files of CK's tree that list its shipped instances
@@ -107,8 +108,7 @@ class Instance:
         def argument(name: str) -> str:
             if name not in self.params:  # a compute type
                 return _TABLE_TYPES[self.signature.dtype]
-            enum = self.family.by_name[name].enum
-            return (f"{enum}::" if enum else "") + show(self.params[name])
+            return self.family.by_name[name].written(self.params[name])
 
         return ", ".join(map(argument, self.row_names))
 

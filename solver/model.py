@@ -20,12 +20,14 @@ class Model:
     """Finds values from `domains` that satisfy `rules`.
 
     `known` holds the rest of what the rules read: pins, the signature, the target, the problem.
+    The domains that are `listed` are the user's, and are never widened.
     """
 
     family: Family
     rules: tuple[Rule, ...]
     domains: Domains
     known: Values
+    listed: frozenset[str] = frozenset()
 
     @cached_property
     def _stages(self) -> list["_Stage"]:

@@ -1,6 +1,6 @@
 """A tuning parameter, and the values that it can have."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
@@ -42,7 +42,8 @@ class Parameter:
     usual: tuple[Value, ...]
     limit: Value | None = None
     cuda: str = ""  # what CUDA programmers call it
-    enum: str = ""  # the C++ enum of its values, in namespace ck
+    enum: str = ""  # the C++ enum of its values; if it is not qualified, in namespace ck
+    spell: Callable[[str], str] = str  # from a value to its enumerator
     is_flag: bool = False
     is_order: bool = False
     is_index: bool = False  # counts from 0, where a length counts from 1
@@ -57,6 +58,10 @@ class Parameter:
     def length(self) -> int | None:
         """How many numbers a sequence holds; None for a scalar."""
         return len(self.usual[0]) if isinstance(self.usual[0], tuple) else None
+
+    def written(self, value: Value) -> str:
+        """As in CK's instance tables."""
+        return f"{self.enum}::{self.spell(show(value))}" if self.enum else show(value)
 
     def malformed(self, value: Value) -> Complaint:
         """What is wrong with `value` whatever the other parameters are."""

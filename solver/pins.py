@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import product
 from math import prod
 
 from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.family import Family
 from cktune.solver.parameter import FLAGS, Parameter, Value
+from cktune.solver.readers.tile_space import MOST_VALUES
 from cktune.solver.readers.words import whole_number
 
 # A pin is one value, several, or their text: 64, [32, 64], [8, 2], "32,64", "S<8,2>,S<4,4>",
@@ -15,7 +15,7 @@ from cktune.solver.readers.words import whole_number
 Pin = int | str | Sequence[int] | Sequence[str] | Sequence[Sequence[int]]
 Pins = Mapping[str, Pin]
 
-MOST_COMBINATIONS = 256
+MOST_COMBINATIONS = 5_000_000
 _SEQUENCE = r"(?:S|(?:ck::)?Sequence)<([^<>]*)>"
 
 
@@ -42,12 +42,13 @@ def families_with(families: Sequence[Family], pins: Pins) -> list[Family]:
     return found
 
 
-def pin_combinations(family: Family, pins: Pins) -> list[dict[str, Value]]:
-    """Every way to give each pinned parameter one of its values."""
-    choices = {name: _values(family.by_name[name], pin) for name, pin in pins.items()}
-    if (count := prod(map(len, choices.values()))) > MOST_COMBINATIONS:
-        raise InputError(f"the pins make {count} combinations; the limit is {MOST_COMBINATIONS}")
-    return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
+def pin_lists(family: Family, pins: Pins) -> dict[str, tuple[Value, ...]]:
+    lists = {name: tuple(_values(family.by_name[name], pin)) for name, pin in pins.items()}
+    if (count := prod(map(len, lists.values()))) > MOST_COMBINATIONS:
+        raise InputError(
+            f"the pins make {count:,} combinations; the limit is {MOST_COMBINATIONS:,}"
+        )
+    return lists
 
 
 def _values(parameter: Parameter, pin: Pin) -> list[Value]:
@@ -60,6 +61,8 @@ def _values(parameter: Parameter, pin: Pin) -> list[Value]:
     ]
     if not values:
         raise InputError(f"{parameter.name} is pinned to no value")
+    if len(values) > MOST_VALUES:
+        raise InputError(f"{parameter.name} has {len(values)} values; the limit is {MOST_VALUES}")
     if parameter.length and all(isinstance(value, int) for value in values):
         values = [tuple(value for value in values if isinstance(value, int))]
     for value in values:

@@ -7,7 +7,7 @@ from math import gcd, prod
 from typing import Any, TypeVar
 
 from cktune.solver.family import Instance
-from cktune.solver.problem import EPILOGUES, OPS, Conv, Gemm, Problem
+from cktune.solver.problem import EPILOGUES, OPS, Conv, Gemm, Problem, usual_output
 from cktune.solver.reducing import mirrored
 from cktune.solver.signature import Signature
 from cktune.solver.targets import Target
@@ -53,7 +53,11 @@ def _gemm(instance: Instance, steps: int, is_legal: Callable[[Problem], bool]) -
 
     def gemm(m: int, n: int, k: int) -> Gemm:
         strides = Gemm.packed_strides(signature.layout, m, n, k)
-        kinds = {"dtype": signature.dtype, "out_dtype": signature.dtype, "layout": signature.layout}
+        kinds = {
+            "dtype": signature.dtype,
+            "out_dtype": usual_output(signature.dtype),
+            "layout": signature.layout,
+        }
         return Gemm(M=m, N=n, K=k, strides=strides, batch=1, **kinds)
 
     def with_gaps(p: Gemm) -> Iterator[Gemm]:

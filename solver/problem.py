@@ -34,6 +34,11 @@ class Mnk(NamedTuple):
     k: int
 
 
+def usual_output(dtype: str) -> str:
+    """A GEMM's, where nothing says otherwise."""
+    return "fp16" if dtype in ("fp8", "bf8") else dtype
+
+
 def layout_name(pattern: str, ndim: int) -> str:
     """CK's name for a layout in `ndim` dimensions, from its name in two."""
     return pattern.replace("HW", "DHW"[-ndim:]).replace("YX", "ZYX"[-ndim:])
@@ -319,7 +324,7 @@ class Gemm(Problem):
         for name, value, usual in (
             *zip(("stride_a", "stride_b", "stride_c"), self.strides, self.contiguous, strict=True),
             ("batch", self.batch, 1),
-            ("out", self.out_dtype, self.dtype),
+            ("out", self.out_dtype, usual_output(self.dtype)),
             ("epilogue", self.epilogue, "none"),
         ):
             if value != usual:

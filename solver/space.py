@@ -3,20 +3,22 @@
 import heapq
 import random
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, product
+from math import prod
 
 from cktune.solver.conflicts import conflict, loosen
-from cktune.solver.errors import InputError, unknown
+from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.estimate import Work, cost
 from cktune.solver.families import find_families
 from cktune.solver.family import Family, Instance
 from cktune.solver.model import Model
-from cktune.solver.parameter import Value, Values
-from cktune.solver.pins import Pins, families_with, pin_combinations
-from cktune.solver.problem import DTYPE_BYTES, Problem
+from cktune.solver.parameter import Values
+from cktune.solver.pins import Pins, families_with, pin_lists
+from cktune.solver.problem import DTYPE_BYTES, Gemm, Problem
 from cktune.solver.readers import read_problem
-from cktune.solver.rules import Kind
+from cktune.solver.rules import FACTS, Kind
 from cktune.solver.targets import Chip, Target, find_target
 from cktune.solver.tiles import Tile
 
@@ -25,16 +27,17 @@ _NOMINAL = {
     "conv-fwd": "N=96 C=256 K=768 input=64x64 filter=3 pad=1",
     "conv-bwd-data": "N=96 C=768 K=256 input=64x64 filter=3 pad=1",
     "conv-bwd-weight": "N=96 C=768 K=768 input=64x64 filter=3 pad=1",
-    "gemm": "M=12288 N=12288 K=4096 layout=rcr",
+    "gemm": "M=12288 N=12288 K=4096 layout={}",
 }
+_MOST_SOLVED_APART = 256  # combinations of pins
 
 
 class Space:
     """All that cktune would propose for one question. Raises `ConflictError` if that is nothing.
 
-    With no `problem`, `op`, `dtype` and `epilogue` say what the instances are for. `chip` is the
-    GPU to rank for, where that is not the target's usual one. With no `family`, it holds every
-    family that has the pinned parameters and serves the problem on the target.
+    With no `problem`, `op`, `dtype`, a GEMM's `layout` and `epilogue` say what the instances are
+    for. `chip` is the GPU to rank for, where that is not the target's usual one. With no `family`,
+    it holds every family that has the pinned parameters and serves the problem on the target.
     """
 
     def __init__(
@@ -45,20 +48,18 @@ class Space:
         op: str | None = None,
         family: str | None = None,
         dtype: str | None = None,
+        layout: str | None = None,
         epilogue: str | None = None,
         pins: Pins | None = None,
         chip: Chip | None = None,
     ) -> None:
         self.target = find_target(arch)
         self.chip = chip or self.target.chip
-        self.problem = _problem(problem, op, family, dtype, epilogue)
+        self.problem = posed(problem, op, family, dtype, layout, epilogue)
         self._has_problem = problem is not None
-        self._pins: list[tuple[Family, dict[str, Value]]] = [
-            (each, values)
-            for each in families_with(find_families(self.problem.op, family), pins or {})
-            for values in pin_combinations(each, pins or {})
-        ]
-        usual = [self._model(each, values) for each, values in self._pins]
+        families = families_with(find_families(self.problem.op, family), pins or {})
+        self._pins = {each: pin_lists(each, pins or {}) for each in families}
+        usual = [model for each in families for model in self._usual_models(each)]
         self._models: list[Model] = []
         for is_fallback in (False, True):
             tried = (loosen(model) for model in usual if model.family.is_fallback == is_fallback)
@@ -66,6 +67,19 @@ class Space:
         if not self._models:
             raise conflict(usual)
         self.families = list(dict.fromkeys(model.family for model in self._models))
+
+    def _usual_models(self, family: Family) -> list[Model]:
+        """One for each combination of pins, so that each is loosened by itself. Where there are
+        too many for that, the lists become the domains of one."""
+        lists = self._pins[family]
+        if prod(map(len, lists.values())) <= _MOST_SOLVED_APART:
+            choices = (dict(zip(lists, each, strict=True)) for each in product(*lists.values()))
+            return [self._model(family, pins) for pins in choices]
+        model = self._model(family, {})
+        asked_for = FACTS | lists.keys()
+        rules = (r for r in model.rules if r.kind is not Kind.ADVICE or set(r.over) - asked_for)
+        domains = {**model.domains, **lists}
+        return [replace(model, rules=tuple(rules), domains=domains, listed=frozenset(lists))]
 
     def _model(self, family: Family, pins: Values) -> Model:
         facts = {"signature": family.signature(self.problem), "target": self.target}
@@ -77,10 +91,8 @@ class Space:
         )
 
     def honours_pins(self, instance: Instance) -> bool:
-        return any(
-            family is instance.family and pins.items() <= instance.params.items()
-            for family, pins in self._pins
-        )
+        lists = self._pins.get(instance.family)
+        return lists is not None and all(instance.params[name] in lists[name] for name in lists)
 
     def cost(self, instance: Instance) -> float:
         return cost(self.work(instance), self.problem, self.chip)
@@ -154,22 +166,30 @@ class Space:
                 yield tile, tile.best
 
 
-def _problem(
+def posed(
     problem: Problem | str | None,
     op: str | None,
     family: str | None,
     dtype: str | None,
+    layout: str | None,
     epilogue: str | None,
 ) -> Problem:
+    """The problem, or one that stands for what the rest asks."""
     if dtype is not None and dtype not in DTYPE_BYTES:
         raise unknown("type", dtype, DTYPE_BYTES)
     if problem is None:
-        first = find_families(op or "conv-fwd", family)[0]
+        is_gemm = layout or str(family).lower() in ("tile", "wmma-v3")
+        first = find_families(op or ("gemm" if is_gemm else "conv-fwd"), family)[0]
+        Gemm.packed_strides(layout or "rcr", 1, 1, 1)
         op, depth = first.op, "4x" * (first.short_form.ndim == 3)
-        problem = f"{op} {dtype or 'fp16'} {_NOMINAL[op]}".replace("input=", f"input={depth}")
+        problem = f"{op} {dtype or 'fp16'} {_NOMINAL[op].format(layout or 'rcr')}".replace(
+            "input=", f"input={depth}"
+        )
     read = read_problem(str(problem), op=op, epilogue=epilogue)
     if dtype not in (None, read.dtype):
         raise InputError(f"the problem is {read.dtype}, but the type asked for is {dtype}")
+    if layout not in (None, read.layout):
+        raise InputError(f"the problem's layout is {read.layout}, not {quoted(str(layout))}")
     return read
 
 
@@ -180,12 +200,20 @@ def solve(
     op: str | None = None,
     family: str | None = None,
     dtype: str | None = None,
+    layout: str | None = None,
     epilogue: str | None = None,
     pins: Pins | None = None,
     limit: int = 20,
 ) -> list[Instance]:
     """Legal instances, best first. Raises `ConflictError`, naming the rules, if there is none."""
     space = Space(
-        problem, arch=arch, op=op, family=family, dtype=dtype, epilogue=epilogue, pins=pins
+        problem,
+        arch=arch,
+        op=op,
+        family=family,
+        dtype=dtype,
+        layout=layout,
+        epilogue=epilogue,
+        pins=pins,
     )
     return list(islice(space.ranked(), limit))

@@ -13,7 +13,7 @@ from cktune.hip.runtimes import Backend
 def run_program(bench, source, folder):
     """Its exit status and its output. The child process must be able to import this module."""
     bench.builder._compile(source, folder)
-    build, runtimes = Build(None, folder, "main"), bench._runtimes
+    build, runtimes = Build(None, folder, "main"), bench.runtimes
     kernels = [
         runtimes.lower(Backend.CPU, build, name, aligned=True)
         for name in read_kernels(build.code_object)

@@ -70,7 +70,10 @@ MATRIX_INSTANCES = (
     *(CONV_XDL, CONV_XDL_V3, CONV_LARGE, CONV_WMMA),
     *(GEMM_XDL, GEMM_XDL_V3, GEMM_WMMA, GEMM_WMMA_V3),
 )
-_USUAL_ARCHS = {"dl": "gfx1030", "wmma": "gfx1100", "xdl": "gfx942"}
+TILE = read_instance(
+    "TileGemm: 128, 128, 64, 2, 2, 1, 32, 32, 16, compv3, intrawave, cshuffle, 0, 0, 0, 0, 1"
+)
+_USUAL_ARCHS = {"dl": "gfx1030", "wmma": "gfx1100", "xdl": "gfx942", "tile": "gfx942"}
 
 
 def arch_of(family):

@@ -131,15 +131,18 @@ BUFFER_INSTRUCTIONS(4, u32)
 BUFFER_INSTRUCTIONS(8, u32x2)
 BUFFER_INSTRUCTIONS(16, u32x4)
 
+INSTRUCTION amd_buffer_store_if(const u16 &value, const u32 &thread_offset, const u32x4 &buffer,
+                                const u32 &fixed_offset, const u32 &on) {
+  const u32 offset = thread_offset + fixed_offset;
+  store_if(on && in_range<u16>(buffer, offset), address(buffer, offset), value);
+}
+
 #define BUFFER_ADD(type)                                                                           \
   INSTRUCTION amd_buffer_add_##type(u32 &, const u32 &value, const u32x4 &buffer,                  \
                                     const u32 &thread_offset, const u32 &wave_offset) {            \
     if (in_range<u32>(buffer, thread_offset + wave_offset))                                        \
       add_##type(address(buffer, thread_offset + wave_offset), value);                             \
   }
-
-BUFFER_ADD(f32)
-BUFFER_ADD(f16x2)
 
 // In the upper half of a word, rounded to nearest even.
 static u32 add_bf16(u32 a, u32 b) {
@@ -155,6 +158,15 @@ INSTRUCTION amd_global_add_bf16x2(u32 &old, u32 *const &at, const u32 &value) {
                   add_bf16(old & 0xffff0000, value & 0xffff0000) |
                       add_bf16(old << 16, value << 16) >> 16));
 }
+
+static void add_bf16x2(u64 at, u32 value) {
+  u32 old;
+  amd_global_add_bf16x2(old, reinterpret_cast<u32 *>(at), value);
+}
+
+BUFFER_ADD(f32)
+BUFFER_ADD(f16x2)
+BUFFER_ADD(bf16x2)
 
 // Each lane of a wave of 64 puts its vector right after its neighbour's.
 template <typename T> static void load_to_lds(const u32x4 &buffer, LDS u8 *base, u32 offset) {

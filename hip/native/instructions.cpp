@@ -81,8 +81,15 @@ INSTRUCTION amd_perm(u32 &out, const u32 &high, const u32 &low, const u32 &selec
   }
 }
 
-// Counts the lanes below this one. CK asks only in waves of 32, which have no upper half.
-INSTRUCTION amd_count_low(u32 &out, const u32 &mask, const u32 &start) {
-  out = start + __builtin_popcount(mask & ((1u << thread_id() % 32) - 1));
-}
-INSTRUCTION amd_count_high(u32 &out, const u32 &, const u32 &start) { out = start; }
+// Counts the lanes below this one, in one half of a mask.
+#define COUNT_LANES(half, shift, wave)                                                             \
+  INSTRUCTION amd_count_##half##_##wave(u32 &out, const u32 &mask, const u32 &start) {             \
+    out = start + __builtin_popcount(mask & u32(((1ull << thread_id() % wave) - 1) >> shift));     \
+  }
+COUNT_LANES(lo, 0, 32)
+COUNT_LANES(hi, 32, 32)
+COUNT_LANES(lo, 0, 64)
+COUNT_LANES(hi, 32, 64)
+
+// CK Tile asks which lanes are active only to restore them after `amd_buffer_store_if`.
+INSTRUCTION amd_active_lanes(u64 &out) { out = ~0ull; }

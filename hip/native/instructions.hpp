@@ -15,6 +15,7 @@ using u32x4 = u32 __attribute__((ext_vector_type(4)));
 #define INSTRUCTION extern "C" __attribute__((always_inline)) void
 
 #ifdef __NVPTX__
+constexpr u32 MostThreads = 256; // CK's launch bound; more would cost every kernel shared memory
 #define LDS __attribute__((address_space(3)))
 #define SHARED LDS __attribute__((loader_uninitialized))
 static inline u32 thread_id() { return __nvvm_read_ptx_sreg_tid_x(); }
@@ -27,6 +28,7 @@ template <u32 Wave> static void meet_wave() {
     asm volatile("bar.sync %0, 64;" ::"r"(1 + thread_id() / 64) : "memory");
 }
 #else
+constexpr u32 MostThreads = 1024;
 #define LDS
 #define SHARED
 extern "C" u32 cktune_thread_id;
@@ -34,8 +36,6 @@ extern "C" void cktune_meet_wave(), cktune_meet_block();
 static inline u32 thread_id() { return cktune_thread_id; }
 template <u32 Wave> static void meet_wave() { cktune_meet_wave(); }
 #endif
-
-constexpr u32 MostThreads = 256; // CK's launch bound
 
 template <typename T, u32 Count> struct Array {
   T at[Count];

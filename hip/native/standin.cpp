@@ -9,8 +9,6 @@
 
 namespace {
 
-constexpr unsigned LaunchBound = 256;
-
 struct Configuration {
   dim3 grid, block;
   size_t dynamic_lds;
@@ -91,7 +89,7 @@ hipError_t hipLaunchKernel(const void *stub, dim3 grid, dim3 block, void **argum
       recorded += name + " " + std::to_string(block.x * block.y * block.z) + "\n";
       return;
     }
-    if (block.x > LaunchBound || block.y != 1 || block.z != 1 || dynamic_lds != 0)
+    if (block.y != 1 || block.z != 1 || dynamic_lds != 0)
       throw std::runtime_error("only one-dimensional blocks with static LDS can be launched");
     if (!kernels.contains(name))
       throw std::runtime_error("CK launched a kernel that its dry run did not");
@@ -120,16 +118,24 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int) {
   return attempt([&] {
     *properties = {};
     machine::describe(*properties);
+    properties->major = wave_size() == 64 ? 9 : 10; // CK Tile tells the wave's size by it
     std::snprintf(properties->gcnArchName, sizeof properties->gcnArchName, "%s", arch.c_str());
   });
 }
 
 hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t which, int) {
-  *value = wave_size();
-  return which == hipDeviceAttributeWarpSize ? hipSuccess : hipErrorInvalidValue;
+  if (which != hipDeviceAttributeMultiprocessorCount) {
+    *value = wave_size();
+    return which == hipDeviceAttributeWarpSize ? hipSuccess : hipErrorInvalidValue;
+  }
+  hipDeviceProp_t properties;
+  const hipError_t status = hipGetDeviceProperties(&properties, 0);
+  // The host has none. With a few, a persistent block takes several tiles.
+  *value = properties.multiProcessorCount ? properties.multiProcessorCount : 3;
+  return status;
 }
 
-// The backward-weight op always asks, and heeds the answer only if it is to choose KBatch itself.
+// So a persistent kernel gets one block for each multiprocessor, whatever would fit.
 hipError_t hipOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, const void *, int, size_t) {
   *blocks = 1;
   return hipSuccess;
@@ -149,6 +155,16 @@ hipError_t hipFree(void *pointer) {
 
 hipError_t hipMemsetAsync(void *device, int byte, size_t bytes, hipStream_t) {
   return recording ? hipSuccess : attempt([&] { machine::fill(device, byte, bytes); });
+}
+
+hipError_t hipMemset2DAsync(void *device, size_t pitch, int byte, size_t width, size_t rows,
+                            hipStream_t stream) {
+  if (width == pitch)
+    return hipMemsetAsync(device, byte, width * rows, stream);
+  for (size_t row = 0; row < rows; ++row)
+    if (hipMemsetAsync(static_cast<char *>(device) + row * pitch, byte, width, stream))
+      return last_error;
+  return hipSuccess;
 }
 
 hipError_t hipMemcpy(void *to, const void *from, size_t bytes, hipMemcpyKind) {

@@ -40,7 +40,7 @@ struct Fibre {
 };
 
 void *scheduler;
-Fibre fibres[256];
+Fibre fibres[1024];
 void (*entry)(void **);
 void **entry_arguments;
 std::map<void *, size_t> mapped;

@@ -32,3 +32,22 @@ INSTRUCTION amd_load_transposed_8(Array<u8, 8> &out, const Array<u8, 8> *const &
       out.at[k] = lanes[lane / 16 * 16 + k / 4 * 8 + lane / 8 % 2 * 4 + k % 4].at[lane % 8];
   });
 }
+
+// gfx950's transposing reads of LDS. Each 16 lanes read rows of 16 elements, 8 bytes to a lane, and
+// each ends with one column.
+template <typename T> static void read_transposed(Array<T, 8 / sizeof(T)> &out, const LDS u8 *at) {
+  constexpr u32 Count = 8 / sizeof(T);
+  __builtin_memcpy(&out, at, sizeof out);
+  share<64>(out, [&](const Array<T, Count> *lanes, u32 lane) {
+    for (u32 row = 0; row < Count; ++row)
+      out.at[row] = lanes[lane / 16 * 16 + (row * 16 + lane % 16) / Count].at[lane % Count];
+  });
+}
+
+INSTRUCTION amd_read_transposed_16(Array<u16, 4> &out, const LDS u8 *const &at) {
+  read_transposed<u16>(out, at);
+}
+
+INSTRUCTION amd_read_transposed_8(Array<u8, 8> &out, const LDS u8 *const &at) {
+  read_transposed<u8>(out, at);
+}

@@ -4,16 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from cktune.codegen import header, instance_line
-from cktune.service.cli.options import (
-    Arch,
-    Db,
-    Epilogue,
-    Format,
-    FormatOption,
-    Json,
-    ProblemArgument,
-)
+from cktune.service.cli.formats import Format, FormatOption, print_instances
+from cktune.service.cli.options import Arch, Db, Epilogue, Json, ProblemArgument
 from cktune.service.cli.output import print_json, say
 from cktune.service.cli.remote import Server
 from cktune.solver import NotFoundError, Problem, find_target, read_problem
@@ -93,8 +85,4 @@ def _ask_database(
 def _print_guess(reply: "Best", problem: Problem, form: Format) -> None:
     source = f'the winner of "{reply.tuned_for["text"]}"' if reply.tuned_for else "the model's best"
     say(f"This is {source}. It is legal for this problem, and has not run on it.")
-    instance = reply.best.to_instance()
-    if form is Format.HEADER:
-        print(header([instance], find_target(reply.arch), problem=problem), end="")
-    else:
-        print(instance_line(instance))
+    print_instances(form, [reply.best.to_instance()], find_target(reply.arch), problem)

@@ -1,24 +1,24 @@
 """The arguments and options that several commands share."""
 
+import os
 import sys
+from dataclasses import replace
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any, Literal, TextIO
 
 from typer import Argument, Option
 
+from cktune.service.cli.output import say
 from cktune.service.request import MOST_TRIALS, read_budget
-from cktune.solver import InputError, find_target
+from cktune.solver import InputError, Problem, find_target
 from cktune.solver.errors import quoted
-from cktune.solver.pins import split_pins
+from cktune.solver.pins import Pins, split_pins
 from cktune.solver.readers.short import EXAMPLE
+from cktune.solver.readers.tile_engine import LONGEST_TEXT
+from cktune.solver.readers.tile_space import TileSpace, read_tile_space
 
 INTERRUPTED = 130
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    ROW = "row"
-    HEADER = "header"
 
 
 class BackendChoice(StrEnum):
@@ -50,7 +50,9 @@ Set = Annotated[
     Option("--set", metavar="NAME=VALUES", help="Pin a parameter: NPerBlock=64, K1=2,4."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON Lines.")]
-FormatOption = Annotated[Format, Option("--format", help="`row` prints instance lines.")]
+SpaceFile = Annotated[
+    str | None, Option("--space", metavar="FILE", help="Search this Tile Engine config.")
+]
 Db = Annotated[
     str | None,
     Option(
@@ -83,7 +85,7 @@ Stock = Annotated[
 def job_options(
     arch: str | None,
     family: str | None,
-    pins: list[str] | None,
+    pins: Pins,
     backend: BackendChoice,
     trials: int | None,
     budget: str | None,
@@ -94,13 +96,28 @@ def job_options(
     return {
         "target": None if arch is None else find_target(arch),
         "family": family,
-        "pins": split_pins(pins or []),
+        "pins": pins,
         "backend": backend.named,
         "trials": trials,
         "budget_seconds": None if budget is None else read_budget(budget),
         "stock": None if stock is None else _read_stock(stock),
         "flags": tuple(flags or ()),
     }
+
+
+def read_space(file: str | None, pins: list[str] | None) -> TileSpace:
+    """`--space`, where `--set` replaces a parameter's values."""
+    space = TileSpace({})
+    if file is not None:
+        with open_text(file) as stream:
+            space = read_tile_space(stream.read(LONGEST_TEXT + 1))
+    return replace(space, pins=space.pins | split_pins(pins or []))
+
+
+def remark_on(space: TileSpace, problem: Problem) -> None:
+    if space.dtype not in (None, problem.dtype) or space.layout not in (None, problem.layout):
+        own = " ".join(filter(None, (space.dtype, space.layout)))
+        say(f"The config is for {own}. Its values are tried on {problem.dtype} {problem.layout}.")
 
 
 def _read_stock(text: str) -> int | Literal["all"]:
@@ -115,3 +132,8 @@ def open_text(file: str) -> TextIO:
     """A file argument, where - is standard input. A stray byte in a log spoils only its line."""
     source = sys.stdin.fileno() if file == "-" else file
     return open(source, encoding="utf-8-sig", errors="replace", closefd=file != "-")
+
+
+def check_writable(path: Path) -> None:
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"cannot write to {path}")

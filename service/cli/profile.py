@@ -1,11 +1,16 @@
-"""`cktune profile`: `tune`, with ckProfiler's arguments and its last lines."""
+"""`cktune profile`: `tune`, with the arguments and the last lines of CK's own profilers."""
 
+import sys
+from contextlib import redirect_stdout
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit
 
 from cktune.codegen import instance_line
+from cktune.service.cli.benchmark_gemm import report
+from cktune.service.cli.formats import Format
 from cktune.service.cli.options import (
     INTERRUPTED,
     BackendChoice,
@@ -14,16 +19,20 @@ from cktune.service.cli.options import (
     Db,
     FamilyName,
     Flags,
-    Format,
     OwnArch,
     Set,
+    SpaceFile,
     Stock,
     Trials,
+    check_writable,
     job_options,
+    read_space,
+    remark_on,
 )
 from cktune.service.cli.output import say
 from cktune.service.request import Request
 from cktune.solver import Gemm, InputError
+from cktune.solver.readers import benchmark_gemm
 from cktune.solver.readers.ckprofiler import Command, read_command
 
 if TYPE_CHECKING:
@@ -42,6 +51,7 @@ def profile(
     arch: OwnArch = None,
     family: FamilyName = None,
     pins: Set = None,
+    space_file: SpaceFile = None,
     backend: BackendOption = BackendChoice.AUTO,
     trials: Trials = None,
     budget: Budget = None,
@@ -49,16 +59,24 @@ def profile(
     flags: Flags = None,
     db: Db = None,
 ) -> None:
-    """Tune, called with ckProfiler's arguments, and end with its `Best Perf` line."""
-    words = " ".join(arguments).split()
-    words = words[1:] if words and "ckprofiler" in words[0].lower() else words
-    if not words:
-        raise InputError("give ckProfiler's operation and its numbers")
-    command = read_command(words)
-    options = job_options(arch, family, pins, backend, trials, budget, stock, flags)
+    """Tune, called as ckProfiler or benchmark_gemm is, and end with a `Best Perf` line."""
+    config, benchmark = read_space(space_file, pins), None
+    words = arguments if arguments[1:] else " ".join(arguments).split()
+    if words and benchmark_gemm.recognises(words[0]):
+        benchmark = benchmark_gemm.read_benchmark(words, config)
+        command, family = benchmark.command, family or "tile"
+        config = replace(config, pins=config.pins | benchmark.pins)
+        if family.lower() != "tile":
+            raise InputError("benchmark_gemm is for the family tile")
+        if benchmark.csv_file:
+            check_writable(Path(benchmark.csv_file))
+        for flag in benchmark.unheeded:
+            say(f"{flag} has no effect: cktune times by device events, with cold caches.")
+    else:
+        command = _read_ckprofiler(" ".join(words).split())
+    options = job_options(arch, family, config.pins, backend, trials, budget, stock, flags)
     request = Request(problem=command.reading.problem, **options)
-    if command.log:
-        say("cktune does not print tensors, so the log argument has no effect.")
+    remark_on(config, request.problem)
 
     from cktune.hip.settings import load_settings
     from cktune.service import profiler
@@ -72,23 +90,45 @@ def profile(
         result = profiler.profile(command, request, store, load_settings(), listener)
     if result is None:
         raise Exit(INTERRUPTED)
-    print_answer(result.answer, Format.TABLE, as_json=False)
-    if command.verify:
-        print(f"\nVerification: the best is right; {result.wrong} other instances were wrong.")
-    if result.time_ms is None:
-        print("\nThere is no GPU to time on here, so there is no time to report.")
-    else:
-        print(f"\n{result.method}")
-        best = replace(result.answer.best, samples_ms=(result.time_ms,))
-        print(*_last_lines(command, replace(result.answer, best=best)), sep="\n")
+    best = replace(result.answer.best, samples_ms=(result.time_ms or 0,))
+    timed = replace(result.answer, best=best)
+    with redirect_stdout(sys.stderr if benchmark and benchmark.is_json_only else sys.stdout):
+        print_answer(result.answer, Format.TABLE, as_json=False)
+        if command.verify:
+            print(f"\nVerification: the best is right; {result.wrong} other instances were wrong.")
+        no_time = "There is no GPU to time on here, so there is no time to report."
+        print(f"\n{no_time if result.time_ms is None else result.method}")
+    if result.time_ms is not None:
+        print(report(benchmark, timed) if benchmark else _own_lines(command, timed))
+        if not (benchmark and benchmark.is_json_only):
+            where = f", on {timed.environment.device}: not an AMD time"
+            print(f"Best Perf: {_figures(timed)}{where * (timed.evidence != 'measured')}")
     raise Exit(1 if command.verify and result.wrong else 0)
 
 
-def _last_lines(command: Command, answer: "Answer") -> list[str]:
+def _read_ckprofiler(words: list[str]) -> Command:
+    words = words[1:] if words and "ckprofiler" in words[0].lower() else words
+    if not words:
+        raise InputError("give ckProfiler's operation and its numbers")
+    command = read_command(words)
+    if command.log:
+        say("cktune does not print tensors, so the log argument has no effect.")
+    return command
+
+
+def _gb_s(answer: "Answer") -> float:
+    return sum(answer.problem.tensor_bytes) / (answer.best.time_ms or 0) / 1e6
+
+
+def _figures(answer: "Answer") -> str:
+    ms, tflops = answer.best.time_ms, answer.tflops(answer.best)
+    return f"{ms:.6g} ms, {tflops:.6g} TFlops, {_gb_s(answer):.6g} GB/s"
+
+
+def _own_lines(command: Command, answer: "Answer") -> str:
     """Scripts find the figures by their place in these lines, which differ by operation."""
     problem, instance, ms = answer.problem, answer.best.instance, answer.best.time_ms or 0
-    tflops, gb_s = answer.tflops(answer.best), sum(problem.tensor_bytes) / ms / 1e6
-    figures = f"{ms:.6g} ms, {tflops:.6g} TFlops, {gb_s:.6g} GB/s"
+    tflops, gb_s = answer.tflops(answer.best), _gb_s(answer)
     if isinstance(problem, Gemm):
         a, b = ("RowMajor" if letter == "r" else "ColumnMajor" for letter in problem.layout[:2])
         names = ("M", "N", "K", "StrideA", "StrideB", "StrideC")
@@ -98,14 +138,12 @@ def _last_lines(command: Command, answer: "Answer") -> list[str]:
         own = [
             f"Best Perf for datatype = {_CK_TYPES.get(problem.out_dtype, problem.out_dtype)} "
             f"ALayout =  {a} BLayout =  {b} "
-            f"{' '.join(f'{name} = {size}' for name, size in sizes.items())} : {figures}, "
-            + instance_line(instance)
+            f"{' '.join(f'{name} = {size}' for name, size in sizes.items())} : "
+            f"{_figures(answer)}, " + instance_line(instance)
         ]
     else:
         own = ["Best configuration parameters:", f"name: {instance_line(instance)}"]
         own += [f"avg_time: {ms:.6g}", f"tflops: {tflops:.6g}", f"GB/s: {gb_s:.6g}"]
         if command.operation.startswith("grouped_conv_bwd"):
             own[-1] += f", SplitK {instance.split}"
-    if answer.evidence != "measured":
-        figures += f", on {answer.environment.device}: not an AMD time"
-    return [*own, f"Best Perf: {figures}"]
+    return "\n".join(own)

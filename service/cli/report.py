@@ -2,10 +2,10 @@
 
 import shlex
 
-from cktune.codegen import header, instance_line
+from cktune.codegen import instance_line
 from cktune.hip.outcomes import Measurement
 from cktune.service.answer import Answer
-from cktune.service.cli.options import Format
+from cktune.service.cli.formats import Format, print_instances
 from cktune.service.cli.output import print_json, print_table
 from cktune.service.remarks import build_remarks, evidence_remark
 from cktune.solver import find_target
@@ -15,17 +15,10 @@ def print_answer(answer: Answer, form: Format, as_json: bool) -> None:
     environment, best = answer.environment, answer.best.instance
     if as_json:
         print_json(answer.to_json())
-    elif form is Format.ROW:
-        print(instance_line(best))
-    elif form is Format.HEADER:
-        text = header(
-            [best],
-            find_target(environment.arch),
-            problem=answer.problem,
-            evidence=f"{answer.evidence} on the {environment.backend} back end",
-            flags=shlex.split(environment.flags),
-        )
-        print(text, end="")
+    elif form is not Format.TABLE:
+        evidence = f"{answer.evidence} on the {environment.backend} back end"
+        target, flags = find_target(environment.arch), shlex.split(environment.flags)
+        print_instances(form, [best], target, answer.problem, evidence, flags)
     else:
         print(f"{answer.problem}, for {environment.arch}\n")
         rows = {"best": answer.best, "stock": answer.stock}

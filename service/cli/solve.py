@@ -1,24 +1,30 @@
 """`cktune solve`."""
 
+from collections import Counter
 from itertools import islice
 from typing import Annotated
 
 from typer import Argument, Option
 
-from cktune.codegen import header, instance_json, instance_line
+from cktune.codegen import instance_json, instance_line
+from cktune.service.cli.formats import Format, FormatOption, print_instances
 from cktune.service.cli.options import (
     PROBLEM_HELP,
     Arch,
     Epilogue,
     FamilyName,
-    Format,
-    FormatOption,
     Json,
     Set,
+    SpaceFile,
+    read_space,
+    remark_on,
 )
 from cktune.service.cli.output import print_json, print_table, say
-from cktune.solver import Instance, Space
-from cktune.solver.pins import split_pins
+from cktune.solver import Instance, Space, find_target
+from cktune.solver.census import LEGAL, census
+from cktune.solver.families import find_families
+from cktune.solver.pins import families_with
+from cktune.solver.space import posed
 
 MOST_INSTANCES = 100_000
 
@@ -29,10 +35,12 @@ def solve(
     op: Annotated[str | None, Option(help="Default: the problem's, or conv-fwd.")] = None,
     family: FamilyName = None,
     dtype: Annotated[str | None, Option(help="Default: the problem's, or fp16.")] = None,
+    layout: Annotated[str | None, Option(help="A GEMM's. Default: the problem's, or rcr.")] = None,
     epilogue: Epilogue = None,
     pins: Set = None,
+    space_file: SpaceFile = None,
     limit: Annotated[
-        int | None, Option(min=1, max=MOST_INSTANCES, help="Default: 20, or 1 in a header.")
+        int | None, Option(min=1, max=MOST_INSTANCES, help="Default: 20, or 1 in a file's format.")
     ] = None,
     sample: Annotated[
         int | None, Option(min=1, max=MOST_INSTANCES, help="Draw this many at random instead.")
@@ -42,30 +50,37 @@ def solve(
     as_json: Json = False,
 ) -> None:
     """List legal instances, best first. Needs no compiler and no GPU."""
-    space = Space(
-        problem,
-        arch=arch,
-        op=op,
-        family=family,
-        dtype=dtype,
-        epilogue=epilogue,
-        pins=split_pins(pins or []),
-    )
+    config = read_space(space_file, pins)
+    if space_file is not None:
+        family, target = family or "tile", find_target(arch)
+        if problem is None:
+            dtype, layout = dtype or config.dtype, layout or config.layout
+        shape = posed(problem, op, family, dtype, layout, epilogue)
+        remark_on(config, shape)
+        (own,) = families_with(find_families(shape.op, family), config.pins)
+        _say_census(census(own, config.pins, target, shape, is_nominal=problem is None))
+    kinds = {"op": op, "family": family, "dtype": dtype, "layout": layout, "epilogue": epilogue}
+    space = Space(problem, arch=arch, pins=config.pins, chip=None, **kinds)
     if sample:
         instances = space.sample(sample, seed)[:limit]
     else:
-        default = 1 if form is Format.HEADER and not as_json else 20
+        default = 20 if as_json or form in (Format.TABLE, Format.ROW) else 1
         instances = list(islice(space.ranked(), limit or default))
 
     if as_json:
         for instance in instances:
             print_json(instance_json(instance))
-    elif form is Format.ROW:
-        print("\n".join(map(instance_line, instances)))
-    elif form is Format.HEADER:
-        print(header(instances, space.target, problem=space.problem if problem else None), end="")
-    else:
+    elif form is Format.TABLE:
         _print_table(instances, space)
+    else:
+        print_instances(form, instances, space.target, space.problem if problem else None)
+
+
+def _say_census(counts: Counter[str]) -> None:
+    say(f"Of {counts.total():,} combinations, {counts[LEGAL]:,} are legal.")
+    for rule, count in counts.most_common():
+        if rule != LEGAL:
+            say(f"{count:>11,} removed by {rule}")
 
 
 def _print_table(instances: list[Instance], space: Space) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from cktune.service.cli.formats import Format, FormatOption
 from cktune.service.cli.options import (
     INTERRUPTED,
     PROBLEM_HELP,
@@ -17,16 +18,17 @@ from cktune.service.cli.options import (
     Epilogue,
     FamilyName,
     Flags,
-    Format,
-    FormatOption,
     Json,
     Layout,
     OwnArch,
     Set,
+    SpaceFile,
     Stock,
     Trials,
     job_options,
     open_text,
+    read_space,
+    remark_on,
 )
 from cktune.service.cli.output import say
 from cktune.service.cli.problems import say_what_was_read
@@ -54,6 +56,7 @@ def tune(
     family: FamilyName = None,
     epilogue: Epilogue = None,
     pins: Set = None,
+    space_file: SpaceFile = None,
     backend: BackendOption = BackendChoice.AUTO,
     trials: Trials = None,
     budget: Budget = None,
@@ -77,24 +80,31 @@ def tune(
         raise InputError("give either a PROBLEM or --workload FILE")
     if problem is not None and (dtype or layout):
         raise InputError("--dtype and --layout are for a --workload; a PROBLEM says its own")
-    if workload == baseline == "-":
-        raise InputError("only one of --workload and --baseline can be standard input")
-    options = job_options(arch, family, pins, backend, trials, budget, stock, flags)
+    if [workload, baseline, space_file].count("-") > 1:
+        raise InputError("only one of --workload, --baseline and --space can be standard input")
+    config = read_space(space_file, pins)
+    options = job_options(arch, family, config.pins, backend, trials, budget, stock, flags)
     if workload is None:
         shapes = read_directions(problem or "", epilogue=epilogue)
+        remark_on(config, shapes[0])
         if not (shapes[1:] or pick or baseline or header or csv or html):
             return _tune_one(Request(problem=shapes[0], **options), db, server, form, as_json)
         layers = Workload.of_line(shapes)
     else:
+        given = Given(
+            dtype=dtype or config.dtype, layout=layout or config.layout, epilogue=epilogue
+        )
         with open_text(workload) as stream:
-            layers = read_workload(stream, Given(dtype=dtype, layout=layout, epilogue=epilogue))
+            layers = read_workload(stream, given)
         say_what_was_read(layers)
+    if form in (Format.BUILDER, Format.CONFIG):
+        raise InputError(f"--format {form} is for one problem; `cktune best` prints each layer's")
 
     from cktune.service.cli.workload import Outputs, print_report, read_baseline
     from cktune.service.workload.request import WorkloadRequest
 
     outputs = Outputs(header, csv, html)
-    outputs.check([name for name in (workload, baseline, db) if name])
+    outputs.check([name for name in (workload, baseline, space_file, db) if name])
     yours = () if baseline is None else read_baseline(baseline)
     request = WorkloadRequest(workload=layers, pick=pick, baseline=yours, **options)
     report = _tune_all(request, db, server)

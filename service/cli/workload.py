@@ -1,12 +1,12 @@
 """`cktune tune --workload`: its files, and its report in a terminal."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from cktune.codegen import read_instances
 from cktune.codegen.reader import LONGEST_TEXT
-from cktune.service.cli.options import Format, open_text
+from cktune.service.cli.formats import Format
+from cktune.service.cli.options import check_writable, open_text
 from cktune.service.cli.output import print_json, print_table, say
 from cktune.service.workload.page import page
 from cktune.service.workload.report import SIDES, Report, figure
@@ -27,8 +27,7 @@ class Outputs:
             if path.resolve() in taken:
                 raise InputError(f"{path} is named twice, and would be overwritten")
             taken.append(path.resolve())
-            if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-                raise InputError(f"cannot write to {path}")
+            check_writable(path)
 
     def write(self, report: Report, title: str) -> None:
         if self.header:

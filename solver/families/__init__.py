@@ -13,6 +13,7 @@ from cktune.solver.families import (
     conv_xdl_large,
     conv_xdl_v3,
     gemm_dl,
+    gemm_tile,
     gemm_wmma,
     gemm_wmma_v3,
     gemm_xdl,
@@ -26,7 +27,7 @@ FAMILIES = tuple(
     for module in (
         *(conv_dl, conv_wmma, conv_xdl, conv_xdl_v3, conv_xdl_large),
         *(bwd_data_wmma, bwd_data_xdl, bwd_weight_dl, bwd_weight_wmma, bwd_weight_xdl),
-        *(gemm_dl, gemm_wmma, gemm_wmma_v3, gemm_xdl, gemm_xdl_v3),
+        *(gemm_dl, gemm_wmma, gemm_wmma_v3, gemm_xdl, gemm_xdl_v3, gemm_tile),
     )
 )
 BY_DEVICE_OP = {family.device_op: family for family in FAMILIES}

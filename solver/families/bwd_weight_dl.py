@@ -1,4 +1,5 @@
-"""The DL backward-weight convolution, which every target runs. It does not split K.
+"""The DL backward-weight convolution, which every target runs. It does not split K. CK prints
+three lines to standard output each time that it runs.
 
 Its copies have one more dimension in front than those of the other DL kernels.
 """

@@ -9,6 +9,7 @@ from cktune.solver.problem import (
     Conv,
     Gemm,
     layout_name,
+    usual_output,
 )
 from cktune.solver.readers.reading import Reading
 from cktune.solver.readers.words import whole_number
@@ -65,7 +66,7 @@ def _read_gemm(words: list[str]) -> Gemm:
         strides=(a, b, c),
         batch=whole_number("batch", given.get("batch", "1")),
         dtype=given["the type"],
-        out_dtype=given.get("out", given["the type"]),
+        out_dtype=given.get("out", usual_output(given["the type"])),
         layout=layout,
         epilogue=given.get("epilogue", "none"),
     )

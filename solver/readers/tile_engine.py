@@ -3,8 +3,10 @@
 import json
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from cktune.solver.errors import InputError, NotFoundError
+from cktune.solver.problem import usual_output
 from cktune.solver.readers.reading import Reading, gemm_reading
 from cktune.solver.readers.words import length_in_cell
 
@@ -19,20 +21,30 @@ def recognises(start: str) -> bool:
     return bool(_OPENING.search(start) and (_LIST.search(start) or _SPACE.search(start)))
 
 
-def entries(text: str) -> Iterator[tuple[int, object]]:
-    """Each entry of the list, with the line that it starts on."""
+def document(text: str) -> tuple[dict[str, Any], int, int]:
+    """The JSON object, and where it starts and ends."""
     if len(text) > LONGEST_TEXT:
         raise InputError(f"the JSON is longer than the limit of {LONGEST_TEXT:,} characters")
-    decoder, opening = json.JSONDecoder(), _OPENING.search(text)
-    assert opening, "the text was recognised"
+    if "\0" in text[:100]:
+        raise InputError("the file is binary or UTF-16; save it as UTF-8 text")
+    if not (opening := _OPENING.search(text)):
+        raise InputError("the file holds no JSON object")
     try:
-        _, end = decoder.raw_decode(text, opening.end())
+        fields, end = json.JSONDecoder().raw_decode(text, opening.end())
     except (ValueError, RecursionError) as error:
         raise InputError(f"the JSON is broken: {error}") from None
-    if _LIST.search(text, end):
+    if _LIST.search(text, end) or _SPACE.search(text, end):
         raise InputError("the file holds several JSON documents; give one at a time")
-    if not (start := _LIST.search(text, opening.end(), end)):
-        raise NotFoundError("this Tile Engine config is a search space, and has no M, N or K")
+    return fields, opening.end(), end
+
+
+def entries(text: str) -> Iterator[tuple[int, object]]:
+    """Each entry of the list, with the line that it starts on."""
+    decoder, (_, first, end) = json.JSONDecoder(), document(text)
+    if not (start := _LIST.search(text, first, end)):
+        raise NotFoundError(
+            "this Tile Engine config has no M, N or K; it is a search space, for --space"
+        )
     line, counted, at = 1, 0, start.end()
     while (gap := _GAP.match(text, at)) and text[gap.end()] != "]":
         line, counted = line + text.count("\n", counted, gap.end()), gap.end()
@@ -45,4 +57,4 @@ def read(entry: object, dtype: str | None, layout: str | None) -> list[Reading]:
     if not fields.keys() >= set("MNK"):
         raise InputError('a problem is like {"M": 512, "N": 512, "K": 256}')
     m, n, k = (length_in_cell(name, str(fields[name])) for name in "MNK")
-    return [gemm_reading((m, n, k), layout, dtype, dtype)]
+    return [gemm_reading((m, n, k), layout, dtype, dtype and usual_output(dtype))]

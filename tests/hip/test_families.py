@@ -10,6 +10,7 @@ from cktune.hip.runtimes import Backend
 from cktune.service.proving import prove
 from cktune.solver import find_target, read_problem, solve
 from cktune.solver.families import FAMILIES
+from cktune.solver.readers.tile_space import read_tile_space
 from samples import arch_of, broken
 
 pytestmark = pytest.mark.compiles
@@ -18,6 +19,7 @@ _DL = {"BlockSize": 16, "MPerBlock": 16, "NPerBlock": 8, "K0PerBlock": 2}
 _TILE = {"MPerBlock": 32, "NPerBlock": 32, "KPerBlock": 32}
 _K0 = {"MPerBlock": 32, "NPerBlock": 32, "K0PerBlock": 4}
 _V1 = _TILE | {"BlkGemmPipelineVer": "v1"}
+_CK_TILE = {"tile_m": 32, "tile_n": 32, "tile_k": 64, "pipeline": "compv3", "persistent": 1}
 _CONV, _GEMM = "conv-fwd {} filter=3 pad=1".format, "gemm {} M=40 N=56 K=168".format
 _DATA, _WEIGHT = (f"conv-bwd-{x} {{}} filter=3 pad=1".format for x in ("data", "weight"))
 # Between them they have every type, layout, epilogue and generation of matrix instruction but one.
@@ -37,6 +39,7 @@ CASES = {
     "gemm-wmma-v3": ("gfx1151", _GEMM("bf16 layout=ccr"), _V1),
     "gemm-xdl": ("gfx1201", _GEMM("fp16 layout=rrr"), _TILE),
     "gemm-xdl-v3": ("gfx942", _GEMM("fp16 layout=rcr"), _V1 | {"KBatch": 2}),
+    "gemm-tile": ("gfx942", "gemm fp8 M=40 N=48 K=240 layout=rrr", _CK_TILE | {"KBatch": 2}),
 }
 
 
@@ -73,8 +76,9 @@ def outcomes(bench, build_settings):
 @pytest.mark.parametrize("name", CASES)
 def test_a_proposal_is_right_and_lowers_to_ptx(outcomes, name):
     result, ptx = outcomes[name].result()
+    dtype = result.instance.signature.dtype
     assert result.resources.vgprs > 0 and ".extern .func" not in ptx
-    assert ("mma.sync" in ptx) == (result.instance.signature.dtype != "fp32" and "-dl" not in name)
+    assert ("mma.sync" in ptx) == (dtype not in ("fp32", "fp8") and "-dl" not in name)
 
 
 def test_sums_change_lanes_once_and_not_in_the_loop(outcomes):
@@ -83,7 +87,7 @@ def test_sums_change_lanes_once_and_not_in_the_loop(outcomes):
     assert conversions and min(conversions) > ptx.rindex("mma.sync")
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [family for family in FAMILIES if family.stock])
 def test_cks_shipped_instances_are_accepted(bench, family):
     files = (file for pattern in family.stock for file in bench.toolchain.ck.glob(pattern))
     entries = [entry for file in files for entry in read_instances(file.read_text("utf-8"))]
@@ -95,5 +99,12 @@ def test_cks_shipped_instances_are_accepted(bench, family):
 
 
 def test_each_rule_cites_a_file_of_ck(bench):
-    files = {file.name for file in (bench.toolchain.ck / "include/ck").rglob("*.hpp")}
+    files = {file.name for file in (bench.toolchain.ck / "include").rglob("*.hpp")}
     assert {rule.source for family in FAMILIES for rule in family.rules} - {""} <= files
+
+
+def test_tile_engines_own_configs_have_legal_instances(bench):
+    files = list((bench.toolchain.ck / "tile_engine/ops/gemm/configs").glob("*.json"))
+    assert len(files) == 2
+    for file in files:
+        assert solve(arch="gfx942", family="tile", pins=read_tile_space(file.read_text()).pins)

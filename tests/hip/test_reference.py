@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cktune.hip.layout import tensors
-from cktune.hip.numbers import decode, encode
+from cktune.hip.numbers import decode, encode, for_arch
 from cktune.hip.reference import CASES, Case
 from cktune.hip.truth import compute
 from cktune.solver import read_problem
@@ -74,6 +74,16 @@ def test_the_rounded_truth_passes_and_one_bad_output_does_not(dtype, name, tmp_p
     assert case.mismatch(output.view(np.uint8)) is None
     output[5] = encode(case.expected[5:6] + 1, dtype)[0]
     assert case.mismatch(output.view(np.uint8)).startswith("1 of 1344 outputs")
+
+
+def test_fp8_is_e4m3_with_the_targets_bias_and_gives_fp16(tmp_path):
+    stored = encode(np.array([1, -2, 0.875, 2**-6]), "fp8")
+    assert list(for_arch(stored, "gfx950")) == [0x38, 0xC0, 0x36, 0x08]
+    assert list(for_arch(stored, "gfx942:sramecc+")) == [0x40, 0xC8, 0x3E, 0x10]
+    assert list(decode(stored, "fp8")) == [1, -2, 0.875, 2**-6]
+    case = Case.load(read_problem("gemm fp8 M=8 N=8 K=64"), "random", tmp_path)
+    assert case.mismatch(encode(case.expected, "fp16").view(np.uint8)) is None
+    assert case.mismatch(encode(case.expected / 4, "fp16").view(np.uint8))
 
 
 def test_an_unwritten_output_is_wrong(tmp_path):

@@ -37,8 +37,8 @@ def test_n_per_block_64_has_many_tiles_best_first():
     ("arch", "families"),
     [
         ("gfx1030", {"dl"}),
-        ("MI300X", {"xdl", "xdl-v3"}),
-        ("gfx1201", {"dl", "wmma", "wmma-v3", "xdl", "xdl-v3"}),
+        ("MI300X", {"xdl", "xdl-v3", "tile"}),
+        ("gfx1201", {"dl", "wmma", "wmma-v3", "xdl", "xdl-v3", "tile"}),
     ],
 )
 def test_with_no_family_all_of_the_targets_are_searched(arch, families):

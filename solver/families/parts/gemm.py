@@ -2,7 +2,7 @@
 
 from cktune.solver.families.parts import fit
 from cktune.solver.parameter import Values
-from cktune.solver.problem import DTYPE_BYTES, Gemm, Problem
+from cktune.solver.problem import DTYPE_BYTES, Gemm, Problem, usual_output
 from cktune.solver.rules import Complaint, Kind, RuleBook
 from cktune.solver.signature import Signature
 
@@ -23,7 +23,7 @@ def least_padding(values: Values, problem: Problem) -> str:
     return "".join(letter for letter, length in lengths if length % values[f"{letter}PerBlock"])
 
 
-def add_rules(rules: RuleBook, source: str) -> None:
+def add_rules(rules: RuleBook, source: str, rows: str = "MPerBlock") -> None:
     @rules.add(Kind.TEMPLATE, "layout", ["signature"], source)
     def _(signature: Signature) -> Complaint:
         """C is row-major. A column-major C is the row-major product of the transposes, with A and
@@ -39,20 +39,21 @@ def add_rules(rules: RuleBook, source: str) -> None:
 
     @rules.add(Kind.PROBLEM, "one-plain-gemm", ["problem"], source)
     def _(problem: Gemm) -> Complaint:
-        """The problem is not batched, and its output has the type of its inputs."""
+        """The problem is not batched. Its output has the inputs' type, or for fp8 fp16."""
         if problem.batch > 1:
             return f"the problem is a batch of {problem.batch}, and this op computes one GEMM"
-        return problem.out_dtype != problem.dtype and (
-            f"the output is {problem.out_dtype}, but must be {problem.dtype} like the inputs"
+        usual = usual_output(problem.dtype)
+        return problem.out_dtype != usual and (
+            f"the output is {problem.out_dtype}, but for {problem.dtype} inputs it must be {usual}"
         )
 
     def fits(tile_m: int, problem: Gemm) -> Complaint:
         """Byte offsets are 32 bits, and the top bit marks a store to drop. So each matrix, and C
         with its padded rows, is at most 2 GiB. CK does not always check this."""
         a, b, _ = problem.tensor_bytes
-        c = fit.rounded_up(problem.M, tile_m) * problem.strides[2] * DTYPE_BYTES[problem.dtype]
+        c = fit.rounded_up(problem.M, tile_m) * problem.strides[2] * DTYPE_BYTES[problem.out_dtype]
         size, name = max((a, "A"), (b, "B"), (c, "the padded C"))
         return size > fit.TWO_GIB and f"{name} is {size:,} bytes, more than 2 GiB"
 
-    rules.add(Kind.PROBLEM, "offsets-fit-32-bits", ("MPerBlock", "problem"), source)(fits)
+    rules.add(Kind.PROBLEM, "offsets-fit-32-bits", (rows, "problem"), source)(fits)
     rules.add(Kind.PROBLEM, "offsets-fit-32-bits", ["problem"], source)(lambda p: fits(1, p))

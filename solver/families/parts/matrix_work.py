@@ -16,8 +16,8 @@ from cktune.solver.targets import Chip
 if TYPE_CHECKING:
     from cktune.solver.families.parts.matrix import Kernel, Loop
 
-_SECTOR = 32  # bytes that the cache serves at once
-_IDEAL_STEP = 64  # bytes of each row
+SECTOR = 32  # bytes that the cache serves at once
+IDEAL_STEP = 64  # bytes of each row
 
 
 def work(kernel: "Kernel", loop: "Loop", values: Values, problem: Problem, chip: Chip) -> Work:
@@ -32,7 +32,7 @@ def work(kernel: "Kernel", loop: "Loop", values: Values, problem: Problem, chip:
         other_bytes = kernel.other_bytes(values, problem)
     else:
         gemm = evaluate(kernel.gemm, {**values, **kernel.ideal_mode(values, problem, chip)})
-        step = min(_IDEAL_STEP // size, gemm.k)
+        step = min(IDEAL_STEP // size, gemm.k)
         stages, held, lds_buffers, operand_steps, other_bytes = 4, 0, 0, 0, 0
 
     sides = evaluate(kernel.tile.sides, values)
@@ -103,4 +103,4 @@ def _accesses(
         if not along_rows and cluster[0] < values["KPerBlock"] // values[copy.k1]:
             run = min(run, values[copy.k1] * (cluster[0] + 1) / 2)
     through_registers = way not in (Way.DIRECT, Way.REGISTERS)
-    return elements / min(load, widest), stores * through_registers, min(run * size / _SECTOR, 1)
+    return elements / min(load, widest), stores * through_registers, min(run * size / SECTOR, 1)

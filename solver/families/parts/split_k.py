@@ -46,20 +46,25 @@ def multiples(instance: Instance) -> Iterator[tuple[str, int]]:
         yield name, length * (instance.params["KBatch"] if name == "K" else 1)
 
 
-def _ideal_mode(values: Values, problem: Problem, chip: Chip) -> Values:
+def ideal(rows: int, columns: int, problem: Problem, chip: Chip) -> int:
+    """The split that just fills the GPU with such tiles."""
     m, n, k = problem.gemm
-    blocks = problem.gemms * -(-m // values["MPerBlock"]) * -(-n // values["NPerBlock"])
-    return {"KBatch": max(min(chip.compute_units // blocks, k // 256), 1)}
+    blocks = problem.gemms * -(-m // rows) * -(-n // columns)
+    return max(min(chip.compute_units // blocks, k // 256), 1)
 
 
-def _atomic_bytes(values: Values, problem: Problem) -> float:
+def _ideal_mode(values: Values, problem: Problem, chip: Chip) -> Values:
+    return {"KBatch": ideal(values["MPerBlock"], values["NPerBlock"], problem, chip)}
+
+
+def atomic_bytes(values: Values, problem: Problem) -> float:
     """Clearing C, and reading and writing it for each share."""
     return 2 * values["KBatch"] * problem.tensor_bytes[2] if values["KBatch"] > 1 else 0
 
 
 def shorten(kernel: Kernel) -> None:
     """Before the loop is added, whose steps it shortens."""
-    kernel.gemm, kernel.ideal_mode, kernel.other_bytes = share, _ideal_mode, _atomic_bytes
+    kernel.gemm, kernel.ideal_mode, kernel.other_bytes = share, _ideal_mode, atomic_bytes
     add_advice(kernel.rules, "MPerBlock", "NPerBlock")
 
 

@@ -1,0 +1,32 @@
+"""An instance of CK Tile's GEMM, as Tile Engine names and configures it."""
+
+import json
+
+from cktune.solver import InputError, Instance
+from cktune.solver.families import gemm_tile
+from cktune.solver.readers.tile_space import BLOCKS, TILE_KEYS, TRAIT_KEYS
+
+
+def tile_config(instance: Instance) -> str:
+    """In the newest layout, which leaves the type, the layout and split-K to the command line."""
+    if instance.family is not gemm_tile.FAMILY:
+        raise InputError(
+            f"a Tile Engine config cannot express {instance.family.device_op}; use --family tile"
+        )
+    config: dict[str, object] = {
+        section: {key: {"values": [value]} for key, value in _values(instance, keys).items()}
+        for section, keys in (("tile_config", TILE_KEYS), ("trait_config", TRAIT_KEYS))
+    }
+    return json.dumps(config | _values(instance, (BLOCKS,)), indent=2) + "\n"
+
+
+def kernel_name(instance: Instance) -> str:
+    traits, tile = (_values(instance, keys).values() for keys in (TRAIT_KEYS, TILE_KEYS))
+    lengths = ("x".join(map(str, list(tile)[start : start + 3])) for start in (0, 3, 6))
+    words = ("gemm", instance.signature.dtype, instance.signature.layout, *traits, *lengths)
+    return "_".join(map(str, words))
+
+
+def _values(instance: Instance, keys: tuple[str, ...]) -> dict[str, object]:
+    params, known = instance.params, instance.family.by_name
+    return {key: bool(params[key]) if known[key].is_flag else params[key] for key in keys}

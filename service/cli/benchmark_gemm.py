@@ -1,0 +1,58 @@
+"""A result as Tile Engine's `benchmark_gemm` reports it: as JSON, and as a row of its CSV file."""
+
+import csv
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cktune.codegen.tile_engine import kernel_name
+from cktune.solver import Gemm
+from cktune.solver.readers.benchmark_gemm import Benchmark
+
+if TYPE_CHECKING:
+    from cktune.service.answer import Answer
+
+_MAJORS = {"r": "RowMajor", "c": "ColumnMajor"}
+
+
+def report(benchmark: Benchmark, answer: "Answer") -> str:
+    """Appends to the CSV file, if there is one, and returns the text to print."""
+    result, environment = _result(answer), answer.environment
+    device = environment.arch
+    if answer.evidence != "measured":
+        device = result["device"] = f"{environment.device}: not an AMD time"
+    if benchmark.csv_file:
+        row = {"rocm_version": "Unknown", "device_name": device, **result["problem"]}
+        row |= {"structured_sparsity": 0, "name": result["name"]}
+        row |= {name: f"{value:.4f}" for name, value in result["perf_result"].items()}
+        with Path(benchmark.csv_file).open("a", encoding="utf-8", newline="") as file:
+            writer = csv.DictWriter(file, [*row, "metric"], lineterminator="\n")
+            if file.tell() == 0:
+                writer.writeheader()
+            writer.writerow(row | {"metric": benchmark.metric})
+    text = json.dumps(result, indent=1)
+    if benchmark.is_json_only:
+        return text
+    return f"According to given metrics: {benchmark.metric}\nCurrent kernel performance is: {text}"
+
+
+def _result(answer: "Answer") -> dict[str, Any]:
+    problem, instance, ms = answer.problem, answer.best.instance, answer.best.time_ms or 0
+    assert isinstance(problem, Gemm)
+    types = (problem.dtype, problem.dtype, "fp32", problem.out_dtype)
+    return {
+        "name": kernel_name(instance),
+        "problem": {
+            "split_k": instance.split,
+            **dict(zip("mnk", problem.gemm, strict=True)),
+            **{f"stride_{x}": n for x, n in zip("abc", problem.strides, strict=True)},
+            **{f"dtype_{x}": name for x, name in zip(("a", "b", "acc", "c"), types, strict=True)},
+            **{f"layout_{x}": _MAJORS[y] for x, y in zip("abc", problem.layout, strict=True)},
+            "structured_sparsity": False,
+        },
+        "perf_result": {
+            "latency(ms)": ms,
+            "tflops(TFlops)": answer.tflops(answer.best),
+            "bandwidth(GB/s)": sum(problem.tensor_bytes) / ms / 1e6,
+        },
+    }

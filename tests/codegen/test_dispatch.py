@@ -1,0 +1,38 @@
+from pathlib import Path
+
+import pytest
+from programs import run_program
+
+from cktune.codegen.dispatch import dispatch_header
+from cktune.hip.bench import Bench
+from cktune.solver import find_target, read_problem, solve
+from cktune.solver.readers.workload import Layer
+
+HERE = Path(__file__).parent
+_SHAPE = "fp16 K=16 C=8 input=1x9 filter=1x3 stride=1x2"
+LAYERS = {
+    f"conv-bwd-data {_SHAPE}": ("wmma", {"MPerBlock": 16, "NPerBlock": 16, "K0PerBlock": 2}),
+    f"conv-bwd-weight {_SHAPE}": (
+        "dl",
+        {"BlockSize": 16, "MPerBlock": 16, "NPerBlock": 8, "K0PerBlock": 2},
+    ),
+    "gemm fp16 M=5 N=32 K=64 layout=rcr": (
+        "tile",
+        {"tile_m": 32, "tile_n": 32, "tile_k": 32, "pipeline": "compv3", "epilogue": "default"},
+    ),
+}
+
+
+@pytest.mark.compiles
+def test_a_header_runs_both_gradients_and_a_tile_gemm(build_settings, tmp_path, monkeypatch):
+    target = find_target("gfx1201")
+    choices = {
+        Layer(read_problem(text)): solve(text, arch=target, family=family, pins=pins, limit=1)[0]
+        for text, (family, pins) in LAYERS.items()
+    }
+    (tmp_path / "training.hpp").write_text(dispatch_header(choices, target, evidence="model"))
+    monkeypatch.setenv("PYTHONPATH", str(HERE.parent))
+    with Bench.open(target, "cpu", settings=build_settings) as bench:
+        _, output = run_program(bench, (HERE / "training.cpp").read_text(), tmp_path)
+    ours = [line for line in output.splitlines() if not line.startswith("arg.")]  # CK prints those
+    assert ours == ["forward: no instance", "data: right", "weight: right", "tile: right"]

@@ -1,0 +1,61 @@
+// Both gradients of a convolution and a CK Tile GEMM, through a workload's header.
+#include <cstdio>
+#include <vector>
+
+#include "training.hpp"
+
+using cktune::Direction, cktune::Layout, cktune::Type;
+
+// The cpu back end's device memory is the host's.
+std::vector<ck::half_t> numbers(int count) {
+  static unsigned state = 1;
+  std::vector<ck::half_t> values(count);
+  for (auto &value : values)
+    value = static_cast<int>((state = state * 1664525 + 1013904223) >> 30) - 2;
+  return values;
+}
+
+void check(const char *name, const auto &shape, const auto &a, const auto &b,
+           const auto &expected) {
+  auto got = numbers(expected.size());
+  const bool ran = cktune::run(shape, {.a = a.data(), .b = b.data(), .e = got.data()});
+  std::printf("%s: %s\n", name, !ran ? "no instance" : got == expected ? "right" : "WRONG");
+}
+
+int main() {
+  constexpr int K = 16, C = 8, W = 9, Outputs = 4;
+  cktune::Conv<2> conv{.type = Type::fp16,
+                       .layout = Layout::NHWGC_GKYXC_NHWGK,
+                       .K = K,
+                       .C = C,
+                       .filter = {1, 3},
+                       .input = {1, W},
+                       .strides = {1, 2}};
+  const auto image = numbers(W * C), weight = numbers(K * 3 * C), gradient = numbers(Outputs * K);
+  std::vector<ck::half_t> to_image(image.size()), to_weight(weight.size());
+  for (int i = 0; i < Outputs * K; ++i)
+    for (int j = 0; j < 3 * C; ++j) {
+      const int pixel = i / K * 2 * C + j, tap = i % K * 3 * C + j;
+      to_image[pixel] += gradient[i] * weight[tap];
+      to_weight[tap] += gradient[i] * image[pixel];
+    }
+  check("forward", conv, image, weight, gradient);
+  conv.direction = Direction::bwd_data;
+  check("data", conv, gradient, weight, to_image);
+  conv.direction = Direction::bwd_weight;
+  check("weight", conv, gradient, image, to_weight);
+
+  const cktune::Gemm gemm{.type = Type::fp16,
+                          .layout = Layout::rcr,
+                          .M = 5,
+                          .N = 32,
+                          .K = 64,
+                          .stride_a = 64,
+                          .stride_b = 64,
+                          .stride_c = 32};
+  const auto a = numbers(5 * 64), b = numbers(32 * 64);
+  std::vector<ck::half_t> product(5 * 32);
+  for (int i = 0; i < 5 * 32 * 64; ++i)
+    product[i / 64] += a[i / 64 / 32 * 64 + i % 64] * b[i % (32 * 64)];
+  check("tile", gemm, a, b, product);
+}
