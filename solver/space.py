@@ -11,7 +11,7 @@ from math import prod
 from cktune.solver.conflicts import conflict, loosen
 from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.estimate import Work, cost
-from cktune.solver.families import find_families
+from cktune.solver.families import FAMILIES, find_families
 from cktune.solver.family import Family, Instance
 from cktune.solver.model import Model
 from cktune.solver.parameter import Values
@@ -178,8 +178,8 @@ def posed(
     if dtype is not None and dtype not in DTYPE_BYTES:
         raise unknown("type", dtype, DTYPE_BYTES)
     if problem is None:
-        is_gemm = layout or str(family).lower() in ("tile", "wmma-v3")
-        first = find_families(op or ("gemm" if is_gemm else "conv-fwd"), family)[0]
+        its_op = next((f.op for f in FAMILIES if f.name == str(family).lower()), "conv-fwd")
+        first = find_families(op or ("gemm" if layout else its_op), family)[0]
         Gemm.packed_strides(layout or "rcr", 1, 1, 1)
         op, depth = first.op, "4x" * (first.short_form.ndim == 3)
         problem = f"{op} {dtype or 'fp16'} {_NOMINAL[op].format(layout or 'rcr')}".replace(

@@ -15,7 +15,8 @@ from cktune.solver.targets import Target, find_target
 
 # People choose the tile and guess the rest, so a repair would sooner change three other values.
 TILE_WEIGHT = 3.5
-_CHOSEN = ("BlockSize", "MPerBlock", "NPerBlock", "KPerBlock", "K0PerBlock", "K1")
+_CHOSEN: tuple[str, ...] = ("BlockSize", "MPerBlock", "NPerBlock", "KPerBlock", "K0PerBlock", "K1")
+_CHOSEN += ("tile_m", "tile_n", "tile_k")
 _MOST_TRIES, _MOST_MODES = 200, 12  # that a repair tries to complete: in all, and on one tile
 
 

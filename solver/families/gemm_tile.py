@@ -26,7 +26,7 @@ from cktune.solver.families.parts.raking import KERNEL, POLICY
 from cktune.solver.family import Family, Instance
 from cktune.solver.parameter import Parameter
 from cktune.solver.problem import Gemm, Mnk
-from cktune.solver.rules import Complaint, Kind, RuleBook, evaluate
+from cktune.solver.rules import Complaint, Kind, RuleBook, derived, evaluate
 from cktune.solver.signature import Signature, runs_along_k
 from cktune.solver.targets import Target
 
@@ -103,27 +103,46 @@ def _must_pad(letter: str, of: Signature | Gemm) -> bool:
     return {"M": not along_k[0], "N": True, "K": any(along_k)}[letter]
 
 
+@derived("pipeline", "tile_k", "KBatch", "problem")
+def overruns(pipeline: str, step: int, split: int, problem: Gemm) -> bool:
+    """Whether compv4 goes on beyond K, and does not find zeros there in one operand and the
+    problem's own numbers in the other."""
+    along_k = [operand for operand in (0, 1) if runs_along_k(operand, problem)]
+    finds_more = len(along_k) == 2 or any(problem.strides[i] > problem.K for i in along_k)
+    return pipeline == "compv4" and -(-problem.K // (split * step)) == 3 and finds_more
+
+
+@rules.add(Kind.PROBLEM, "three-steps", ["pad_k", overruns], "gemm_pipeline_ag_bg_cr_comp_v4.hpp")
+def _(is_padded: int, goes_on: bool) -> Complaint:
+    """Where K takes exactly three steps, compv4 runs five. Unless pad_k makes the last two zero,
+    CK calls the problem supported and computes garbage."""
+    return (goes_on and not is_padded) and "compv4 takes three steps along K here, and needs pad_k"
+
+
 def _add_padding_rules(letter: str) -> None:
     x = letter.lower()
-    takes = [f"pad_{x}", f"tile_{x}", "KBatch", "problem"]
 
-    def is_needed(tile: int, split: int, problem: Gemm) -> bool:
+    @derived(f"tile_{x}", "KBatch", "problem")
+    def is_partial(tile: int, split: int, problem: Gemm) -> bool:
         unit = tile * (split if letter == "K" else 1)
         return _must_pad(letter, problem) and getattr(problem, letter) % unit != 0
 
-    @rules.add(Kind.PROBLEM, f"whole-tiles-{x}", takes, KERNEL)
-    def _(is_padded: int, tile: int, split: int, problem: Gemm) -> Complaint:
+    @rules.add(
+        Kind.PROBLEM, f"whole-tiles-{x}", [f"pad_{x}", is_partial, f"tile_{x}", "problem"], KERNEL
+    )
+    def _(is_padded: int, is_partial: bool, tile: int, problem: Gemm) -> Complaint:
         """Without padding, a length that is contiguous in some matrix is a whole number of tiles,
         and K is so for each share."""
-        return (not is_padded and is_needed(tile, split, problem)) and (
+        return (is_partial and not is_padded) and (
             f"pad_{x} is off, and {letter}={getattr(problem, letter)} is no multiple of "
-            f"{f'KBatch={split} x ' * (letter == 'K')}tile_{x}={tile}"
+            f"{'KBatch x ' * (letter == 'K')}tile_{x}={tile}"
         )
 
-    @rules.add(Kind.ADVICE, "least-padding", takes)
-    def _(is_padded: int, tile: int, split: int, problem: Gemm) -> Complaint:
+    @rules.add(Kind.ADVICE, "least-padding", [f"pad_{x}", is_partial, overruns])
+    def _(is_padded: int, is_partial: bool, goes_on: bool) -> Complaint:
         """Only what the problem needs is padded."""
-        return bool(is_padded and not is_needed(tile, split, problem)) and "needless padding"
+        is_needed = is_partial or (goes_on and letter == "K")
+        return bool(is_padded and not is_needed) and "needless padding"
 
 
 for letter in "MNK":

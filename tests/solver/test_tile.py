@@ -45,6 +45,8 @@ def test_a_broken_rule_is_named_and_repaired(changes, arch, rule, numbers):
     ("instance", "shape", "rules"),
     [
         (TILE, "fp16 M=1 N=128 K=64 layout=rcr", []),
+        (TILE.with_params(pipeline="compv4"), "fp16 M=8 N=128 K=192 layout=rcr", ["three-steps"]),
+        (TILE.with_params(pipeline="compv4", pad_k=1), "fp16 M=8 N=128 K=192 layout=rcr", []),
         (TILE, "fp16 M=128 N=128 K=72 layout=rcr", ["whole-tiles-k"]),
         (signed(TILE, layout="crr"), "fp16 M=128 N=128 K=71 layout=crr", []),
         (signed(TILE, layout="crr"), "fp16 M=120 N=128 K=64 layout=crr", ["whole-tiles-m"]),

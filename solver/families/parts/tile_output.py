@@ -59,18 +59,6 @@ def add_rules(rules: RuleBook) -> None:
             problem.N % length != 0 and f"cshuffle's {length} elements do not divide N={problem.N}"
         )
 
-    @rules.add(
-        Kind.TARGET,
-        "raw-stores",
-        ["epilogue", "pad_m", "pad_n", "target"],
-        "default_2d_epilogue.hpp",
-    )
-    def _(epilogue: str, pad_m: int, pad_n: int, target: Target) -> Complaint:
-        """With pad_m or pad_n, the default epilogue stores in assembly that is for waves of 64."""
-        return bool(epilogue == "default" and (pad_m or pad_n) and target.wave == 32) and (
-            f"on {target.name}, the default epilogue takes neither pad_m nor pad_n"
-        )
-
     split = rules.where(["KBatch"], lambda count: count > 1)
 
     @split.add(Kind.TEMPLATE, "split-epilogue", ["epilogue"], KERNEL)
