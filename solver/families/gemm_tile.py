@@ -149,15 +149,18 @@ for letter in "MNK":
     _add_padding_rules(letter)
 
 
-@rules.add(Kind.PROBLEM, "even-shares", ["KBatch", "tile_k", "warp_tile_k", "problem"], KERNEL)
-def _(split: int, step: int, unit: int, problem: Gemm) -> Complaint:
+@rules.add(
+    Kind.PROBLEM, "even-shares", ["KBatch", "tile_k", "warp_tile_k", "pipeline", "problem"], KERNEL
+)
+def _(split: int, step: int, unit: int, pipeline: str, problem: Gemm) -> Complaint:
     """Shares of K are rounded up to whole warp tiles, and the last takes as many steps as the
-    others. CK picks one kernel for that number, and calls any other supported too."""
+    others, or with compv3 at least two. CK picks one kernel for all, and computes garbage."""
     each = fit.rounded_up(-(-problem.K // split), unit)
     last = problem.K - each * (split - 1)
-    return -(-last // step) != -(-each // step) and (
+    least = min(-(-each // step), 2) if pipeline == "compv3" else -(-each // step)
+    return -(-last // step) < least and (
         f"{split - 1} shares of {each} leave the last {last} of K={problem.K}, "
-        f"which is fewer steps of {step}"
+        f"which is fewer than {least} steps of {step}"
     )
 
 

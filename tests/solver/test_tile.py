@@ -51,6 +51,7 @@ def test_a_broken_rule_is_named_and_repaired(changes, arch, rule, numbers):
         (signed(TILE, layout="crr"), "fp16 M=128 N=128 K=71 layout=crr", []),
         (signed(TILE, layout="crr"), "fp16 M=120 N=128 K=64 layout=crr", ["whole-tiles-m"]),
         (TILE.with_params(pad_k=1, KBatch=2), "fp16 M=8 N=128 K=136 layout=rcr", ["even-shares"]),
+        (TILE.with_params(pad_k=1, KBatch=2), "fp16 M=8 N=128 K=264 layout=rcr", []),
         (
             signed(TILE, dtype="bf16").with_params(KBatch=2),
             "bf16 M=8 N=128 K=128 layout=rcr",
