@@ -139,6 +139,8 @@ class Bench:
         launches = self._dry_run(program, problem)
         if isinstance(launches, Failure):
             return launches
+        if not launches:
+            return Failure(Outcome.WRONG, "CK calls the problem supported, and launches nothing")
         if not self.is_timed:
             smaller = reduced(problem, build.instance, self.device.target)
             if smaller != problem and self._dry_run(program, smaller) == launches:

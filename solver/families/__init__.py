@@ -1,6 +1,6 @@
 """The families that cktune knows. A new one is a module here, and a line in `FAMILIES`."""
 
-from cktune.solver.errors import unknown
+from cktune.solver.errors import InputError, unknown
 from cktune.solver.families import (
     bwd_data_wmma,
     bwd_data_xdl,
@@ -39,6 +39,9 @@ def find_families(op: str, name: str | None = None) -> list[Family]:
         raise unknown("op", op, OPS)
     families = [family for family in FAMILIES if family.op == op]
     named = [family for family in families if name is None or family.name == name.lower()]
+    if not named and any(family.name == str(name).lower() for family in FAMILIES):
+        others = ", ".join(family.name for family in families)
+        raise InputError(f"{op} has no family {name}, only {others}")
     if not named:
         raise unknown(f"{op} family", str(name), [family.name for family in families])
     return named

@@ -177,7 +177,7 @@ def test_what_cannot_be_tuned_is_listed_and_the_rest_go_on(bench, store):
     assert [each.layer.line for each in report.layers] == [1, 4]
     assert [(x.line, x.reason[:24]) for x in report.refusals] == [
         (3, "no instance was verified"),
-        (5, "cktune has no family for"),
+        (5, "conv-bwd-data has no fam"),
         (6, "-n (--batchsize) takes a"),
     ]
     with pytest.raises(InputError, match="did you mean NPerBlock"):

@@ -131,7 +131,7 @@ def test_an_empty_space_names_exactly_the_rules_that_emptied_it(problem, pins, r
         ({"pins": {"K0PerBlock": 8, "KPerBlock": 32}}, "no one family has all"),
         ({"pins": {"BlkGemmPipelineVer": "v9"}}, "one of v1, v2"),
         ({"problem": DENOISER, "dtype": "fp32"}, "the problem is fp16"),
-        ({"problem": "conv -F 2", "family": "dl"}, "conv-bwd-data family"),
+        ({"problem": "conv -F 2", "family": "dl"}, "no family dl, only wmma, xdl"),
         ({"problem": "conv -F 0"}, "several directions"),
     ],
 )
