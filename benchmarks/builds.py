@@ -70,9 +70,10 @@ def main() -> None:
                 Path(own, "user.hip").write_text(harness([instance]))
                 flags = [*compile_flags(bench.device.target), *bench.toolchain.search_flags]
                 command = [bench.toolchain.clang, *flags, "-w", "-c", "user.hip"]
-                subprocess.run([*command, "-ouser.o"], cwd=own, check=True)
-                data = Path(own, "user.o").read_bytes()  # the code object is the ELF file inside
-                Path(own, "user.co").write_bytes(data[data.index(b"\x7fELF", 1) :])
+                # The driver's two halves, since not every clang has the bundler that joins them.
+                device = ["--cuda-device-only", "--no-gpu-bundle-output", "-ouser.co"]
+                subprocess.run([*command, *device], cwd=own, check=True)
+                subprocess.run([*command, "--cuda-host-only"], cwd=own, check=True)
                 return machine_code(Path(own, "user.co"))
 
         plain, theirs = spend(compile_plainly, everything)

@@ -40,6 +40,9 @@ def doctor(
         raise Exit(1)
     print("\nTo compile an exported header, add its flags to:")
     print(shlex.join([str(toolchain.clang), *toolchain.search_flags]))
+    folder = toolchain.clang.resolve().parent
+    if not any(folder.glob("clang-offload-bundler*")):
+        print("This clang has no offload bundler: for a whole program, give ROCm's the -I folders.")
 
 
 def _parts(toolchain: "Toolchain") -> Iterator[tuple[str, str]]:
