@@ -1,6 +1,6 @@
 """Split-K shares K out among KBatch blocks, which add their sums to the output atomically. That
 fills the GPU where M and N are small. KBatch goes to `MakeArgument`, so every value shares one
-build. Each block's sum is rounded to the output's type, which costs some precision.
+type. Each block's sum is rounded to the output's type, which costs some precision.
 """
 
 from collections.abc import Iterator
