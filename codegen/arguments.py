@@ -8,7 +8,7 @@ from cktune.solver.errors import quoted, unknown
 from cktune.solver.families import gemm_tile
 from cktune.solver.families.parts.shuffle import NARROW, TYPE, WIDE
 from cktune.solver.parameter import FLAGS, Value
-from cktune.solver.problem import CHANNELS_LAST, EPILOGUES, as_operands, layout_name
+from cktune.solver.problem import CHANNELS_LAST, EPILOGUES, MAJORS, as_operands, layout_name
 from cktune.solver.signature import PADDINGS
 
 _DEVICE = "ck::tensor_operation::device::"
@@ -22,7 +22,6 @@ _TYPES = {
     "int8": ("int8_t", "int32_t"),
     "fp8": ("ck_tile::fp8_t", "float"),
 }
-_MAJORS = {"r": "RowMajor", "c": "ColumnMajor"}
 _SPECIALIZATIONS = ("Default", "Filter1x1Stride1Pad0", "Filter1x1Pad0", "OddC", "Filter3x3")
 _PADDINGS = {f"{padding}Padding" if padding else "Default": padding for padding in PADDINGS}
 # CK's names for "any strides, channels fastest", which the rules treat as channels last.
@@ -83,7 +82,7 @@ def _filled(signature: Signature) -> dict[str, str]:
 
 def _gemm(signature: Signature) -> dict[str, str]:
     letters = zip("ABC", signature.layout, strict=True)
-    return {f"{x}Layout": f"{_LAYOUT}gemm::{_MAJORS[letter]}" for x, letter in letters}
+    return {f"{x}Layout": f"{_LAYOUT}gemm::{MAJORS[letter]}" for x, letter in letters}
 
 
 def _convolution(signature: Signature, data: str) -> dict[str, str]:
@@ -138,7 +137,7 @@ def read_signature(family: Family, given: Mapping[str, str]) -> tuple[Signature,
         if Signature(layout=layout).direction != usual.direction:
             raise InputError(f"the layouts of A, B and the result are not like {usual.layout}")
     else:
-        majors = {name: letter for letter, name in _MAJORS.items()}
+        majors = {name: letter for letter, name in MAJORS.items()}
         pairs = zip("ABC", usual.layout, strict=True)
         layout = "".join(choice(f"{x}Layout", majors, letter) for x, letter in pairs)
 

@@ -14,6 +14,7 @@ from cktune.solver.errors import InputError, quoted, unknown
 T = TypeVar("T")
 
 OPS = ("conv-fwd", "conv-bwd-data", "conv-bwd-weight", "gemm")
+MAJORS = {"r": "RowMajor", "c": "ColumnMajor"}  # CK's names for a matrix's layout
 DIRECTIONS = ("fwd", "bwd_data", "bwd_weight")
 DTYPE_BYTES = {"fp16": 2, "bf16": 2, "fp32": 4, "int8": 1, "fp8": 1, "bf8": 1}
 # Each epilogue, with the CK element-wise operation that computes it.
@@ -120,6 +121,10 @@ class Problem(ABC):
     @property
     def flops(self) -> int:
         return 2 * self.gemms * prod(self.gemm)
+
+    def gb_s(self, ms: float) -> float:
+        """Counting both inputs and the output once, as ckProfiler does."""
+        return sum(self.tensor_bytes) / ms / 1e6
 
 
 @dataclass(frozen=True, kw_only=True)

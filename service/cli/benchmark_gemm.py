@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from cktune.codegen.tile_engine import kernel_name
 from cktune.solver import Gemm
+from cktune.solver.problem import MAJORS
 from cktune.solver.readers.benchmark_gemm import Benchmark
 
 if TYPE_CHECKING:
     from cktune.service.answer import Answer
-
-_MAJORS = {"r": "RowMajor", "c": "ColumnMajor"}
 
 
 def report(benchmark: Benchmark, answer: "Answer") -> str:
@@ -47,12 +46,12 @@ def _result(answer: "Answer") -> dict[str, Any]:
             **dict(zip("mnk", problem.gemm, strict=True)),
             **{f"stride_{x}": n for x, n in zip("abc", problem.strides, strict=True)},
             **{f"dtype_{x}": name for x, name in zip(("a", "b", "acc", "c"), types, strict=True)},
-            **{f"layout_{x}": _MAJORS[y] for x, y in zip("abc", problem.layout, strict=True)},
+            **{f"layout_{x}": MAJORS[y] for x, y in zip("abc", problem.layout, strict=True)},
             "structured_sparsity": False,
         },
         "perf_result": {
             "latency(ms)": ms,
             "tflops(TFlops)": answer.tflops(answer.best),
-            "bandwidth(GB/s)": sum(problem.tensor_bytes) / ms / 1e6,
+            "bandwidth(GB/s)": problem.gb_s(ms),
         },
     }

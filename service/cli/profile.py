@@ -32,6 +32,7 @@ from cktune.service.cli.options import (
 from cktune.service.cli.output import say
 from cktune.service.request import Request
 from cktune.solver import Gemm, InputError
+from cktune.solver.problem import MAJORS
 from cktune.solver.readers import benchmark_gemm
 from cktune.solver.readers.ckprofiler import Command, read_command
 
@@ -116,21 +117,17 @@ def _read_ckprofiler(words: list[str]) -> Command:
     return command
 
 
-def _gb_s(answer: "Answer") -> float:
-    return sum(answer.problem.tensor_bytes) / (answer.best.time_ms or 0) / 1e6
-
-
 def _figures(answer: "Answer") -> str:
-    ms, tflops = answer.best.time_ms, answer.tflops(answer.best)
-    return f"{ms:.6g} ms, {tflops:.6g} TFlops, {_gb_s(answer):.6g} GB/s"
+    ms, tflops = answer.best.time_ms or 0, answer.tflops(answer.best)
+    return f"{ms:.6g} ms, {tflops:.6g} TFlops, {answer.problem.gb_s(ms):.6g} GB/s"
 
 
 def _own_lines(command: Command, answer: "Answer") -> str:
     """Scripts find the figures by their place in these lines, which differ by operation."""
     problem, instance, ms = answer.problem, answer.best.instance, answer.best.time_ms or 0
-    tflops, gb_s = answer.tflops(answer.best), _gb_s(answer)
+    tflops, gb_s = answer.tflops(answer.best), problem.gb_s(ms)
     if isinstance(problem, Gemm):
-        a, b = ("RowMajor" if letter == "r" else "ColumnMajor" for letter in problem.layout[:2])
+        a, b = (MAJORS[letter] for letter in problem.layout[:2])
         names = ("M", "N", "K", "StrideA", "StrideB", "StrideC")
         sizes = dict(zip(names, (*problem.gemm, *problem.strides), strict=True))
         if command.operation == "gemm_universal":

@@ -55,9 +55,8 @@ class LayerResult:
         return self.answer.tflops(result) if result else None
 
     def gb_s(self, side: str) -> float | None:
-        """As ckProfiler counts: both inputs and the output, once each."""
         ms = self.ms(side)
-        return sum(self.layer.problem.tensor_bytes) / ms / 1e6 if ms else None
+        return self.layer.problem.gb_s(ms) if ms else None
 
     def to_json(self) -> dict[str, Any]:
         layer, answer = self.layer, self.answer

@@ -12,6 +12,7 @@ from cktune.solver.problem import DTYPE_BYTES, EPILOGUES, Gemm
 from cktune.solver.readers import aiter, lines, tile_engine
 from cktune.solver.readers.lines import LONGEST_LINE
 from cktune.solver.readers.reading import Reading, with_epilogue
+from cktune.solver.readers.words import require_text
 
 _START = 2**16  # characters that tell JSON from lines
 _REMEMBERED = 2**15  # distinct calls; a log repeats few of them many times
@@ -47,8 +48,7 @@ class Line(NamedTuple):
 def read_lines(stream: TextIO, given: Given) -> Iterator[Line]:
     """Every line but the blank ones and the comments."""
     start = stream.read(_START)
-    if "\0" in start[:100]:
-        raise InputError("the file is binary or UTF-16; save it as UTF-8 text")
+    require_text(start)
     if tile_engine.recognises(start):
         for number, entry in tile_engine.entries(start + stream.read(tile_engine.LONGEST_TEXT)):
             read = partial(tile_engine.read, entry, given.dtype, given.layout)

@@ -8,7 +8,7 @@ from typing import Any
 from cktune.solver.errors import InputError, NotFoundError
 from cktune.solver.problem import usual_output
 from cktune.solver.readers.reading import Reading, gemm_reading
-from cktune.solver.readers.words import length_in_cell
+from cktune.solver.readers.words import length_in_cell, require_text
 
 LONGEST_TEXT = 16 * 2**20
 _SPACE = re.compile(r'"(tile_config|tile_m)"\s*:', re.IGNORECASE)
@@ -25,8 +25,7 @@ def document(text: str) -> tuple[dict[str, Any], int, int]:
     """The JSON object, and where it starts and ends."""
     if len(text) > LONGEST_TEXT:
         raise InputError(f"the JSON is longer than the limit of {LONGEST_TEXT:,} characters")
-    if "\0" in text[:100]:
-        raise InputError("the file is binary or UTF-16; save it as UTF-8 text")
+    require_text(text)
     if not (opening := _OPENING.search(text)):
         raise InputError("the file holds no JSON object")
     try:

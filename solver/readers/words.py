@@ -26,3 +26,8 @@ def whole_number(name: str, text: str) -> int:
 def length_in_cell(name: str, text: str) -> int:
     """pandas writes 64.0. More zeros could be thousands, so they are refused."""
     return whole_number(name, re.sub(r"\.00?$", "", text.strip()))
+
+
+def require_text(start: str) -> None:
+    if "\0" in start[:100]:
+        raise InputError("the file is binary or UTF-16; save it as UTF-8 text")

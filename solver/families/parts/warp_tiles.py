@@ -3,7 +3,7 @@
 tile.
 """
 
-from cktune.solver.families.parts.waves import Side
+from cktune.solver.families.parts.waves import Side, add_target_rule
 from cktune.solver.problem import Mnk
 from cktune.solver.rules import Complaint, Kind, RuleBook, derived
 from cktune.solver.signature import Signature, runs_along_k
@@ -51,10 +51,7 @@ def sides(m: int, n: int, m_waves: int, n_waves: int, rows: int, columns: int) -
 
 
 def add_rules(rules: RuleBook) -> None:
-    @rules.add(Kind.TARGET, "target", ["target"], DISPATCHER)
-    def _(target: Target) -> Complaint:
-        """The GPU has matrix cores: gfx908, gfx90a, gfx942, gfx950, gfx11 or gfx12."""
-        return not target.matrix and f"{target.name} has no matrix cores; use the family dl"
+    add_target_rule(rules, DISPATCHER)
 
     @rules.add(Kind.TEMPLATE, "types", ["signature", "target"], DISPATCHER)
     def _(signature: Signature, target: Target) -> Complaint:

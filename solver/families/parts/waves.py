@@ -71,6 +71,13 @@ def thread_at(sides: tuple[Side, Side], target: Target, row: int, column: int) -
     return wave * target.wave + group * n.size + column % n.size
 
 
+def add_target_rule(rules: RuleBook, source: str) -> None:
+    @rules.add(Kind.TARGET, "target", ["target"], source)
+    def _(target: Target) -> Complaint:
+        """The GPU has matrix cores: gfx908, gfx90a, gfx942, gfx950, gfx11 or gfx12."""
+        return not target.matrix and f"{target.name} has no matrix cores; use the family dl"
+
+
 def add_rules(rules: RuleBook, tile: MatrixTile, source: str, gemm: Derived) -> None:
     fit.add_launch_bound(rules)
 

@@ -9,7 +9,7 @@ from math import lcm
 
 from cktune.solver import matrix_cores
 from cktune.solver.families.parts import waves
-from cktune.solver.families.parts.waves import REPEATS, MatrixTile, Side
+from cktune.solver.families.parts.waves import REPEATS, MatrixTile, Side, add_target_rule
 from cktune.solver.parameter import Parameter
 from cktune.solver.rules import Complaint, Kind, RuleBook, derived
 from cktune.solver.signature import Signature, runs_along_k
@@ -70,11 +70,7 @@ TILE = MatrixTile(
 
 
 def add_rules(rules: RuleBook) -> None:
-    @rules.add(Kind.TARGET, "target", ["target"], "device_prop.hpp")
-    def _(target: Target) -> Complaint:
-        """The GPU has matrix cores: gfx908, gfx90a, gfx942, gfx950, gfx11 or gfx12."""
-        return not target.matrix and f"{target.name} has no matrix cores; use the family dl"
-
+    add_target_rule(rules, "device_prop.hpp")
     rules = rules.where(["target"], lambda target: target.matrix)
 
     @rules.add(Kind.TEMPLATE, "types", ["signature", "target"], "device_prop.hpp")
