@@ -24,7 +24,7 @@ from cktune.hip.instructions import UnknownInstructionError
 from cktune.hip.outcomes import Environment, Failure, Measurement, Outcome, Resources, SetupError
 from cktune.hip.processes import Processes
 from cktune.hip.runtimes import Backend, Runtimes
-from cktune.hip.session import Program, Session
+from cktune.hip.session import Lowered, Program, Session
 from cktune.hip.settings import BuildSettings
 from cktune.hip.toolchain import Toolchain, find_toolchain
 from cktune.solver import InputError, Instance, Problem, Target
@@ -86,6 +86,7 @@ class Bench:
         self._data = data
         self._gpu = GpuLock(toolchain.cache, device, processes)
         self._data_locks: dict[Problem, threading.Lock] = {}
+        self._assembled: set[Lowered] = set()
         self.environment = Environment(
             arch=device.target.name,
             backend=device.backend,
@@ -162,8 +163,19 @@ class Bench:
                 program = replace(program, kernels=tuple(lower(name) for name, _ in launches))
             except (UnknownInstructionError, CompileError) as error:
                 return Failure(Outcome.COMPILE_ERROR, f"for {self.device.backend}: {error}")
+        if self.device.backend is Backend.CUDA:
+            self._assemble(program.kernels)
         resources = max((facts[name].resources for name, _ in launches), key=lambda r: r.vgprs)
         return Plan(build.instance, problem, program, resources)
+
+    def _assemble(self, kernels: Sequence[Lowered]) -> None:
+        """NVIDIA's driver takes seconds to compile PTX, and keeps the result on disk. Having it do
+        so now keeps those seconds out of the turns on the GPU. The turn reports any failure."""
+        for kernel in set(kernels) - self._assembled:
+            with self._gpu.room():
+                task = partial(Session.bind, kernel=kernel)
+                self.runtimes.call(Backend.CUDA, "", task, seconds=600, aside=True)
+            self._assembled.add(kernel)
 
     def _dry_run(self, program: Program, problem: Problem) -> list[tuple[str, int]] | Failure:
         task = partial(Session.dry_run, program=program, problem=problem)

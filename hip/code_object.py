@@ -16,6 +16,7 @@ from cktune.hip.outcomes import Resources
 class KernelFacts:
     resources: Resources
     launch_bound: int
+    argument_bytes: int
 
 
 @lru_cache(maxsize=64)  # a path names its content
@@ -40,6 +41,7 @@ def read_kernels(path: Path) -> dict[str, KernelFacts]:
                 sgpr_spills=kernel[".sgpr_spill_count"],
             ),
             launch_bound=kernel[".max_flat_workgroup_size"],
+            argument_bytes=kernel[".kernarg_segment_size"],
         )
         for kernel in metadata["amdhsa.kernels"]
     }

@@ -25,6 +25,10 @@ class GpuLock:
         self._is_gpu, self._processes = device.backend is not Backend.CPU, processes
         self._sharers = threading.Semaphore(max(device.free_bytes // _BYTES_PER_SHARER, 1))
 
+    def room(self) -> threading.Semaphore:
+        """For a process that opens the GPU and runs nothing on it."""
+        return self._sharers
+
     @contextmanager
     def turn(self, *, alone: bool) -> Iterator[None]:
         """A turn that is not `alone` may overlap others of its kind."""

@@ -25,6 +25,7 @@ _TYPE = re.compile(
 _LDS = re.compile(rf"^({_SYMBOL}) = .*addrspace\(3\) global \[(\d+) x (\w+)\].*$", re.M)
 _BYTES = {"i8": 1, "i16": 2, "half": 2, "bfloat": 2, "i32": 4, "float": 4, "i64": 8, "double": 8}
 _LDS_ALIGNMENT = 16
+_MOST_ARGUMENT_BYTES = {70: 4096, 81: 32764}  # by the version of PTX
 # On amdgcn the low half of a flat address in LDS is its offset there. CK's direct loads rely on it.
 _LDS_AT = """define internal ptr addrspace(3) @cktune_lds_at(i32 %low) alwaysinline {
 %flat = addrspacecast ptr addrspace(3) @cktune_lds to ptr
@@ -50,7 +51,7 @@ class _Function(NamedTuple):
     body: str
 
 
-def retarget(module: str, kernel: str, *, nvptx: bool) -> Retargeted:
+def retarget(module: str, kernel: str, *, nvptx: bool, argument_bytes: int = 0) -> Retargeted:
     """The result defines `cktune_kernel`, and on the host `cktune_entry(void **arguments)`."""
 
     def adapted(body: str) -> str:
@@ -60,9 +61,12 @@ def retarget(module: str, kernel: str, *, nvptx: bool) -> Retargeted:
     functions = {m[2]: _Function(m[1], m[3], m[4]) for m in _FUNCTION.finditer(module)}
     entry = functions.pop(f"@{kernel}")
     parameters = _split(entry.parameters)
+    body, large = entry.body, ""
+    if nvptx and argument_bytes > _MOST_ARGUMENT_BYTES[81]:
+        parameters, body, large = _move_first_struct(parameters, body)
     signature = ", ".join(_parameter(parameter, nvptx) for parameter in parameters)
     code = f"define {'ptx_kernel' if nvptx else 'internal'} void @cktune_kernel({signature}) {{\n"
-    code += adapted(entry.body) + "}\n"
+    code += adapted(body) + "}\n"
     while called := [name for name in functions if f"{name}(" in code]:
         for name in called:  # whatever clang chose not to inline
             head, callee_parameters, body = functions.pop(name)
@@ -88,12 +92,13 @@ def retarget(module: str, kernel: str, *, nvptx: bool) -> Retargeted:
     )
     ir += f"@cktune_lds = external {space}global [0 x i8], align {_LDS_ALIGNMENT}\n"
     if nvptx:
+        ir = ir.replace("@cktune_large", "addrspacecast (ptr addrspace(4) @cktune_large to ptr)")
         ir += "@cktune_implicit = addrspace(4) externally_initialized global [256 x i8] "
-        ir += "zeroinitializer, align 8\n"
+        ir += "zeroinitializer, align 8\n" + large
     else:
         ir += _host_entry(parameters)
-    # PTX runs on every later GPU. The kernels that hold several GEMMs have over 4 KiB of arguments.
-    version = 81 if re.search("grouped_gemm|bwd_data", kernel) else 70
+    # PTX runs on every later GPU, so the oldest that serves is the best.
+    version = 70 if argument_bytes <= _MOST_ARGUMENT_BYTES[70] else 81
     uses_cores = nvptx and any(f"@{name}(" in ir for name in ON_TENSOR_CORES)
     flags = [f"-march=sm_{80 if uses_cores else 70}", f"--cuda-feature=+ptx{version}"]
     if " = alloca " in entry.body:  # LLVM 19 joins 16 bytes of a stack into one misaligned load
@@ -127,6 +132,18 @@ def _parameter(parameter: str, nvptx: bool) -> str:
     if struct and nvptx:
         return f"ptr byval{struct[1]} {struct[2]} {name}"
     return f"{_type_of(parameter)} {name}"
+
+
+def _move_first_struct(parameters: list[str], body: str) -> tuple[list[str], str, str]:
+    """To constant memory, which the stand-in fills. CK passes its tables of GEMMs first. Gives the
+    new parameters and body, and the globals."""
+    index = next(i for i, parameter in enumerate(parameters) if "byref(" in parameter)
+    name, (kind,) = parameters[index].split()[-1], re.findall(r"byref\((.*)\)", parameters[index])
+    body = re.sub(rf"{name}\b", "@cktune_large", body)
+    constant = "addrspace(4) externally_initialized global"
+    large = f"@cktune_large = {constant} {kind} zeroinitializer, align 16\n"
+    large += f"@cktune_large_index = {constant} i32 {index}\n"
+    return [*parameters[:index], f"i32 {name}", *parameters[index + 1 :]], body, large
 
 
 def _host_entry(parameters: list[str]) -> str:

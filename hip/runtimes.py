@@ -11,6 +11,7 @@ from cktune.hip.builder import Build
 from cktune.hip.cache import Cache, digest
 from cktune.hip.children import Child
 from cktune.hip.clang import CompileError, run_compiler
+from cktune.hip.code_object import read_kernels
 from cktune.hip.outcomes import Failure, Outcome, SetupError
 from cktune.hip.processes import Processes
 from cktune.hip.retarget import retarget
@@ -34,7 +35,7 @@ class Runtimes:
     def __init__(self, toolchain: Toolchain, cache: Cache, processes: Processes) -> None:
         self._toolchain, self._cache, self._processes = toolchain, cache, processes
         self._sources = digest(sorted(NATIVE.glob("*.?pp")), toolchain.compiler)
-        self._idle: dict[Backend, list[Child]] = {backend: [] for backend in Backend}
+        self._idle: dict[tuple[Backend, bool], list[Child]] = {}
         self._lowered: dict[object, Lowered] = {}
         self._locks: dict[object, threading.Lock] = {}
 
@@ -53,15 +54,22 @@ class Runtimes:
         return self._support("runner.so", arguments)
 
     def call(
-        self, backend: Backend, pose_as: str, task: Callable[[Session], T], seconds: float
+        self,
+        backend: Backend,
+        pose_as: str,
+        task: Callable[[Session], T],
+        seconds: float,
+        *,
+        aside: bool = False,
     ) -> T | Failure:
         """Run `task` in a child process, where the stand-in says that it is the GPU `pose_as`.
 
         Children are reused until they fail. An earlier kernel may have damaged one unseen, so a
-        failure in a used child counts only if a new one repeats it.
+        failure in a used child counts only if a new one repeats it. A task that is `aside` takes
+        none of those that hold a problem's tensors.
         """
         request = None if backend is Backend.ROCM else pose_as, task, ceil(min(seconds, 10**6))
-        idle = self._idle[backend]
+        idle = self._idle.setdefault((backend, aside), [])
         while True:
             try:
                 child = idle.pop()
@@ -88,7 +96,8 @@ class Runtimes:
 
     def _lower(self, backend: Backend, build: Build, kernel: str, aligned: bool) -> Lowered:
         nvptx = backend is Backend.CUDA
-        code = retarget(build.ir.read_text(), kernel, nvptx=nvptx)
+        size = read_kernels(build.code_object)[kernel].argument_bytes
+        code = retarget(build.ir.read_text(), kernel, nvptx=nvptx, argument_bytes=size)
         machine = [*_NVPTX, *code.nvidia_flags] if nvptx else _HOST
         options = [
             *machine,

@@ -5,6 +5,7 @@
 
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 namespace {
 
@@ -72,6 +73,10 @@ struct Kernel {
   void *function, *implicit_on_device;
   unsigned lds_bytes;
   ImplicitArguments implicit;
+  // An argument that is too large for NVIDIA's parameter space lies in constant memory.
+  void *large_on_device = nullptr;
+  int large_index = 0;
+  std::string large = {};
 };
 
 void describe(hipDeviceProp_t &properties) {
@@ -113,6 +118,14 @@ Kernel *load(const char *path, size_t lds_bytes, KernelFacts &facts) {
   call("cuModuleLoad", &module, path);
   call("cuModuleGetFunction", &kernel.function, module, "cktune_kernel");
   call("cuModuleGetGlobal_v2", &kernel.implicit_on_device, &size, module, "cktune_implicit");
+  void *index = nullptr;
+  const auto find =
+      driver_function<void **, size_t *, void *, const char *>("cuModuleGetGlobal_v2");
+  if (find(&index, &size, module, "cktune_large_index") == 0) {
+    copy(&kernel.large_index, index, sizeof kernel.large_index);
+    call("cuModuleGetGlobal_v2", &kernel.large_on_device, &size, module, "cktune_large");
+    kernel.large.resize(size);
+  }
   // LDS is dynamic shared memory here, because static shared memory ends at 48 KiB.
   call("cuFuncSetAttribute", kernel.function, MaxDynamicSharedSizeBytes, int(lds_bytes));
   call("cuFuncGetAttribute", &facts.registers, NumRegs, kernel.function);
@@ -124,6 +137,12 @@ void launch(Kernel &kernel, const ImplicitArguments &grid, unsigned, void **argu
   if (!(kernel.implicit == grid)) { // only the first launch, which is never timed, pays for this
     copy(kernel.implicit_on_device, &grid, sizeof grid);
     kernel.implicit = grid;
+  }
+  const std::string_view large(static_cast<char *>(arguments[kernel.large_index]),
+                               kernel.large.size());
+  if (kernel.large != large) {
+    copy(kernel.large_on_device, large.data(), large.size());
+    kernel.large = large;
   }
   call("cuLaunchKernel", kernel.function, grid.blocks[0], grid.blocks[1], grid.blocks[2],
        unsigned(grid.block_size[0]), 1u, 1u, kernel.lds_bytes, DefaultStream, arguments,
