@@ -252,14 +252,19 @@ def _add_advice(rules: RuleBook) -> None:
 
     @rules.add(Kind.ADVICE, "thread-load", ["BlockSize", "MPerBlock", "NPerBlock"])
     def _(block: int, m: int, n: int) -> Complaint:
-        """A thread has 16 to 128 outputs: fewer are bound by LDS, and more spill."""
-        return not 16 <= m * n / block <= 128 and "too few or too many outputs"
+        """A thread has 16 to 128 outputs: fewer are bound by LDS, and more spill. A tile
+        under 16 wide is bound by its loads anyway."""
+        return not min(n, 16) <= m * n / block <= 128 and "too few or too many outputs"
 
-    @rules.add(Kind.ADVICE, "step-length", [parameter.name for parameter in TILE])
-    def _(block: int, m: int, n: int, k0: int, k1: int) -> Complaint:
-        """A step is at least 8 deep, to pay for its barrier. It unrolls to at most 2048 multiplies
-        a thread, as in CK's own instance: more take minutes to compile."""
-        return (k0 * k1 < 8 or k0 * k1 * m * n > 2048 * block) and "too short or too long a step"
+    @rules.add(Kind.ADVICE, "step-length", [*(parameter.name for parameter in TILE), "problem"])
+    def _(block: int, m: int, n: int, k0: int, k1: int, problem: Problem) -> Complaint:
+        """A step is at least 8 deep, to pay for its barrier, or 4 where A is read element by
+        element. It unrolls to at most 2048 multiplies a thread, as in CK's own instance: more take
+        minutes to compile."""
+        least = 4 if problem.alignment[0] % 2 else 8
+        return (
+            k0 * k1 < least or k0 * k1 * m * n > 2048 * block
+        ) and "too short or too long a step"
 
     @rules.add(Kind.ADVICE, "tile-width", ["NPerBlock", "problem"])
     def _(n: int, problem: Problem) -> Complaint:

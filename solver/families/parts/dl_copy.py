@@ -15,6 +15,7 @@ from cktune.solver.families.parts.fit import (
     VECTOR_LENGTHS,
     WIDEST_ACCESS,
     contiguous_name,
+    is_image,
     widest_vector,
 )
 from cktune.solver.parameter import Lengths, Parameter, Values, is_power_of_two, show
@@ -249,6 +250,16 @@ class Copy:
         def _(vector: Lengths, piece: Lengths, problem: Problem) -> Complaint:
             """Loads are as wide as the slice and the problem allow."""
             return prod(vector) != self._widest(piece, problem) and "narrow loads"
+
+        @rules.add(Kind.ADVICE, f"{x}-few-loads", over)
+        def _(vector: Lengths, piece: Lengths, problem: Problem) -> Complaint:
+            """A thread loads from an image at most 16 times a step. With more, clang takes minutes,
+            gives up inlining, and leaves the kernel with calls and a stack."""
+            return (
+                is_image(self.operand, problem)
+                and prod(piece) > 16 * prod(vector)
+                and "too many loads"
+            )
 
         def follows_memory(order: Lengths, signature: Signature) -> Complaint:
             """Every order ends in the dimension that is contiguous in memory."""

@@ -35,11 +35,15 @@ def widest_vector(operand: int, run: int, problem: Problem) -> int:
     return gcd(run, problem.alignment[operand], WIDEST_ACCESS // DTYPE_BYTES[problem.dtype])
 
 
+def is_image(operand: int, problem: Problem) -> bool:
+    direction = direction_of(problem)
+    return bool(direction) and operand == (direction == "bwd_weight")
+
+
 def load_cost(operand: int, problem: Problem) -> int:
     """In instructions. A load of an image also finds its pixel and filter tap, and tests the
     padding."""
-    direction = direction_of(problem)
-    return 24 if direction and operand == (direction == "bwd_weight") else 6
+    return 24 if is_image(operand, problem) else 6
 
 
 def add_launch_bound(rules: RuleBook) -> None:
