@@ -1,11 +1,13 @@
 """Compiling instances for their AMD target, several to a translation unit."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from cktune.codegen import compile_flags, entry_point, harness
+from cktune.hip import prelude
 from cktune.hip.cache import Cache, digest
 from cktune.hip.clang import CompileError, run_compiler
 from cktune.hip.code_object import bundle
@@ -14,14 +16,14 @@ from cktune.hip.processes import Processes
 from cktune.hip.toolchain import NATIVE, PINNED_CK, Toolchain
 from cktune.solver import Instance, Target
 
-LARGEST_BATCH = 4
+LARGEST_BATCH = 8
 _HARNESS_HEADERS = (
     "ck/config.h",
     "launch.hpp",
     "op_launch.hpp",
     "conv.hpp",
     "gemm.hpp",
-    "shortcuts.hpp",
+    *prelude.HEADERS,
 )
 _RECIPE = "1"  # raise this when `_compile` changes what it makes
 
@@ -60,6 +62,7 @@ class Builder:
     ) -> None:
         self._toolchain, self._target, self._flags = toolchain, target, flags
         self._cache, self._processes = cache, processes
+        self._prelude = prelude.Prelude(toolchain, cache, processes)
         self._salt = digest(
             [NATIVE / name for name in _HARNESS_HEADERS],
             *(_RECIPE, toolchain.ck_digest, toolchain.compiler, *compile_flags(target, flags)),
@@ -97,7 +100,7 @@ class Builder:
     def _build_batch(self, instances: list[Instance]) -> list[Build | Failure]:
         key = self._key("batch", instances)
         try:
-            folder = self._cache.get(key, lambda folder: self._compile(harness(instances), folder))
+            folder = self._cache.get(key, partial(self._make, instances))
         except CompileError as error:
             if len(instances) == 1:
                 return [Failure(Outcome.COMPILE_ERROR, str(error))]
@@ -111,20 +114,28 @@ class Builder:
         key = self._key("instance", [instance])
         self._cache.get(key, lambda folder: (folder / "batch.json").write_text(to))
 
-    def _compile(self, source: str, folder: Path) -> None:
+    def _make(self, instances: list[Instance], folder: Path) -> None:
+        """An instance has failed only if it fails without the prelude."""
+        (folder / "harness.hip").write_text(harness(instances))
+        if self._toolchain.ck_digest == PINNED_CK:
+            try:
+                return self._compile(folder, self._prelude.added_to)
+            except CompileError:
+                if len(instances) > 1:
+                    raise
+        return self._compile(folder, list)
+
+    def _compile(self, folder: Path, complete: Callable[[list[str]], list[str]]) -> None:
         """The steps of a plain HIP compile, taken one by one to keep the IR between them."""
-        (folder / "harness.hip").write_text(source)
         clang, arch = self._toolchain.clang, self._target.name
         hip = [*compile_flags(self._target, self._flags), *self._toolchain.search_flags, "-w"]
-        if self._toolchain.ck_digest == PINNED_CK:
-            hip += ["-include", "shortcuts.hpp"]
 
         def run(*arguments: str) -> None:
             run_compiler(self._processes, [clang, *arguments], folder)
 
         # The order of use lists decides ties in code generation, so the bitcode keeps it.
         as_bitcode = ["-emit-llvm", "-c", "-Xclang", "-emit-llvm-uselists"]
-        run(*hip, "--cuda-device-only", *as_bitcode, "harness.hip", "-odevice.bc")
+        run(*complete([*hip, "--cuda-device-only"]), *as_bitcode, "harness.hip", "-odevice.bc")
         amdgcn = ["--target=amdgcn-amd-amdhsa", f"-mcpu={arch}", "-nogpulib", "-O3", *self._flags]
         amdgcn += ["-Xclang", "-disable-llvm-passes", "device.bc"]
         run(*amdgcn, "-odevice.co")
@@ -132,7 +143,13 @@ class Builder:
         (folder / "device.hipfb").write_bytes(bundle((folder / "device.co").read_bytes(), arch))
         # The host side only fills in the kernel's arguments, so it is not worth optimising.
         embed = ["-Xclang", "-fcuda-include-gpubinary", "-Xclang", "device.hipfb"]
-        run(*hip, "--cuda-host-only", "-O0", "-fPIC", *embed, "-c", "harness.hip", "-ohost.o")
+        run(
+            *complete([*hip, "--cuda-host-only", "-O0", "-fPIC"]),
+            *embed,
+            "-c",
+            "harness.hip",
+            "-ohost.o",
+        )
         run("--driver-mode=g++", "-shared", "-fuse-ld=lld", "-s", "host.o", "-ohost.so")
         for name in ("device.bc", "device.hipfb", "host.o"):
             (folder / name).unlink()

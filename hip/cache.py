@@ -66,4 +66,4 @@ class Cache:
 
 
 def _digest(folder: Path) -> bytes:
-    return digest(sorted(path for path in folder.iterdir() if path.name != _SEAL)).encode()
+    return digest(sorted(p for p in folder.rglob("*") if p.is_file() and p.name != _SEAL)).encode()

@@ -1,5 +1,6 @@
 """Running the compiler."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -8,6 +9,7 @@ from cktune.hip.outcomes import SetupError
 from cktune.hip.processes import Command, Processes
 
 TIME_LIMIT_SECONDS = 1800
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # they spare clang most page faults
 
 
 class CompileError(Exception):
@@ -16,7 +18,8 @@ class CompileError(Exception):
 
 def run_compiler(processes: Processes, command: Command, cwd: Path) -> None:
     try:
-        done = processes.run(command, timeout=TIME_LIMIT_SECONDS, cwd=cwd)
+        env = {**_HUGE_PAGES, **os.environ}
+        done = processes.run(command, timeout=TIME_LIMIT_SECONDS, cwd=cwd, env=env)
     except subprocess.TimeoutExpired:
         raise CompileError(f"the compiler took over {TIME_LIMIT_SECONDS} s") from None
     if done.returncode == 0:

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -31,7 +31,12 @@ class Processes:
         self._stopped = self._paused = False
 
     def run(
-        self, command: Command, *, timeout: float | None = None, cwd: Path | None = None
+        self,
+        command: Command,
+        *,
+        timeout: float | None = None,
+        cwd: Path | None = None,
+        env: Mapping[str, str] | None = None,
     ) -> subprocess.CompletedProcess[str]:
         """Standard output and error come back together, in `stdout`."""
         with ExitStack() as stack:
@@ -42,6 +47,7 @@ class Processes:
                 process = subprocess.Popen(
                     command,
                     cwd=cwd,
+                    env=env,
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,

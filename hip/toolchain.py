@@ -125,10 +125,15 @@ def _find_clang(
         return Path(str(found)).absolute()
     candidates = [rocm / "llvm/bin/clang++"] if rocm else []
     for found in filter(None, map(shutil.which, _USUAL_CLANGS)):
-        major = _ask(Path(found), "-dumpversion").stdout.partition(".")[0]
-        if major.isdigit() and int(major) in _USUAL_VERSIONS:
+        if major_version(Path(found)) in _USUAL_VERSIONS:
             candidates.append(Path(found).absolute())
     return next((c for c in candidates if c.exists() and not _flaw(c, target, nvptx)), None)
+
+
+def major_version(clang: Path) -> int:
+    """0 if it does not say."""
+    major = _ask(clang, "-dumpversion").stdout.partition(".")[0]
+    return int(major) if major.isdigit() else 0
 
 
 def _flaw(clang: Path, target: Target | None, nvptx: bool) -> str | None:
