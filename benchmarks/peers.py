@@ -4,6 +4,7 @@ import json
 import random
 import warnings
 from functools import partial
+from math import dist
 from tempfile import NamedTemporaryFile
 
 import kernel_tuner
@@ -28,16 +29,16 @@ def at_random(table: Table, trials: int, seed: int) -> list[Point]:
 
 
 def plain_tpe(table: Table, trials: int, seed: int) -> list[Point]:
-    """A point that is not in the table, or was tried before, costs no trial."""
+    """For a point that is not in the table, or was tried before, it gets the nearest new one."""
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
-    domains, tried = _domains(table), {}
-    while len(tried) < trials and len(study.get_trials(deepcopy=False)) < 10 * trials:
+    domains, tried = _domains(table), []
+    left = {tuple(map(list.index, domains.values(), point)): point for point in table}
+    for _ in range(trials):
         trial = study.ask()
-        point = tuple(own[trial.suggest_int(p, 0, len(own) - 1)] for p, own in domains.items())
-        study.tell(trial, table.get(point) or np.inf)
-        if point in table:
-            tried[point] = None
-    return list(tried)
+        asked = [trial.suggest_int(name, 0, len(own) - 1) for name, own in domains.items()]
+        tried.append(left.pop(min(left, key=partial(dist, asked))))
+        study.tell(trial, table[tried[-1]] or np.inf)
+    return tried
 
 
 def by_kernel_tuner(strategy: str, table: Table, trials: int, seed: int) -> list[Point]:
