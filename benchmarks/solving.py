@@ -1,39 +1,68 @@
 """Time pinned queries of `cktune solve` as whole processes, and show their peak memory.
 
-For each op on three targets, with no family, it pins each of a few widths of the tile.
+    python benchmarks/solving.py [--random 100]
+
+No query names a family. The first set pins the tile's width, for each op on three targets. The
+second pins one to three parameters of any kind at random, which often leaves little or nothing.
 """
 
+import argparse
 import os
+import random
 import subprocess
 import sys
 import time
-from itertools import product
+from collections.abc import Iterable, Iterator
+from itertools import islice, product
 from pathlib import Path
-from statistics import median
+from statistics import quantiles
 
+from cktune.solver.families import FAMILIES
+from cktune.solver.parameter import show
 from cktune.solver.problem import OPS
 
 ARCHS = ("gfx1030", "gfx942", "gfx1201")
 WIDTHS = (32, 64, 128, 80)  # the last is outside the usual values
 
 
-def main() -> None:
-    times, peak = {}, 0
-    for op, arch, width in product(OPS, ARCHS, WIDTHS):
-        query = f"solve --op {op} --arch {arch} --set NPerBlock={width}"
-        command = [Path(sys.executable).with_name("cktune"), *query.split()]
+def random_queries(seed: int) -> Iterator[str]:
+    rng = random.Random(seed)
+    while True:
+        family = rng.choice(FAMILIES)
+        arch = {"dl": "gfx1030", "wmma": "gfx1201"}.get(family.name.split("-")[0], "gfx942")
+        choices = [parameter for parameter in family.parameters if len(parameter.usual) > 1]
+        pinned = rng.sample(choices, rng.randint(1, 3))
+        pins = " ".join(f"--set {each.name}={show(rng.choice(each.usual))}" for each in pinned)
+        yield f"--op {family.op} --arch {arch} {pins}"
+
+
+def report(name: str, queries: Iterable[str]) -> None:
+    times, peak = [], 0
+    for query in queries:
+        command = [Path(sys.executable).with_name("cktune"), "solve", *query.split()]
         started = time.monotonic()
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode not in (0, 1):
             sys.exit(f"{query} failed")
-        times[query], peak = time.monotonic() - started, max(peak, usage.ru_maxrss)
-    slow = {query: seconds for query, seconds in times.items() if seconds > 1}
-    for query, seconds in slow.items():
-        print(f"{seconds:.2f} s: {query}")
-    print(f"{len(times) - len(slow)} of {len(times)} within 1 s; ", end="")
-    print(f"median {median(times.values()):.2f} s, at most {peak / 1024:.0f} MiB")
+        times.append(time.monotonic() - started)
+        peak = max(peak, usage.ru_maxrss)
+        if times[-1] > 1:
+            print(f"  {times[-1]:.2f} s: {query}", flush=True)
+    deciles = quantiles(times, n=10)
+    print(f"{name}: {sum(each <= 1 for each in times)} of {len(times)} within 1 s; ", end="")
+    print(f"median {deciles[4]:.2f} s, 90th percentile {deciles[8]:.2f} s, ", end="")
+    print(f"at most {max(times):.1f} s and {peak / 1024:.0f} MiB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--random", type=int, default=100)
+    count = parser.parse_args().random
+    widths = product(OPS, ARCHS, WIDTHS)
+    report("widths", (f"--op {op} --arch {arch} --set NPerBlock={n}" for op, arch, n in widths))
+    report("random", islice(random_queries(1), count))
 
 
 if __name__ == "__main__":

@@ -4,12 +4,13 @@ import shlex
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
-from typing import Any
-
-from jinja2 import Environment, FunctionLoader, StrictUndefined
+from typing import TYPE_CHECKING, Any
 
 from cktune.codegen.arguments import template_arguments
 from cktune.solver import Instance, Problem, Target
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 
 def compile_flags(target: Target, extra: Sequence[str] = ()) -> list[str]:
@@ -81,7 +82,10 @@ def _source(name: str) -> str:
 
 
 @cache
-def _environment() -> Environment:
+def _environment() -> "Environment":
+    # Most answers of `solve` need no template, and it is to start quickly.
+    from jinja2 import Environment, FunctionLoader, StrictUndefined
+
     environment = Environment(
         loader=FunctionLoader(_source),
         undefined=StrictUndefined,

@@ -1,6 +1,6 @@
 """When the usual space is empty: what to give up to get an instance, or which rules forbid one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -11,6 +11,8 @@ from cktune.solver.rules import FACTS, Kind, Rule, Violation
 
 T = TypeVar("T")
 _MOST_EXPLAINED = 4  # models; a list of pins makes many
+# In evaluations of rules, of which a million take some seconds.
+_SLIGHT_EFFORT, _USUAL_EFFORT, _MUCH_EFFORT, _MOST_EFFORT = 15_000, 60_000, 300_000, 3_000_000
 
 
 class ConflictError(NotFoundError):
@@ -21,31 +23,76 @@ class ConflictError(NotFoundError):
         self.violations = violations
 
 
-def loosen(usual: Model) -> Model | None:
-    """`usual`, with just enough domains widened and advice dropped to have a solution."""
-    if _broken_outright(usual):
-        return None
-    if usual.is_solvable():
+def loosen_all(usual: Sequence[Model]) -> list[Model]:
+    """Those of the models that can be loosened to have a solution; it raises if there is none.
+    Where another serves, it leaves out a fallback, and a model that takes long to decide."""
+    undecided: list[tuple[Model, Model]] = []
+
+    def loosened(model: Model, widest: Model, most_effort: int) -> Iterator[Model]:
+        if verdict := widest.is_solvable(most_effort):
+            yield _tightened(widest, model)
+        elif verdict is None:
+            undecided.append((model, widest))
+
+    for is_fallback in (False, True):
+        found: list[Model] = []
+        for model in usual:
+            if model.family.is_fallback == is_fallback and not _broken_outright(model):
+                near = _near(model)
+                found += [near] if near else loosened(model, _widest(model), _MUCH_EFFORT)
+        if found:
+            return found
+    hard, undecided = undecided, []
+    for model, widest in hard[:_MOST_EXPLAINED]:
+        if found := list(loosened(model, widest, _MOST_EFFORT)):
+            return found
+    if undecided or hard[_MOST_EXPLAINED:]:
+        model = hard[0][0]
+        raise NotFoundError(
+            f"the solver gave up before it found a legal {model.family.name} instance for these "
+            "pins, or proved that there is none; pin more of the tile, as with "
+            f"{', '.join(name for name in model.family.tile if name in model.domains)}"
+        )
+    raise _conflict(usual)
+
+
+def _near(usual: Model) -> Model | None:
+    """`usual`, if need be without some advice about its pinned parts, which is most often all that
+    is in the way."""
+    if usual.is_solvable(_USUAL_EFFORT):
         return usual
-    widest = _widest(usual)
-    if not widest.is_solvable():
-        return None
+    pinned = _pins(usual).keys() - {*usual.family.tile, *usual.family.mode}
+    suspects = [rule for rule in _advice(usual) if pinned & set(rule.over)]
+    others = tuple(rule for rule in usual.rules if rule not in suspects)
+    model = _if_solvable(replace(usual, rules=others)) if suspects else None
+    return model and _apply_most(model, suspects, _advise)
+
+
+def _tightened(widest: Model, usual: Model) -> Model:
+    """With each usual domain and each piece of advice that is quickly shown to leave a solution."""
 
     def narrow(model: Model, names: Sequence[str]) -> Model | None:
         domains = {**model.domains, **{name: usual.domains[name] for name in names}}
-        return narrower if (narrower := replace(model, domains=domains)).is_solvable() else None
-
-    def advise(model: Model, advice: Sequence[Rule]) -> Model | None:
-        advised = replace(model, rules=(*model.rules, *advice))
-        return advised if advised.is_solvable() else None
+        return _if_solvable(replace(model, domains=domains))
 
     # The parts stay wide: only the few tiles that are asked for have theirs solved.
     wide = [name for name in (*usual.family.tile, *usual.family.mode) if name in usual.domains]
-    advice = [rule for rule in usual.rules if rule.kind is Kind.ADVICE]
-    return _apply_most(_apply_most(widest, wide, narrow), advice, advise)
+    return _apply_most(_apply_most(widest, wide, narrow), _advice(usual), _advise)
 
 
-def conflict(models: Sequence[Model]) -> ConflictError:
+def _advice(model: Model) -> list[Rule]:
+    return [rule for rule in model.rules if rule.kind is Kind.ADVICE]
+
+
+def _advise(model: Model, advice: Sequence[Rule]) -> Model | None:
+    return _if_solvable(replace(model, rules=(*model.rules, *advice)))
+
+
+def _if_solvable(model: Model) -> Model | None:
+    return model if model.is_solvable(_SLIGHT_EFFORT) else None
+
+
+def _conflict(models: Sequence[Model]) -> ConflictError:
     """Why none of `models` has a solution. It leaves out the families that the GPU lacks, unless
     it lacks them all."""
     present = [
@@ -112,7 +159,7 @@ def _explain(usual: Model) -> list[Violation]:
         read = {name for rule in rules for name in rule.over}
         domains = {name: values for name, values in current.domains.items() if name in read}
         smaller = replace(current, rules=rules, domains=domains)
-        return None if smaller.is_solvable() else smaller
+        return smaller if smaller.is_solvable(_MUCH_EFFORT) is False else None
 
     # The tile's rules go last, since they keep the search small; so do those with few unknowns,
     # since they make the clearest explanation.

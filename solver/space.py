@@ -8,7 +8,7 @@ from functools import partial
 from itertools import chain, islice, product
 from math import prod
 
-from cktune.solver.conflicts import conflict, loosen
+from cktune.solver.conflicts import loosen_all
 from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.estimate import Work, cost
 from cktune.solver.families import FAMILIES, find_families
@@ -19,6 +19,7 @@ from cktune.solver.pins import Pins, families_with, pin_lists
 from cktune.solver.problem import DTYPE_BYTES, Gemm, Problem
 from cktune.solver.readers import read_problem
 from cktune.solver.rules import FACTS, Kind
+from cktune.solver.stage import Workings
 from cktune.solver.targets import Chip, Target, find_target
 from cktune.solver.tiles import Tile
 
@@ -60,12 +61,7 @@ class Space:
         families = families_with(find_families(self.problem.op, family), pins or {})
         self._pins = {each: pin_lists(each, pins or {}) for each in families}
         usual = [model for each in families for model in self._usual_models(each)]
-        self._models: list[Model] = []
-        for is_fallback in (False, True):
-            tried = (loosen(model) for model in usual if model.family.is_fallback == is_fallback)
-            self._models = self._models or [model for model in tried if model]
-        if not self._models:
-            raise conflict(usual)
+        self._models = loosen_all(usual)
         self.families = list(dict.fromkeys(model.family for model in self._models))
 
     def _usual_models(self, family: Family) -> list[Model]:
@@ -87,7 +83,7 @@ class Space:
             family,
             tuple(r for r in family.rules if self._has_problem or r.kind is not Kind.PROBLEM),
             {p.name: p.usual for p in family.parameters if p.name not in pins},
-            {**facts, "problem": self.problem, **pins},
+            Workings({**facts, "problem": self.problem, **pins}),
         )
 
     def honours_pins(self, instance: Instance) -> bool:

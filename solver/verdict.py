@@ -11,6 +11,7 @@ from cktune.solver.parameter import Value, Values, numbers_in
 from cktune.solver.problem import Problem
 from cktune.solver.readers import read_problem
 from cktune.solver.rules import Kind, Rule, Violation
+from cktune.solver.stage import Workings
 from cktune.solver.targets import Target, find_target
 
 # People choose the tile and guess the rest, so a repair would sooner change three other values.
@@ -92,7 +93,7 @@ def _nearest_given(instance: Instance, rules: tuple[Rule, ...], facts: Values) -
     for name, parameter in family.by_name.items():
         values = parameter.usual if name in shape else parameter.widened(numbers)
         domains[name] = tuple(dict.fromkeys([own[name], *values] if name in own else values))
-    model = Model(family, rules, domains, facts)
+    model = Model(family, rules, domains, Workings(facts))
 
     def distance(values: Values) -> float:
         return sum(

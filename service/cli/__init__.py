@@ -1,5 +1,6 @@
 """The `cktune` command. Each command imports what only it needs, so that `solve` starts quickly."""
 
+import gc
 import io
 import logging
 import signal
@@ -37,6 +38,7 @@ def _root(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # the solver makes many small objects, and few cycles
     if isinstance(sys.stdout, io.TextIOWrapper):  # a verdict may quote any character
         sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("cktune")
