@@ -157,7 +157,8 @@ def main() -> None:
         from peers import SEARCHES
 
         for name, search in SEARCHES.items():
-            if "greedy_ils" not in name:  # it stalls where few points have a neighbour
+            # Where few points have a neighbour, the first of these stalls and the second raises.
+            if not name.endswith(("greedy_ils", "diff_evo")):
                 report(table, name, peer_runs(table, search, options.seeds))
 
 
