@@ -93,15 +93,22 @@ class Standings:
         pairs = zip(instances, raced, strict=True)
         return [replace(self.results[each], samples_ms=samples) for each, samples in pairs]
 
+    def as_baseline(self, other: Measurement | None, best: Measurement) -> Measurement | None:
+        """None where the two were not timed side by side, since only a final shows a gain."""
+        is_raced = other and {other.instance, best.instance} <= set(self.finalists)
+        return other if is_raced or other == best or not self._bench.is_timed else None
+
     def crown(self) -> Answer | None:
         """Store the winner, pins or no pins."""
         if not (field := self.verified()):
             return None
         stock = self.best_of(self.shipped)
+        best = choose(field, (stock, self.incumbent()), self.score)
+        stock = self.as_baseline(stock, best)
         answer = Answer(
             self.problem,
             self._environment,
-            choose(field, (stock, self.incumbent()), self.score),
+            best,
             stock,
             stock_tried=sum(instance in self.results for instance in self.shipped),
             stock_shipped=len(self.shipped),

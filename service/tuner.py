@@ -88,7 +88,7 @@ class Tuner:
         if not standings.finalists:
             standings.read_store()
             if self._bench.is_timed and standings.verified():
-                log.warning("The finalists were not timed again, so their first times stand.")
+                log.warning("The finalists were not timed again, so no gain can be shown.")
         answer = self._settle()
         if answer is None and not interrupted:
             raise NotFoundError(self._why_nothing())

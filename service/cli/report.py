@@ -47,7 +47,7 @@ def _remarks(answer: Answer) -> list[str]:
     remarks = [evidence_remark(answer.environment)]
     of_stock = f"best of {answer.stock_tried} of {answer.stock_shipped} that support the problem"
     if answer.stock is None:
-        remarks.append("None of CK's shipped instances was verified, so there is no baseline.")
+        remarks.append("There is no baseline: no shipped instance of CK's was compared with it.")
     elif answer.stock.instance == answer.best.instance:
         remarks.append(f"Nothing beat CK's shipped instance ({of_stock}).")
     elif answer.speedup:

@@ -133,7 +133,7 @@ class Report:
         tried = sum(each.answer.stock_tried for each in self.layers)
         shipped = sum(each.answer.stock_shipped for each in self.layers)
         if not self.has("stock"):
-            remarks.append("None of CK's shipped instances was verified on any layer.")
+            remarks.append("No layer has a shipped instance of CK's to compare with.")
         elif tried < shipped:
             remarks.append(
                 f"Summed over the layers, CK's best is the best of {tried} of {shipped} that "

@@ -208,7 +208,7 @@ class WorkloadTuner:
         refusals = [each for each in settled if isinstance(each, Refusal)]
         unraced = sum(not x.finalists and bool(x.verified()) for x in self._network.standings)
         if self._bench.is_timed and unraced:
-            log.warning("%d layers were not timed again, so their first times stand.", unraced)
+            log.warning("%d layers were not timed again, so they have no baseline.", unraced)
         order = {layer: i for i, layer in enumerate(self._request.workload.layers)}
         return Report(
             tuple(sorted(results, key=lambda result: order[result.layer])),
@@ -220,14 +220,15 @@ class WorkloadTuner:
         self, layer: Layer, standings: Standings, picked: set[Row] | None
     ) -> LayerResult | Refusal:
         answer, yours = standings.crown(), standings.best_of(self._baselines[standings])
-        defenders = [each for each in (yours, answer and answer.stock) if each]
-        ours = to_ship(standings, picked, [*defenders, standings.incumbent()])
+        stock = standings.best_of(standings.shipped)
+        ours = to_ship(standings, picked, [yours, stock, standings.incumbent()])
         if not (answer and ours):
             return Refusal(layer.line, self._why_nothing(standings), layer.weight)
-        gained = None
+        yours, stock = (standings.as_baseline(each, ours) for each in (yours, stock))
+        defenders, gained = [each for each in (yours, stock) if each], None
         if defenders and (ours.time_ms or ours in defenders):
             gained = choose([ours, *defenders], defenders, standings.score) not in defenders
-        return LayerResult(layer, replace(answer, best=ours), yours, gained)
+        return LayerResult(layer, replace(answer, best=ours, stock=stock), yours, gained)
 
     def _why_nothing(self, standings: Standings) -> str:
         if candidates(standings, None):

@@ -109,6 +109,7 @@ def test_ctrl_c_keeps_what_was_measured(run, use_bench, store):
     assert result.interrupted
     assert len(store.latest(DENOISER, bench.environment)) == 3
     assert stored_answer(store, DENOISER, GFX1030) == result.answer
+    assert STOCK in bench.measured and result.answer.speedup is None  # no final has shown it
 
 
 def test_without_a_gpu_nothing_is_called_a_time(run, use_bench):
