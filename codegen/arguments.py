@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from cktune.solver import Family, InputError, Instance, Signature
 from cktune.solver.errors import quoted, unknown
-from cktune.solver.families import gemm_tile
 from cktune.solver.families.parts.shuffle import NARROW, TYPE, WIDE
 from cktune.solver.parameter import FLAGS, Value
 from cktune.solver.problem import CHANNELS_LAST, EPILOGUES, MAJORS, as_operands, layout_name
@@ -54,7 +53,7 @@ def template_arguments(instance: Instance) -> dict[str, str]:
 
     def argument(name: str) -> str:
         if text := filled.get(_SYNONYMS.get(name, name)):
-            return _in_ck_tile(text) if family is gemm_tile.FAMILY else text
+            return _in_ck_tile(text) if family.library == "ck_tile" else text
         parameter = family.by_name[name]
         text = parameter.written(instance.params[name]).replace("S<", "ck::Sequence<")
         return f"ck::{text}" if parameter.enum.isidentifier() else text

@@ -22,9 +22,10 @@ def _template_name(instance: Instance) -> str:
     return f"{instance.family.namespace}::{instance.family.device_op}"
 
 
-def cpp_type(instance: Instance) -> str:
+def cpp_type(instance: Instance, *further: str) -> str:
     """The whole type, needing no alias."""
-    return f"{_template_name(instance)}<{', '.join(template_arguments(instance).values())}>"
+    arguments = [*template_arguments(instance).values(), *further]
+    return f"{_template_name(instance)}<{', '.join(arguments)}>"
 
 
 def instance_line(instance: Instance) -> str:

@@ -136,7 +136,8 @@ class Bench:
 
     def plan(self, build: Build, problem: Problem) -> Plan | Failure:
         """Ask CK which kernels it launches for `problem`, and get those ready for the back end."""
-        program = Program(build.library, build.entry_point, split=build.instance.split)
+        split, truncates = build.instance.split, build.instance.family.truncates
+        program = Program(build.library, build.entry_point, split=split, truncates=truncates)
         launches = self._dry_run(program, problem)
         if isinstance(launches, Failure):
             return launches

@@ -1,6 +1,7 @@
 """Compiling instances for their AMD target, several to a translation unit."""
 
 import json
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,6 +16,8 @@ from cktune.hip.outcomes import Failure, Outcome
 from cktune.hip.processes import Processes
 from cktune.hip.toolchain import NATIVE, PINNED_CK, Toolchain
 from cktune.solver import Instance, Target
+
+log = logging.getLogger(__name__)
 
 LARGEST_BATCH = 8
 _HARNESS_HEADERS = (
@@ -115,15 +118,17 @@ class Builder:
         self._cache.get(key, lambda folder: (folder / "batch.json").write_text(to))
 
     def _make(self, instances: list[Instance], folder: Path) -> None:
-        """An instance has failed only if it fails without the prelude."""
+        """An instance has failed only if it fails without the prelude too."""
         (folder / "harness.hip").write_text(harness(instances))
-        if self._toolchain.ck_digest == PINNED_CK:
-            try:
-                return self._compile(folder, self._prelude.added_to)
-            except CompileError:
-                if len(instances) > 1:
-                    raise
-        return self._compile(folder, list)
+        if self._toolchain.ck_digest != PINNED_CK:
+            return self._compile(folder, list)
+        try:
+            self._compile(folder, self._prelude.added_to)
+        except CompileError as error:
+            if len(instances) > 1:
+                raise
+            self._compile(folder, list)
+            log.warning("This compiler refuses cktune's shortcuts, so builds are slow: %s", error)
 
     def _compile(self, folder: Path, complete: Callable[[list[str]], list[str]]) -> None:
         """The steps of a plain HIP compile, taken one by one to keep the IR between them."""

@@ -42,7 +42,7 @@ class Case:
     def _dtype(self) -> str:
         return self.problem.out_dtype if isinstance(self.problem, Gemm) else self.problem.dtype
 
-    def mismatch(self, output: Array, split: int = 1) -> str | None:
+    def mismatch(self, output: Array, split: int = 1, truncates: bool = False) -> str | None:
         """How `output`, the bytes that the kernel wrote, differs from the truth. `split` is the
         number of partial sums that were each rounded and added to it."""
         output, gap = output.view(STORAGE[self._dtype]), tensors(self.problem)[-1].gap
@@ -55,7 +55,7 @@ class Case:
         def wrong_in(start: int) -> tuple[int, int]:
             """How many, and the first."""
             got = decode(output[start : start + CHUNK], self._dtype)
-            right = self._is_right(got, self.expected[start : start + CHUNK], split)
+            right = self._is_right(got, self.expected[start : start + CHUNK], split, truncates)
             return len(right) - int(np.count_nonzero(right)), start + int(right.argmin())
 
         with ThreadPoolExecutor(8) as pool:
@@ -69,12 +69,12 @@ class Case:
             f"not {self.expected[i]:g}"
         )
 
-    def _is_right(self, got: Array, expected: Array, split: int) -> Array:
+    def _is_right(self, got: Array, expected: Array, split: int, truncates: bool) -> Array:
         dtype, terms = self._dtype, self.problem.gemm.k
         equal: Array = got == (
             decode(encode(expected, dtype), dtype) if self.name == "integers" else expected
         )
-        if dtype == "bf16":  # which CK Tile truncates
+        if dtype == "bf16" and truncates:
             equal |= got.view(np.uint32) == expected.view(np.uint32) & 0xFFFF0000
         if dtype == "int8" or equal.all():
             return equal

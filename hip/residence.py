@@ -40,7 +40,7 @@ class Tensors:
         d = self._output if problem.epilogue == "residual_relu" else self._allocate(self._sizes[2])
         self.pointers = (a, b, d, self._output, self._allocate(workspace_bytes(problem)))
         self._seen: Array = np.empty(problem.tensor_bytes[2] + 2 * _GUARD_BYTES, np.uint8)
-        self._passed: dict[tuple[str, int], Array] = {}
+        self._passed: dict[tuple[str, int, bool], Array] = {}
 
     @classmethod
     def of(cls, session: Session, problem: Problem, folder: Path) -> "Tensors":
@@ -82,16 +82,16 @@ class Tensors:
             else:
                 self._session.copy(self.pointers[i], self._originals[case][i], size)
 
-    def mismatch(self, case: str, split: int) -> str | None:
+    def mismatch(self, case: str, split: int, truncates: bool) -> str | None:
         seen = self._seen
         self._session.download(seen.ctypes.data, self._output - _GUARD_BYTES, seen.nbytes)
         # Most instances add in the same order, and comparing bytes is much the quicker.
-        key = case, split
+        key = case, split, truncates
         if key in self._passed and _same(seen, self._passed[key]):
             return None
         if (seen[:_GUARD_BYTES] != POISON).any() or (seen[-_GUARD_BYTES:] != POISON).any():
             return "the kernel wrote outside its output"
-        complaint = self._cases[case].mismatch(seen[_GUARD_BYTES:-_GUARD_BYTES], split)
+        complaint = self._cases[case].mismatch(seen[_GUARD_BYTES:-_GUARD_BYTES], split, truncates)
         if complaint is None and split == 1:
             self._passed[key] = seen.copy()
         return complaint

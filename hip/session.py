@@ -39,6 +39,7 @@ class Program:
     entry_point: str
     kernels: tuple[Lowered, ...] = ()
     split: int = 1  # KBatch, for the ops that have it
+    truncates: bool = False  # a bf16 output
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def verify_and_time(
     for case in CASES:  # these runs are also the warm-up
         tensors.load(case)
         session.run(launch)
-        if mismatch := tensors.mismatch(case, program.split):
+        if mismatch := tensors.mismatch(case, program.split, program.truncates):
             return Failure(Outcome.WRONG, mismatch)
     samples = () if give_up_ms is None else _sample(session, [launch], _SAMPLES, give_up_ms)[0]
     used = [facts for facts in map(session.bind, program.kernels) if facts.registers]

@@ -29,6 +29,11 @@ class Family:
     namespace: str = "ck::tensor_operation::device"
     introduction: str  # to its reference page
     header: str  # where CK defines the device op
+    library: str = "ck"  # the namespace of the types and layouts that it takes
+    definition: str = ""  # where CK has only its pieces, the file in codegen that joins them
+    # Further template arguments, for a build that runs with these values alone.
+    harness_arguments: Callable[[Values], tuple[str, ...]] = lambda _: ()
+    truncates: bool = False  # a bf16 output, where the others round it
     stock: tuple[str, ...]  # patterns for the files of CK's tree that list its shipped instances
     fixed: tuple[str, ...]
     optional: tuple[str, ...] = ()

@@ -208,6 +208,12 @@ FAMILY = Family(
         )
     ),
     header="ck/tensor_operation/gpu/device/device_base.hpp",
+    library="ck_tile",
+    definition="tile_gemm.hpp",
+    harness_arguments=lambda values: (
+        ("false", "true") if values["KBatch"] > 1 else ("true", "false")
+    ),
+    truncates=True,
     stock=(),
     fixed=("ALayout", "BLayout", "CLayout", "ADataType"),
     parameters=PARAMETERS,

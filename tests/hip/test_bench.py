@@ -10,15 +10,17 @@ from pathlib import Path
 
 import pytest
 
-from cktune.codegen import header
+from cktune.codegen import compile_flags, header
 from cktune.hip.bench import Bench, Plan
 from cktune.hip.builder import Build
+from cktune.hip.cache import Cache
 from cktune.hip.code_object import bundle, machine_code
 from cktune.hip.outcomes import Outcome, SetupError
+from cktune.hip.prelude import FIRST_TO_PRECOMPILE, Prelude
 from cktune.hip.runtimes import Backend
 from cktune.hip.session import Program, Session
 from cktune.hip.stock import stock_instances
-from cktune.hip.toolchain import NATIVE, PINNED_CK
+from cktune.hip.toolchain import NATIVE, PINNED_CK, major_version
 from cktune.service.proving import prove
 from cktune.solver import check, read_problem, solve
 from samples import DENOISER, GARBAGE, GFX1030, SMALL, UNCOMPILABLE
@@ -62,9 +64,16 @@ def test_no_batch_is_larger_than_the_memory_bound_assumes(bench, monkeypatch):
         return [Build(each, Path(), "") for each in batch]
 
     monkeypatch.setattr(bench.builder, "_build_batch", build_batch)
-    instances = solve(arch="gfx1030", limit=7)
+    instances = solve(arch="gfx1030", limit=11)
     assert [build.instance for build in bench.builder.build(instances)] == instances
-    assert sizes == [4, 3]
+    assert sizes == [8, 3]
+
+
+def test_a_compiler_that_can_reads_the_shared_headers_precompiled(bench, builds):
+    prelude = Prelude(bench.toolchain, Cache(bench.toolchain.cache), bench.processes)
+    flags = [*compile_flags(GFX1030), *bench.toolchain.search_flags, "-w", "--cuda-device-only"]
+    can = major_version(bench.toolchain.clang) >= FIRST_TO_PRECOMPILE
+    assert ("-include-pch" in prelude.added_to(flags)) == can
 
 
 def test_other_flags_make_another_build(bench, builds, build_settings):

@@ -1,6 +1,7 @@
 """One real build and run for each device op, and CK's own tables against the model."""
 
 import re
+from unittest import mock
 
 import pytest
 
@@ -64,12 +65,13 @@ def outcomes(bench, build_settings):
         with Bench.open(find_target(arch), "cpu", settings=build_settings) as own:
             (result,) = prove(own, [instance], problem, 1)
             assert result.ok, result.message
+            log.warning.assert_not_called()  # as it is where a build does without the shortcuts
             build = own.builder.cached(instance)
             names = [kernel.name for kernel in own.plan(build, problem).program.kernels]
             lowered = (own.runtimes.lower(Backend.CUDA, build, name) for name in names)
             return result, "".join(each.path.read_text() for each in lowered)
 
-    with bench.processes.pool(2) as pool:
+    with mock.patch("cktune.hip.builder.log") as log, bench.processes.pool(2) as pool:
         return {name: pool.submit(run, name) for name in CASES}
 
 

@@ -127,6 +127,12 @@ def test_a_write_between_the_rows_is_wrong(tmp_path):
     assert "between the rows" in case.mismatch(output.reshape(-1).view(np.uint8))
 
 
+def test_only_a_family_that_truncates_bf16_may_do_so(tmp_path):
+    case = Case.load(read_problem("gemm bf16 M=16 N=16 K=40000 layout=rcr"), "integers", tmp_path)
+    truncated = (case.expected.view(np.uint32) >> 16).astype(np.uint16).view(np.uint8)
+    assert case.mismatch(truncated) and case.mismatch(truncated, truncates=True) is None
+
+
 def test_split_k_may_round_each_share_but_not_lose_one(tmp_path):
     case = Case.load(read_problem("gemm fp16 M=32 N=32 K=4096"), "random", tmp_path)
     a, b = (tensors(case.problem)[i].logical(case.inputs[i]).astype(float) for i in (0, 1))

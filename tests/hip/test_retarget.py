@@ -38,3 +38,15 @@ def test_a_constant_comes_along_only_if_the_kernel_reads_it():
     reads = module("%2 = load i32, ptr addrspace(4) @table, align 4")
     assert "@table = private unnamed_addr constant" in retarget(reads, "kernel", nvptx=False).ir
     assert "@table" not in retarget(module(""), "kernel", nvptx=False).ir
+
+
+@pytest.mark.parametrize(
+    ("size", "ptx", "is_moved"), [(4096, 70, 0), (5000, 81, 0), (40000, 81, 1)]
+)
+def test_arguments_that_nvidia_has_no_room_for_move_to_constant_memory(size, ptx, is_moved):
+    table = f"ptr addrspace(4) byref([{size} x i8]) align 8 %1"
+    text = module("%10 = load i32, ptr addrspace(4) %1, align 4").replace("%0)", f"%0, {table})")
+    code = retarget(text, "kernel", nvptx=True, argument_bytes=size)
+    assert f"--cuda-feature=+ptx{ptx}" in code.nvidia_flags
+    assert ("byval" not in code.ir, "%10 = load i32, ptr %1" not in code.ir) == (is_moved, is_moved)
+    assert ("global i32 1\n" in code.ir) == is_moved

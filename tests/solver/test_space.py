@@ -1,10 +1,19 @@
 from itertools import islice
+from math import prod
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cktune.solver import ConflictError, InputError, Space, check, read_problem, solve
+from cktune.solver import (
+    ConflictError,
+    InputError,
+    NotFoundError,
+    Space,
+    check,
+    read_problem,
+    solve,
+)
 from cktune.solver.pins import split_pins
 from cktune.solver.probes import probes
 from cktune.solver.reducing import reduced
@@ -196,3 +205,28 @@ def test_probes_take_every_path_through_the_loop():
     steps = {-(-problem.gemm.k // HALF_COPY.tile.k) for problem in found}
     assert {(count > 2, count % 2) for count in steps} == {(a, b) for a in (0, 1) for b in (0, 1)}
     assert all(p.gemm.m % HALF_COPY.tile.m and p.gemm.n % HALF_COPY.tile.n for p in found)
+
+
+@pytest.mark.parametrize("shape", ["G=96 C=1 K=1 filter=5", "C=3 K=64 filter=7 stride=2"])
+def test_a_dl_thread_makes_few_loads_even_of_single_elements(shape):
+    for instance in solve(f"conv-fwd fp16 N=16 input=56x56 {shape}", arch="gfx1030"):
+        params = instance.params
+        assert prod(params["ABlockTransferThreadSliceLengths_K0_M0_M1_K1"]) <= 16 * prod(
+            params[A_LOAD]
+        )
+
+
+def test_a_pin_that_only_advice_forbids_keeps_the_other_advice():
+    pins = {"CShuffleBlockTransferScalarPerVector_NPerBlock": 1, "BlockSize": 256}
+    for instance in solve(op="gemm", arch="gfx942", family="xdl", pins=pins, limit=5):
+        assert pins.items() <= instance.params.items()
+        assert instance.params["ABlockTransferSrcScalarPerVector"] == 8
+
+
+def test_a_search_that_gives_up_says_so_and_claims_no_conflict(monkeypatch):
+    monkeypatch.setattr("cktune.solver.conflicts._MUCH_EFFORT", 1000)
+    monkeypatch.setattr("cktune.solver.conflicts._MOST_EFFORT", 2000)
+    pins = {"BBlockTransferThreadClusterLengths_BK0_N_BK1": (16, 96, 1)}
+    with pytest.raises(NotFoundError, match=r"gave up .* pin more") as raised:
+        solve(arch="gfx950", family="xdl-v3", pins=pins)
+    assert not isinstance(raised.value, ConflictError)
