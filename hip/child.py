@@ -4,6 +4,7 @@ A kernel that crashes or hangs takes only this process with it.
 """
 
 import ctypes
+import os
 import pickle
 import resource
 import select
@@ -18,6 +19,8 @@ _IDLE_SECONDS, _MOST_TASKS = 90, 2000
 
 def main(runner: str, folder: Path) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # Otherwise NumPy's idle threads spin, on the cores that the compilers need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # Global, because builds take their HIP functions from it. Loaded before NumPy, so that the HIP
     # runtime gets the C++ library that it came with.
     library = ctypes.CDLL(runner, ctypes.RTLD_GLOBAL)
