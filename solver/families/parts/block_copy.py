@@ -259,6 +259,16 @@ class Copy:
             """Loads are as wide as the slice and the problem allow."""
             return vector != widest(signature, piece[dim], alignment) and "narrow loads"
 
+        @by_threads.add(Kind.ADVICE, f"{x}-few-loads", (self.load, self.slice, "problem"))
+        def _(vector: int, piece: Lengths, problem: Problem) -> Complaint:
+            """A thread loads from an image at most 32 times a step. With more, clang gives up
+            inlining, and leaves the kernel with calls and a stack."""
+            return (
+                fit.is_image(self.operand, problem)
+                and prod(piece) > 32 * vector
+                and "too many loads"
+            )
+
         held = derived(self.slice)(itemgetter(K1)) if self._splits_k1 else self.k1
 
         @rules.add(Kind.ADVICE, f"{x}-wide-stores", (self.store, held, "signature"))
