@@ -31,7 +31,7 @@ def split_pins(assignments: Iterable[str]) -> dict[str, str]:
 
 
 def families_with(families: Sequence[Family], pins: Pins) -> list[Family]:
-    """Those that have every pinned parameter."""
+    """Those that have every pinned parameter, and of those, any in which it has such values."""
     known = dict.fromkeys(name for family in families for name in family.by_name)
     for name in pins:
         if name not in known:
@@ -39,7 +39,15 @@ def families_with(families: Sequence[Family], pins: Pins) -> list[Family]:
     found = [family for family in families if pins.keys() <= family.by_name.keys()]
     if not found:
         raise InputError(f"no one family has all of {', '.join(pins)}")
-    return found
+    return [family for family in found if _can_read(family, pins)] or found
+
+
+def _can_read(family: Family, pins: Pins) -> bool:
+    try:
+        pin_lists(family, pins)
+    except InputError:
+        return False
+    return True
 
 
 def pin_lists(family: Family, pins: Pins) -> dict[str, tuple[Value, ...]]:

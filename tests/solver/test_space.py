@@ -230,3 +230,11 @@ def test_a_search_that_gives_up_says_so_and_claims_no_conflict(monkeypatch):
     with pytest.raises(NotFoundError, match=r"gave up .* pin more") as raised:
         solve(arch="gfx950", family="xdl-v3", pins=pins)
     assert not isinstance(raised.value, ConflictError)
+
+
+@pytest.mark.parametrize(
+    ("order", "arch", "family"), [("S<1,2,0,3>", "gfx1030", "dl"), ("S<1,0,2>", "gfx1100", "wmma")]
+)
+def test_a_sequence_picks_the_families_whose_parameter_is_that_long(order, arch, family):
+    (instance,) = solve(op="gemm", arch=arch, pins={"BBlockTransferSrcAccessOrder": order}, limit=1)
+    assert instance.family.name.startswith(family)
