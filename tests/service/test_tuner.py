@@ -187,3 +187,15 @@ def test_budgets():
     for text in ("", "0", "-5", "soon", "10d", "nan", "9999h"):
         with pytest.raises(InputError, match="a budget is like"):
             read_budget(text)
+
+
+def test_a_job_with_no_trials_runs_the_final_that_an_interrupted_one_missed(run, use_bench):
+    bench = use_bench()
+
+    def listener(progress, _):
+        if progress.done == 3:
+            raise KeyboardInterrupt
+
+    assert run(listener=listener).answer.stock is None
+    answer = run(trials=0).answer
+    assert len(bench.measured) >= 3 and answer.speedup == 9 / answer.best.time_ms
