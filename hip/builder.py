@@ -148,13 +148,8 @@ class Builder:
         (folder / "device.hipfb").write_bytes(bundle((folder / "device.co").read_bytes(), arch))
         # The host side only fills in the kernel's arguments, so it is not worth optimising.
         embed = ["-Xclang", "-fcuda-include-gpubinary", "-Xclang", "device.hipfb"]
-        run(
-            *complete([*hip, "--cuda-host-only", "-O0", "-fPIC"]),
-            *embed,
-            "-c",
-            "harness.hip",
-            "-ohost.o",
-        )
+        host = complete([*hip, "--cuda-host-only", "-O0", "-fPIC"])
+        run(*host, *embed, "-c", "harness.hip", "-ohost.o")
         run("--driver-mode=g++", "-shared", "-fuse-ld=lld", "-s", "host.o", "-ohost.so")
         for name in ("device.bc", "device.hipfb", "host.o"):
             (folder / name).unlink()

@@ -12,7 +12,8 @@ from cktune.hip.runtimes import Backend
 
 def run_program(bench, source, folder):
     """Its exit status and its output. The child process must be able to import this module."""
-    bench.builder._compile(source, folder)
+    (folder / "harness.hip").write_text(source)
+    bench.builder._compile(folder, bench.builder._prelude.added_to)
     build, runtimes = Build(None, folder, "main"), bench.runtimes
     kernels = [
         runtimes.lower(Backend.CPU, build, name, aligned=True)
