@@ -17,7 +17,7 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 import library
-from cases import Case, mutants, proposals
+from cases import Case, is_modest, mutants, proposals
 from record import Record
 
 from cktune.codegen import instance_line
@@ -55,7 +55,10 @@ def batches(kind: str, cases: list[Case]) -> Iterator[Batch]:
 def draw(
     family: Family, targets: list[Target], options: argparse.Namespace
 ) -> dict[str, list[Case]]:
-    drawn = islice(proposals(options.seed, family, targets), options.proposals)
+    cases = proposals(options.seed, family, targets, options.small)
+    outputs = 16 if family.name == "dl" else 96  # of a thread
+    kept = (case for case in cases if not options.small or is_modest(case[1], outputs))
+    drawn = islice(kept, options.proposals)
     # A mutant that no problem fits can be neither right nor wrong.
     runnable = (case for case in mutants(options.seed, family, targets) if probes(*case[::-1]))
     return {"proposal": list(drawn), "mutant": list(islice(runnable, options.mutants))}
@@ -89,6 +92,8 @@ def main() -> None:
     parser.add_argument("--mutants", type=int, default=16, help="for each device op")
     parser.add_argument("--targets", default=TARGETS)
     parser.add_argument("--only", nargs="*", help="families, as in gemm:xdl-v3")
+    parser.add_argument("--small", action="store_true", help="propose small tiles, for an emulator")
+    parser.add_argument("--draft", action="store_true", help="without the inlining options")
     parser.add_argument("--no-library", action="store_true")
     parser.add_argument("--backend", default="cpu")
     parser.add_argument("--seed", default="0")
@@ -113,23 +118,32 @@ def main() -> None:
 
     with ExitStack() as stack, ThreadPoolExecutor(load_settings().compilers) as pool:
         here = [target for target in targets if target.name not in options.leave]
-        benches = {t: stack.enter_context(Bench.open(t, options.backend)) for t in here}
+        benches = {
+            (target, op): stack.enter_context(Bench.open(target, options.backend, ops=[op]))
+            for target in here
+            for op in {family.op for family in families}
+        }
+        first = next(iter(benches.values()))
 
         def run(
             kind: str, target: Target, instances: list[Instance]
         ) -> list[tuple[str, Target, Measurement]]:
-            results = list(prove(benches[target], instances, None, 1))
+            results = list(
+                prove(
+                    benches[target, instances[0].family.op], instances, None, 1, draft=options.draft
+                )
+            )
             for result in results:
-                record.add(target, options.backend, result)
+                record.add(target, first.device.backend, result)
             return [(kind, target, result) for result in results]
 
         in_turn = chain.from_iterable(zip_longest(*map(new_batches, families)))
         running = [pool.submit(run, *batch) for batch in in_turn if batch]
         for family in [] if options.no_library else families:
-            tally[family] += library.tally(benches[here[0]].toolchain.ck, family, targets)
+            tally[family] += library.tally(first.toolchain.ck, family, targets)
         for done in as_completed(running):
             for kind, target, result in done.result():
-                backends[options.backend] += 1
+                backends[first.device.backend] += 1
                 count(tally[result.instance.family], kind, target, result)
     print("Runs on each back end:", dict(backends))
     raise SystemExit(not report(tally))

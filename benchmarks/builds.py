@@ -8,6 +8,7 @@ empty cache. It fails if the machine code of any kernel differs from the plain c
 
 import argparse
 import resource
+import shlex
 import subprocess
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from cktune.codegen import compile_flags, harness
+from cktune.codegen.flags import draft_flags
 from cktune.hip.bench import Bench
 from cktune.hip.builder import LARGEST_BATCH
 from cktune.hip.code_object import machine_code
@@ -59,7 +61,7 @@ def main() -> None:
 
         def build(batch: list[Instance]) -> list[dict[str, bytes]]:
             with on_bench(batch[0]) as bench:
-                return [machine_code(built.code_object) for built in bench.builder.build(batch)]
+                return [machine_code(built.code_object) for built in bench.drafter.build(batch)]
 
         def verify(batch: list[Instance]) -> bool:
             with on_bench(batch[0]) as bench:
@@ -68,7 +70,12 @@ def main() -> None:
         def compile_plainly(instance: Instance) -> dict[str, bytes]:
             with on_bench(instance) as bench, TemporaryDirectory() as own:
                 Path(own, "user.hip").write_text(harness([instance]))
-                flags = [*compile_flags(bench.device.target), *bench.toolchain.search_flags]
+                flags = [
+                    *compile_flags(
+                        bench.device.target, draft_flags(shlex.split(bench.environment.flags))
+                    ),
+                    *bench.toolchain.search_flags,
+                ]
                 command = [bench.toolchain.clang, *flags, "-w", "-c", "user.hip"]
                 # The driver's two halves, since not every clang has the bundler that joins them.
                 device = ["--cuda-device-only", "--no-gpu-bundle-output", "-ouser.co"]

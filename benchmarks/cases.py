@@ -16,6 +16,7 @@ from cktune.solver.verdict import violations
 
 Case = tuple[Target, Instance]
 _TYPES = ("fp16", "fp16", "bf16", "fp32", "int8")
+_MOST_MISSES = 300
 _TILE_TYPES = ("fp16", "bf16", "fp8")
 
 
@@ -41,9 +42,10 @@ def proposals(
     seed: str, family: Family, targets: list[Target], small: bool = False
 ) -> Iterator[Case]:
     """What `solve` would propose for a random problem and target. Small ones compile quickly."""
-    if not any(_has(target, family) for target in targets):
-        return
+    misses = 0
     for number in count():
+        if (misses := misses + 1) > _MOST_MISSES:  # none of the targets has this family
+            return
         rng = random.Random(f"{seed} {family.device_op} {number}")
         problem, target = _problem(rng, family), rng.choice(targets)
         pins = {f"{axis}PerBlock": rng.choice([16, 32, 32, 48, 64, 96]) for axis in "MN"}
@@ -60,6 +62,7 @@ def proposals(
             space = Space(problem, arch=target, family=family.name, pins=pins if small else None)
         except ConflictError:
             continue
+        misses = 0
         yield target, space.sample(1, rng.getrandbits(32))[0]
 
 
@@ -93,12 +96,12 @@ def _mutate(rng: random.Random, instance: Instance) -> Instance:
     return instance.with_params(**{parameter.name: new})
 
 
-def _is_modest(instance: Instance) -> bool:
+def is_modest(instance: Instance, outputs: int = 96) -> bool:
     """No thread has so much to do that the kernel takes minutes to compile."""
     (m, n, k), params = instance.tile, instance.params
     clusters = [prod(v) for name, v in params.items() if "ClusterLengths" in name]
     threads = min(clusters) if clusters else 32 * params["warp_m"] * params["warp_n"]
-    return max(m, n) * k <= 64 * threads and m * n <= 96 * threads and instance.split <= 8
+    return max(m, n) * k <= 64 * threads and m * n <= outputs * threads and instance.split <= 8
 
 
 def mutants(seed: str, family: Family, targets: list[Target]) -> Iterator[Case]:
@@ -111,7 +114,7 @@ def mutants(seed: str, family: Family, targets: list[Target]) -> Iterator[Case]:
             mutant = instance
             for _ in range(rng.choice([1, 1, 2, 3])):
                 mutant = _mutate(rng, mutant)
-            if _is_modest(mutant):
+            if is_modest(mutant):
                 faults = violations(mutant, target)
                 if not faults:
                     instance = mutant

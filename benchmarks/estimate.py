@@ -18,7 +18,7 @@ from pathlib import Path
 
 from cktune.hip.settings import load_settings
 from cktune.hip.stock import stock_instances
-from cktune.hip.toolchain import find_toolchain
+from cktune.hip.toolchain import find_toolchains
 from cktune.solver import Instance, NotFoundError, Problem, Space, read_problem
 from cktune.solver.legality import is_legal
 from cktune.solver.problem import CHANNELS_LAST, layout_name
@@ -61,7 +61,7 @@ def main() -> None:
     parser.add_argument("file", type=Path)
     parser.add_argument("--arch", default="MI300X")
     options = parser.parse_args()
-    ck = find_toolchain(load_settings()).set_up().ck
+    ck = next(find_toolchains(load_settings())).set_up().ck
     known, held_out = winners(options.file)
     commonest = [tile for tile, _ in Counter(known.values()).most_common()]
     hits: dict[str, Counter[int]] = {}

@@ -43,7 +43,7 @@ function request() at = at % #requests + 1; return requests[at] end
 
 
 def fill(url: str, problems: list[Problem], each: int) -> None:
-    environment = Environment(ARCH, "cuda", "invented", 1, PINNED_CK, "invented", "", "invented")
+    environment = Environment(ARCH, "rocm", "invented", 1, PINNED_CK, "invented", "", "invented")
     records = [InstanceRecord.of(one) for one in solve(arch=ARCH, family="dl", limit=each)]
     result = {"outcome": "ok", "message": "", "samples_ms": [1.0] * 10, "created_at": 0}
     result["resources"] = asdict(Resources(100, 50, 4096, 0, 0, 0))

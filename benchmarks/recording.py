@@ -84,7 +84,7 @@ def record(bench: Bench, instances: list[Instance], table: Table, file: Path) ->
     def run(batch: list[Instance]) -> list[Row]:
         return [
             Row.of(instance, [measure(instance, build, problem) for problem in table.problems])
-            for instance, build in zip(batch, bench.builder.build(batch), strict=True)
+            for instance, build in zip(batch, bench.build(batch, draft=True), strict=True)
         ]
 
     done = {row.instance for row in table.rows}
@@ -102,9 +102,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path)
     parser.add_argument("--arch", type=find_target, default="gfx1030")
+    parser.add_argument("--backend", default="rocm", choices=["rocm", "cuda"])
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    with Bench.open(options.arch) as bench:
+    with Bench.open(options.arch, options.backend) as bench:
         if not bench.is_timed:
             parser.error("it needs a GPU")
         table = Table(bench.environment, bench.device.chip, PROBLEMS, [])

@@ -10,63 +10,36 @@ runs with an empty store, and then with a store that holds such a job for every 
 import argparse
 import shutil
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from replay_bench import ReplayBench
 from sqlalchemy import update
 from table import RECORDED, Table
 
-from cktune.hip.devices import Device
-from cktune.hip.outcomes import Measurement, Outcome
-from cktune.hip.processes import Processes
-from cktune.hip.runtimes import Backend
+from cktune.hip.outcomes import Measurement
 from cktune.service.database import Database
 from cktune.service.request import Request
 from cktune.service.store import Store
 from cktune.service.tables import problems
 from cktune.service.tuner import Tuner
-from cktune.solver import Instance, Problem, Space, Target, find_target
-from cktune.solver.targets import Chip
+from cktune.solver import Instance, Problem, Space, Target
 
 GOAL, TRIALS, PEER_TRIALS = 0.97, 16, 256
-Times = dict[Instance, float | None]
 Runs = list[tuple[Problem, list[float | None]]]
-
-
-class TableBench:
-    """Has nothing built, and no shipped instances."""
-
-    is_timed = True
-
-    def __init__(self, table: Table, times: Times) -> None:
-        where = self.environment = table.environment
-        backend, target = Backend(where.backend), find_target(where.arch)
-        self.device = Device(backend, where.device, target, table.chip, where.compute_units, 0)
-        self.processes, self._times = Processes(), times
-        self.builder = SimpleNamespace(build=list, cached=lambda _: None)
-        self.check_room = self.reference = lambda _: None
-        self.stock, self.plan = lambda *_: [], lambda instance, _: instance
-
-    def measure(self, instance: Instance, _: float) -> Measurement:
-        ms = self._times[instance]
-        return Measurement(instance, Outcome.OK if ms else Outcome.WRONG, "", (ms,) if ms else ())
-
-    def race(self, instances: Sequence[Instance]) -> list[tuple[Any, ...]]:
-        return [(self._times[instance],) for instance in instances]
 
 
 @dataclass(frozen=True, kw_only=True)
 class TableRequest(Request):
     candidates: tuple[Instance, ...]
 
-    def space(self, target: Target, chip: Chip | None = None) -> Space:
-        space = super().space(target, chip)
+    def space(self, problem: Problem, target: Target, **more: Any) -> Space:
+        space = super().space(problem, target, **more)
         space.shortlist = lambda *_, **__: sorted(self.candidates, key=space.cost)
         return space
 
@@ -79,9 +52,10 @@ class Blind(Store):
 def job(table: Table, problem: Problem, trials: int, store: Store) -> list[float | None]:
     """The times, in the order of its trials."""
     times = {instance.fitted(problem): ms for instance, ms in table.times(problem).items()}
-    request = TableRequest(problem=problem, family="dl", trials=trials, candidates=tuple(times))
+    request = TableRequest.of(problem, family="dl", trials=trials, candidates=tuple(times))
     results: list[Measurement | None] = []
-    Tuner(request, store, TableBench(table, times), 1, lambda _, new: results.append(new)).run()
+    bench = ReplayBench(table.environment, table.chip, times)
+    Tuner(request, store, bench, 1, lambda _, new: results.append(new)).run()
     return [result.time_ms for result in results if result]
 
 

@@ -58,10 +58,10 @@ def main() -> None:
         store = Store(Database(f"{folder}/results.db"))
         for family, arch in JOBS.items():
             target, started = find_target(arch), time.monotonic()
-            request = Request(
-                problem=PROBLEM, target=target, family=family, backend="cuda", trials=trials
+            request = Request.of(
+                PROBLEM, target=target, family=family, backend="cuda", trials=trials
             )
-            answer = tune(request, store).answer
+            answer = tune(request, store).layers[0].answer
             print(f"{family} for {arch}, in {time.monotonic() - started:.0f} s")
             for name, result in (("CK's best", answer.stock), ("tuned", answer.best)):
                 print(f"  {name}: {result.time_ms:.4g} ms, {result.nvidia}: {result.instance.row}")

@@ -1,10 +1,10 @@
 """Instances to C++ and back."""
 
 from cktune.codegen.builder import builder_header
+from cktune.codegen.flags import compile_flags
 from cktune.codegen.reader import Entry, read_instance, read_instances
 from cktune.codegen.tile_engine import tile_config
 from cktune.codegen.writer import (
-    compile_flags,
     cpp_type,
     entry_point,
     harness,

@@ -1,10 +1,9 @@
 """Forward convolutions as the signature and algorithm values of CK Builder."""
 
-import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from cktune.codegen.writer import compile_flags, render
+from cktune.codegen.writer import render, stated_flags
 from cktune.solver import InputError, Instance, Target
 from cktune.solver.families.parts.shuffle import TYPE, WIDE
 from cktune.solver.parameter import Values
@@ -26,7 +25,11 @@ _DL_COPY = (
 
 
 def builder_header(
-    instances: Sequence[Instance], target: Target, *, flags: Sequence[str] = ()
+    instances: Sequence[Instance],
+    target: Target,
+    *,
+    evidence: str = "model",
+    flags: Sequence[str] | None = None,
 ) -> str:
     """It needs CK and the Builder alone. `cktune::builder::Instance` is the first instance."""
     for instance in instances:
@@ -35,7 +38,8 @@ def builder_header(
     return render(
         "builder.hpp.j2",
         described=[(each, _signature(each), _algorithm(each)) for each in instances],
-        flags=shlex.join(compile_flags(target, flags)),
+        evidence=evidence,
+        flags=stated_flags(instances, target, flags),
     )
 
 

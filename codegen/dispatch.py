@@ -2,11 +2,10 @@
 
 import hashlib
 import json
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from cktune.codegen.writer import compile_flags, instance_line, render
+from cktune.codegen.writer import instance_line, render, stated_flags
 from cktune.solver import Instance, Problem, Target
 from cktune.solver.problem import DTYPE_BYTES, EPILOGUES
 from cktune.solver.readers.workload import Layer
@@ -22,7 +21,11 @@ class _Entry:
 
 
 def dispatch_header(
-    choices: Mapping[Layer, Instance], target: Target, *, evidence: str, flags: Sequence[str] = ()
+    choices: Mapping[Layer, Instance],
+    target: Target,
+    *,
+    evidence: str,
+    flags: Sequence[str] | None = None,
 ) -> str:
     """It needs CK alone, and begins as the header of `solve` does."""
     by_line = {instance_line(instance): instance for instance in choices.values()}
@@ -44,7 +47,7 @@ def dispatch_header(
         entries=entries,
         problem=None,
         evidence=evidence,
-        flags=shlex.join(compile_flags(target, flags)),
+        flags=stated_flags(choices.values(), target, flags),
         namespace=f"{target.name}_{digest}",
         dtypes=DTYPE_BYTES,
         epilogues=EPILOGUES,

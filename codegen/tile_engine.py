@@ -4,10 +4,10 @@ import json
 
 from cktune.solver import InputError, Instance
 from cktune.solver.families import gemm_tile
-from cktune.solver.readers.tile_space import BLOCKS, TILE_KEYS, TRAIT_KEYS
+from cktune.solver.readers.tile_space import BLOCKS, EVIDENCE, TILE_KEYS, TRAIT_KEYS
 
 
-def tile_config(instance: Instance) -> str:
+def tile_config(instance: Instance, evidence: str = "model") -> str:
     """In the newest layout, which leaves the type, the layout and split-K to the command line."""
     if instance.family is not gemm_tile.FAMILY:
         raise InputError(
@@ -17,7 +17,8 @@ def tile_config(instance: Instance) -> str:
         section: {key: {"values": [value]} for key, value in _values(instance, keys).items()}
         for section, keys in (("tile_config", TILE_KEYS), ("trait_config", TRAIT_KEYS))
     }
-    return json.dumps(config | _values(instance, (BLOCKS,)), indent=2) + "\n"
+    config |= _values(instance, (BLOCKS,)) | {EVIDENCE: evidence}
+    return json.dumps(config, indent=2) + "\n"
 
 
 def kernel_name(instance: Instance) -> str:

@@ -1,21 +1,23 @@
 """Instances to C++ and JSON."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
 from cktune.codegen.arguments import template_arguments
+from cktune.codegen.flags import compile_flags, default_flags
 from cktune.solver import Instance, Problem, Target
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
 
-def compile_flags(target: Target, extra: Sequence[str] = ()) -> list[str]:
-    """What decides the kernel's code. Every build uses these, and every header states them."""
-    return ["-x", "hip", "-std=c++20", "-O3", f"--offload-arch={target.name}", *extra]
+def stated_flags(instances: Iterable[Instance], target: Target, flags: Sequence[str] | None) -> str:
+    """For a header's comment. `flags` default to CK's options for these instances."""
+    usual = default_flags({instance.family.op for instance in instances})
+    return shlex.join(compile_flags(target, usual if flags is None else flags))
 
 
 def _template_name(instance: Instance) -> str:
@@ -28,15 +30,16 @@ def cpp_type(instance: Instance, *further: str) -> str:
     return f"{_template_name(instance)}<{', '.join(arguments)}>"
 
 
-def instance_line(instance: Instance) -> str:
+def instance_line(instance: Instance, evidence: str = "") -> str:
     """`DeviceOp: arguments` where that means this very kernel, and otherwise the whole type.
 
-    A comment holds the run-time parameters that differ from their default.
+    A comment holds the run-time parameters that differ from their default, and any `evidence`.
     """
     family, unusual = instance.family, instance.unusual
     is_short = instance.signature == family.short_form and unusual.keys().isdisjoint(family.fixed)
     line = f"{family.device_op}: {instance.row}" if is_short else cpp_type(instance)
-    return line + "".join(f" // {n}={unusual[n]}" for n in instance.runtime if n in unusual)
+    comments = [f"{name}={unusual[name]}" for name in instance.runtime if name in unusual]
+    return " // ".join([line, *comments, *[f"Evidence: {evidence}"] * bool(evidence)])
 
 
 def instance_json(instance: Instance, evidence: str = "model") -> dict[str, Any]:
@@ -56,7 +59,7 @@ def header(
     *,
     problem: Problem | None = None,
     evidence: str = "model",
-    flags: Sequence[str] = (),
+    flags: Sequence[str] | None = None,
 ) -> str:
     """A header that needs CK alone. `cktune::Instance` is the first instance."""
     return render(
@@ -64,7 +67,7 @@ def header(
         instances=instances,
         problem=problem,
         evidence=evidence,
-        flags=shlex.join(compile_flags(target, flags)),
+        flags=stated_flags(instances, target, flags),
     )
 
 

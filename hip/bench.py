@@ -1,70 +1,62 @@
 """The bench: instances go in, measurements come out. It hides which back end runs them."""
 
-import logging
 import shlex
 import shutil
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from math import gcd, inf
+from math import ceil, gcd, inf, prod
 from pathlib import Path
+from typing import TypeVar
 
 import psutil
 
+from cktune.codegen.flags import draft_flags
 from cktune.hip import trials
 from cktune.hip.builder import Build, Builder
 from cktune.hip.cache import Cache, digest
 from cktune.hip.clang import CompileError
 from cktune.hip.code_object import read_kernels
-from cktune.hip.devices import Device, find_device, likely_backends
-from cktune.hip.gpu_lock import GpuLock
+from cktune.hip.devices import Device, choose_device
+from cktune.hip.gpu_lock import GpuLocks
 from cktune.hip.instructions import UnknownInstructionError
-from cktune.hip.outcomes import Environment, Failure, Measurement, Outcome, Resources, SetupError
+from cktune.hip.outcomes import (
+    Backend,
+    Environment,
+    Failure,
+    Measurement,
+    Outcome,
+    Resources,
+    SetupError,
+)
 from cktune.hip.processes import Processes
-from cktune.hip.runtimes import Backend, Runtimes
+from cktune.hip.runtimes import Runtimes
 from cktune.hip.session import Lowered, Program, Session
 from cktune.hip.settings import BuildSettings
-from cktune.hip.toolchain import Toolchain, find_toolchain
-from cktune.solver import InputError, Instance, Problem, Target
+from cktune.hip.stock import stock_instances
+from cktune.hip.toolchain import Toolchain
+from cktune.solver import Family, InputError, Instance, Problem, Target
 from cktune.solver.reducing import reduced
 
-log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 _MOST_CUDA_THREADS = 256  # `MostThreads` in native/instructions.hpp
 _SLIGHT_BYTES = 64 * 2**20  # of a problem that can be verified while others are
+LEAST_LAUNCH_SECONDS = 20  # a first launch also loads the code
+# Of one compute unit, or of the whole host. On a GPU it is under 1% of the slowest unit's peak.
+_SLOWEST_FLOPS = {Backend.ROCM: 1e9, Backend.CUDA: 1e9, Backend.CPU: 2e7, Backend.EMULATOR: 2e5}
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A built instance, ready to run. On the cpu back end `problem` may be a reduced one."""
+    """A built instance, ready to run. Without a GPU, `problem` may be a reduced one."""
 
     instance: Instance
     problem: Problem
     program: Program
     resources: Resources
-
-
-def choose_device(
-    settings: BuildSettings, backend: str | None, target: Target | None, processes: Processes
-) -> tuple[Toolchain, Device]:
-    """With no `backend`, the first of rocm, cuda and cpu that works."""
-    choices = [Backend(backend)] if backend else likely_backends()
-    for choice in choices:
-        if target is None and choice is not Backend.ROCM:
-            raise InputError("there is no AMD GPU here to take the target from; give --arch")
-        toolchain = find_toolchain(settings, target, nvptx=choice is Backend.CUDA).set_up()
-        try:
-            runtimes = Runtimes(toolchain, Cache(toolchain.cache), processes)
-            device = find_device(runtimes, choice, target)
-        except SetupError as error:
-            if choice is choices[-1]:
-                raise
-            log.warning("Not using %s: %s", choice, error)
-        else:
-            break
-    return toolchain if target else find_toolchain(settings, device.target).set_up(), device
 
 
 class Bench:
@@ -79,12 +71,13 @@ class Bench:
         data: Path,
     ) -> None:
         self.toolchain, self.device, self.processes = toolchain, device, processes
-        self.is_timed = device.backend is not Backend.CPU
+        self.is_timed = device.is_timed
         cache = Cache(toolchain.cache)
         self.builder = Builder(toolchain, device.target, flags, cache, processes)
-        self.runtimes = Runtimes(toolchain, cache, processes)
+        self.drafter = Builder(toolchain, device.target, draft_flags(flags), cache, processes)
+        self.runtimes = Runtimes(toolchain, cache, processes, device.hip_runtime)
         self._data = data
-        self._gpu = GpuLock(toolchain.cache, device, processes)
+        self._gpus = GpuLocks(toolchain.cache, device.gpus, processes)
         self._data_locks: dict[Problem, threading.Lock] = {}
         self._assembled: set[Lowered] = set()
         self.environment = Environment(
@@ -96,6 +89,7 @@ class Bench:
             compiler=toolchain.compiler,
             flags=shlex.join(flags),
             method=trials.TIMING_METHOD if self.is_timed else "untimed",
+            runtime=device.runtime,
         )
 
     @classmethod
@@ -105,34 +99,51 @@ class Bench:
         target: Target | None,
         backend: str | None = None,
         *,
+        ops: Collection[str] = (),
         flags: Sequence[str] = (),
         settings: BuildSettings | None = None,
         processes: Processes | None = None,
     ) -> Iterator["Bench"]:
-        """Sets up what the toolchain lacks. Leaving the block stops all that still runs."""
+        """Sets up what the toolchain lacks. Leaving the block stops all that still runs.
+
+        Builds get the options of CK's own build for `ops`, and then `flags`.
+        """
         if not all(flag.isprintable() for flag in flags):
             raise InputError("a compiler flag holds a control character")
         processes = processes or Processes()
         toolchain, device = choose_device(settings or BuildSettings(), backend, target, processes)
         with Cache(toolchain.cache).scratch() as data:
             try:
-                yield cls(toolchain, device, flags, processes, data)
+                all_flags = [*toolchain.ck_flags(ops), *flags]
+                yield cls(toolchain, device.asked_for(backend), all_flags, processes, data)
             finally:
                 processes.stop()
 
     def check_room(self, problem: Problem) -> None:
         """Refuse at once a problem that would run out of memory after minutes of compiling."""
-        size = sum(problem.tensor_bytes)
+        if not self.device.backend.is_gpu:
+            return
+        size, memory = sum(problem.tensor_bytes), min(gpu.free_bytes for gpu in self.device.gpus)
         for what, needed, free in (
-            (f"{self.device.name}'s memory", trials.device_bytes(problem), self.device.free_bytes),
+            (f"{self.device.name}'s memory", trials.device_bytes(problem), memory),
             ("host memory for its reference", 10 * size, psutil.virtual_memory().available),
             (f"disk under {self.toolchain.cache}", 10 * size, shutil.disk_usage(self._data).free),
         ):
-            if self.is_timed and needed > free:
+            if needed > free:
                 raise SetupError(
                     f"the problem needs {needed / 2**30:.1f} GiB of {what}, "
                     f"and {free / 2**30:.1f} GiB is free"
                 )
+
+    def stock(self, family: Family, problem: Problem) -> list[Instance]:
+        return stock_instances(self.toolchain.ck, family, problem)
+
+    def build(self, instances: Sequence[Instance], *, draft: bool = False) -> list[Build | Failure]:
+        """A `draft` leaves out CK's two inlining options, which make a build much slower."""
+        return (self.drafter if draft else self.builder).build(instances)
+
+    def has_draft(self, instance: Instance) -> bool:
+        return self.drafter.cached(instance) is not None
 
     def plan(self, build: Build, problem: Problem) -> Plan | Failure:
         """Ask CK which kernels it launches for `problem`, and get those ready for the back end."""
@@ -143,10 +154,11 @@ class Bench:
             return launches
         if not launches:
             return Failure(Outcome.WRONG, "CK calls the problem supported, and launches nothing")
-        if not self.is_timed:
+        if not self.device.backend.is_gpu:
             smaller = reduced(problem, build.instance, self.device.target)
             if smaller != problem and self._dry_run(program, smaller) == launches:
                 problem = smaller
+        program = replace(program, launch_seconds=self._launch_seconds(build.instance, problem))
         facts = read_kernels(build.code_object)
         for name, threads in launches:
             if threads > facts[name].launch_bound:
@@ -157,7 +169,7 @@ class Bench:
             if threads > _MOST_CUDA_THREADS and self.device.backend is Backend.CUDA:
                 cause = f"the cuda back end runs blocks of up to {_MOST_CUDA_THREADS} threads"
                 return Failure(Outcome.COMPILE_ERROR, cause)
-        if self.device.backend is not Backend.ROCM:
+        if not self.device.backend.runs_machine_code:
             try:
                 aligned = _is_aligned(problem)
                 lower = partial(self.runtimes.lower, self.device.backend, build, aligned=aligned)
@@ -173,7 +185,7 @@ class Bench:
         """NVIDIA's driver takes seconds to compile PTX, and keeps the result on disk. Having it do
         so now keeps those seconds out of the turns on the GPU. The turn reports any failure."""
         for kernel in set(kernels) - self._assembled:
-            with self._gpu.room():
+            with self._gpus.room():
                 task = partial(Session.bind, kernel=kernel)
                 self.runtimes.call(Backend.CUDA, "", task, seconds=600, aside=True)
             self._assembled.add(kernel)
@@ -195,32 +207,28 @@ class Bench:
 
     def measure(self, plan: Plan, give_up_ms: float | None = inf) -> Measurement:
         """Verify, then time where the back end can. See `trials.verify_and_time`."""
+        give_up_ms = give_up_ms if self.is_timed else None
         task = partial(
             trials.verify_and_time,
             program=plan.program,
             problem=plan.problem,
             folder=self.reference(plan.problem),
-            give_up_ms=give_up_ms if self.is_timed else None,
+            give_up_ms=give_up_ms,
         )
         is_slight = give_up_ms is None and sum(plan.problem.tensor_bytes) < _SLIGHT_BYTES
-        with self._gpu.turn(alone=not is_slight):
-            result = self.runtimes.call(
-                self.device.backend, self.device.target.name, task, self._time_limit(plan)
-            )
+        result = self._run(task, self._time_limit(plan), alone=not is_slight)
         if isinstance(result, Failure):
             return Measurement(plan.instance, result.outcome, result.message, (), plan.resources)
-        samples, nvidia = result.samples_ms, result.nvidia
-        return Measurement(plan.instance, Outcome.OK, "", samples, plan.resources, nvidia)
+        samples, nvidia, error = result.samples_ms, result.nvidia, result.error
+        return Measurement(plan.instance, Outcome.OK, "", samples, plan.resources, nvidia, error)
 
     def race(self, plans: Sequence[Plan]) -> list[tuple[float, ...]] | Failure:
-        """New samples for verified plans of one problem, interleaved."""
+        """New samples for verified plans of one problem, interleaved on one GPU."""
         problem, programs = plans[0].problem, [plan.program for plan in plans]
         task = partial(
             trials.race, programs=programs, problem=problem, folder=self.reference(problem)
         )
-        with self._gpu.turn(alone=True):
-            seconds = sum(map(self._time_limit, plans))
-            return self.runtimes.call(self.device.backend, self.device.target.name, task, seconds)
+        return self._run(task, sum(map(self._time_limit, plans)))
 
     def repeat(
         self, plan: Plan, case: str, warmup: int, rounds: int
@@ -235,16 +243,31 @@ class Bench:
             case=case,
             counts=(warmup, rounds),
         )
-        with self._gpu.turn(alone=True):
-            seconds = self._time_limit(plan) * (1 + (warmup + rounds) / 20)
-            return self.runtimes.call(self.device.backend, self.device.target.name, task, seconds)
+        return self._run(task, self._time_limit(plan) * (1 + (warmup + rounds) / 20))
+
+    def _run(
+        self, task: Callable[[Session], T | Failure], seconds: float, *, alone: bool = True
+    ) -> T | Failure:
+        backend, first = self.device.backend, next(iter(self.device.gpus), None)
+        turn = self._gpus.turn(alone=alone) if backend.is_gpu else nullcontext(first)
+        with turn as gpu:
+            selector = gpu.selector if gpu else None
+            return self.runtimes.call(backend, self.device.target.name, task, seconds, gpu=selector)
 
     def _time_limit(self, plan: Plan) -> float:
-        """A minute, plus the time for the padded work at a rate that only a hang falls below."""
-        flops = 2 * plan.problem.gemms
-        for whole, part in zip(plan.problem.gemm, plan.instance.tile, strict=True):
-            flops *= -(-whole // part) * part
-        return 60 + flops / (2e9 if self.is_timed else 5e7) + sum(plan.problem.tensor_bytes) / 1e7
+        """For a whole task: its launches, and its work on the host."""
+        launches = 10 * self._launch_seconds(plan.instance, plan.problem)
+        return 60 + launches + sum(plan.problem.tensor_bytes) / 1e7
+
+    def _launch_seconds(self, instance: Instance, problem: Problem) -> int:
+        """The time for the padded work at a rate that only a hang falls below."""
+        m, n, k = (
+            -(-whole // part) for whole, part in zip(problem.gemm, instance.tile, strict=True)
+        )
+        blocks = problem.gemms * m * n
+        busy_units = max(min(blocks * instance.split, self.device.compute_units), 1)
+        rate = _SLOWEST_FLOPS[self.device.backend] * busy_units
+        return ceil(LEAST_LAUNCH_SECONDS + 2 * blocks * k * prod(instance.tile) / rate)
 
 
 def _is_aligned(problem: Problem) -> bool:

@@ -8,9 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from cktune.codegen import compile_flags, entry_point, harness
+from cktune.codegen.flags import backend_flags, draft_flags
 from cktune.hip import prelude
 from cktune.hip.cache import Cache, digest
-from cktune.hip.clang import CompileError, run_compiler
+from cktune.hip.clang import LINK_SHARED, CompileError, run_compiler
 from cktune.hip.code_object import bundle
 from cktune.hip.outcomes import Failure, Outcome
 from cktune.hip.processes import Processes
@@ -28,7 +29,9 @@ _HARNESS_HEADERS = (
     "gemm.hpp",
     *prelude.HEADERS,
 )
-_RECIPE = "1"  # raise this when `_compile` changes what it makes
+# Newer clangs default to version 6, which HIP 6.2 cannot load. The machine code is the same.
+CODE_OBJECT = "-mcode-object-version=5"
+_RECIPE = "3"  # raise this when `_compile` changes what it makes
 
 
 @dataclass(frozen=True)
@@ -90,8 +93,10 @@ class Builder:
         types = dict(zip(sources, instances, strict=True))
         found: dict[str, Build | Failure | None] = {t: self.cached(i) for t, i in types.items()}
         missing = [name for name, build in found.items() if build is None]
-        for start in range(0, len(missing), LARGEST_BATCH):
-            batch = missing[start : start + LARGEST_BATCH]
+        # Inlining takes up to 3 GiB for one instance, and a batch of them takes the sum.
+        size = LARGEST_BATCH if list(self._flags) == draft_flags(self._flags) else 1
+        for start in range(0, len(missing), size):
+            batch = missing[start : start + size]
             found.update(zip(batch, self._build_batch([types[t] for t in batch]), strict=True))
         builds = map(found.__getitem__, sources)
         return [
@@ -133,7 +138,8 @@ class Builder:
     def _compile(self, folder: Path, complete: Callable[[list[str]], list[str]]) -> None:
         """The steps of a plain HIP compile, taken one by one to keep the IR between them."""
         clang, arch = self._toolchain.clang, self._target.name
-        hip = [*compile_flags(self._target, self._flags), *self._toolchain.search_flags, "-w"]
+        hip = [*compile_flags(self._target, self._flags), *self._toolchain.search_flags]
+        hip += [CODE_OBJECT, "-w"]
 
         def run(*arguments: str) -> None:
             run_compiler(self._processes, [clang, *arguments], folder)
@@ -141,7 +147,8 @@ class Builder:
         # The order of use lists decides ties in code generation, so the bitcode keeps it.
         as_bitcode = ["-emit-llvm", "-c", "-Xclang", "-emit-llvm-uselists"]
         run(*complete([*hip, "--cuda-device-only"]), *as_bitcode, "harness.hip", "-odevice.bc")
-        amdgcn = ["--target=amdgcn-amd-amdhsa", f"-mcpu={arch}", "-nogpulib", "-O3", *self._flags]
+        amdgcn = ["--target=amdgcn-amd-amdhsa", f"-mcpu={arch}", "-nogpulib", "-O3", CODE_OBJECT]
+        amdgcn += [*backend_flags(self._target, self._flags), "-w"]
         amdgcn += ["-Xclang", "-disable-llvm-passes", "device.bc"]
         run(*amdgcn, "-odevice.co")
         run(*amdgcn, "-emit-llvm", "-S", "-odevice.ll")
@@ -150,6 +157,6 @@ class Builder:
         embed = ["-Xclang", "-fcuda-include-gpubinary", "-Xclang", "device.hipfb"]
         host = complete([*hip, "--cuda-host-only", "-O0", "-fPIC"])
         run(*host, *embed, "-c", "harness.hip", "-ohost.o")
-        run("--driver-mode=g++", "-shared", "-fuse-ld=lld", "-s", "host.o", "-ohost.so")
+        run("--driver-mode=g++", *LINK_SHARED, "-s", "host.o", "-ohost.so")
         for name in ("device.bc", "device.hipfb", "host.o"):
             (folder / name).unlink()

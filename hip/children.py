@@ -6,7 +6,9 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import weakref
+from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -23,7 +25,9 @@ _END = b"e"
 class Child:
     """Tasks and results are files in a scratch folder. Two pipes there say when one is ready."""
 
-    def __init__(self, runner: Path, cache: Cache, processes: Processes) -> None:
+    def __init__(
+        self, runner: Path, cache: Cache, processes: Processes, variables: Mapping[str, str]
+    ) -> None:
         self.tasks = 0
         held = ExitStack()
         self._folder = held.enter_context(cache.scratch())
@@ -35,11 +39,14 @@ class Child:
         weakref.finalize(self, held.close)
         self._ended: Future[subprocess.CompletedProcess[str]] = Future()
         command = [sys.executable, "-P", "-m", "cktune.hip.child", runner, self._folder]
-        threading.Thread(target=self._wait, args=(processes, command), daemon=True).start()
+        arguments = processes, command, {**os.environ, **variables}
+        threading.Thread(target=self._wait, args=arguments, daemon=True).start()
 
-    def _wait(self, processes: Processes, command: list[str | Path]) -> None:
+    def _wait(
+        self, processes: Processes, command: list[str | Path], env: Mapping[str, str]
+    ) -> None:
         try:
-            self._ended.set_result(processes.run(command))
+            self._ended.set_result(processes.run(command, env=env))
         except BaseException as error:
             self._ended.set_exception(error)
         with suppress(ValueError):  # the pipe is closed when Python exits
@@ -47,7 +54,7 @@ class Child:
 
     def ask(self, request: tuple[str | None, object, int]) -> Any:
         """`request` is the GPU to pose as, the task, and its time limit in seconds."""
-        self.tasks += 1
+        self.tasks, started = self.tasks + 1, time.monotonic()
         was_gone = self._ended.done() and self.tasks > 1
         (self._folder / "task").write_bytes(pickle.dumps(request))
         self._orders.write(GO)
@@ -57,7 +64,7 @@ class Child:
             return Failure(Outcome.CRASHED, "the child had ended")
         done = self._ended.result()
         if done.returncode == -signal.SIGALRM:
-            return Failure(Outcome.HUNG, f"no result after {request[2]} s")
+            return Failure(Outcome.HUNG, f"no result after {time.monotonic() - started:.0f} s")
         cause = signal.strsignal(-done.returncode) if done.returncode < 0 else None
         last_line = done.stdout.strip().splitlines()[-1:]
         return Failure(Outcome.CRASHED, ": ".join(filter(None, [cause, *last_line]))[:500])

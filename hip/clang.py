@@ -9,6 +9,9 @@ from cktune.hip.outcomes import SetupError
 from cktune.hip.processes import Command, Processes
 
 TIME_LIMIT_SECONDS = 1800
+# The pinned clang links its C++ library statically. Exported, that copy would mix with the
+# machine's own, and crash where the two differ.
+LINK_SHARED = ("-shared", "-fuse-ld=lld", "-Wl,--exclude-libs,ALL")
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # they spare clang most page faults
 
 

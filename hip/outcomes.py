@@ -11,6 +11,28 @@ class SetupError(CktuneError):
     """This machine lacks something, whatever the instance."""
 
 
+class Backend(StrEnum):
+    """Where a kernel runs, the strongest evidence first."""
+
+    ROCM = "rocm"
+    EMULATOR = "emulator"  # what `rocm` turns out to be when the HIP runtime's GPU is emulated
+    CUDA = "cuda"
+    CPU = "cpu"
+
+    def serves(self, asked: str | None) -> bool:
+        """Whether it is the back end that a user named, if any."""
+        return asked in (None, self) or (asked, self) == (Backend.ROCM, Backend.EMULATOR)
+
+    @property
+    def runs_machine_code(self) -> bool:
+        return self in (Backend.ROCM, Backend.EMULATOR)
+
+    @property
+    def is_gpu(self) -> bool:
+        """A GPU runs the whole problem. The others run a reduced one, and cannot time it."""
+        return self in (Backend.ROCM, Backend.CUDA)
+
+
 class Outcome(StrEnum):
     OK = "ok"
     WRONG = "wrong"
@@ -18,6 +40,10 @@ class Outcome(StrEnum):
     COMPILE_ERROR = "compile_error"
     CRASHED = "crashed"  # a throw or a failed launch included
     HUNG = "hung"
+
+
+# The outcomes that count against the kernel itself.
+FAULTS = (Outcome.WRONG, Outcome.CRASHED, Outcome.HUNG)
 
 
 @dataclass(frozen=True)
@@ -54,6 +80,7 @@ class Measurement:
     samples_ms: tuple[float, ...] = ()
     resources: Resources | None = None
     nvidia: NvidiaResources | None = None
+    error: float | None = None  # rms, as a multiple of the unsplit kernel's
 
     @classmethod
     def failed(
@@ -82,3 +109,4 @@ class Environment:
     compiler: str
     flags: str
     method: str
+    runtime: str = ""  # the HIP runtime's version, or the digest of the emulation in its place

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import re
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from tempfile import TemporaryDirectory
 from filelock import FileLock
 
 from cktune.hip.outcomes import SetupError
+from cktune.hip.settings import load_settings
 
 log = logging.getLogger(__name__)
 
@@ -97,13 +99,15 @@ class CondaPackages(Part):
         try:
             asyncio.run(self._install(folder, downloads))
         except Exception as error:  # rattler's errors have no common base
-            raise self._failed(" ".join(str(error).split()) or type(error).__name__) from error
+            reason = re.sub(r"(?<=//)[^/\s]*@|(?<=/t/)[^/\s]+", "***", " ".join(str(error).split()))
+            mirror = "CKTUNE_CONDA_CHANNEL names a mirror of conda-forge"
+            raise self._failed(f"{reason or type(error).__name__} ({mirror})") from None
 
     async def _install(self, folder: Path, downloads: Path) -> None:
         import rattler
 
         records = await rattler.solve(
-            ["conda-forge"],
+            [load_settings().conda_channel],
             self.specs,
             gateway=rattler.Gateway(cache_dir=downloads),
             virtual_packages=rattler.VirtualPackage.detect(),

@@ -17,6 +17,8 @@ from cktune.solver import Gemm, Problem
 CASES = ("integers", "random")
 _LARGEST = {"integers": 2, "random": 1}  # of the values drawn
 _MEAN_SQUARE = {"integers": 2.5, "random": 1 / 3}
+_FP32_ROUNDING = 0.425 * 2.0**-24  # the rms relative error of one
+_ERROR_SAMPLE = 2**18  # outputs
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Case:
         number of partial sums that were each rounded and added to it."""
         output, gap = output.view(STORAGE[self._dtype]), tensors(self.problem)[-1].gap
         if gap:
-            rows = output.reshape(-1, self.problem.contiguous[2] + gap)
+            rows = output.reshape(-1, self._row_length)
             if (rows[:, -gap:].view(np.uint8) != POISON).any():
                 return "the kernel wrote between the rows of its output"
             output = rows[:, :-gap].reshape(-1)
@@ -68,6 +70,27 @@ class Case:
             f"output {i} is {decode(output[i : i + 1], self._dtype)[0]:g}, "
             f"not {self.expected[i]:g}"
         )
+
+    def error(self, output: Array, truncates: bool) -> float:
+        """The rms error of a right `output`, as a multiple of the unsplit kernel's: one that adds
+        its terms in fp32, and rounds the sum once."""
+        if self._dtype == "int8":
+            return 1.0
+        rows = output.view(STORAGE[self._dtype]).reshape(-1, self._row_length)
+        step = max(len(self.expected) // _ERROR_SAMPLE, 1) | 1  # odd, so that it meets all columns
+        got = decode(rows[:, : self.problem.contiguous[2]].flat[::step], self._dtype)
+        expected = np.array(self.expected[::step])
+        rounded = decode(encode(expected, self._dtype), self._dtype)
+        if truncates and self._dtype == "bf16":
+            rounded = (expected.view(np.uint32) & 0xFFFF0000).view(np.float32)
+        # Each addition rounds a partial sum, whose mean square is on average half the result's.
+        summing = _FP32_ROUNDING**2 * (self.problem.gemm.k + 1) / 2 * _mean_square(expected)
+        unsplit = _mean_square(rounded - expected) + summing
+        return round(sqrt(_mean_square(got - expected) / unsplit), 3) if unsplit else 1.0
+
+    @property
+    def _row_length(self) -> int:
+        return self.problem.contiguous[2] + tensors(self.problem)[-1].gap
 
     def _is_right(self, got: Array, expected: Array, split: int, truncates: bool) -> Array:
         dtype, terms = self._dtype, self.problem.gemm.k
@@ -91,6 +114,10 @@ class Case:
             return np.asarray(near)
         is_rounded_early = bool(larger or wander) & (size + 6 * wander > 2 / ULP[dtype])
         return np.asarray(equal | (near & is_rounded_early))
+
+
+def _mean_square(values: Array) -> float:
+    return float(np.mean(np.square(values, dtype=np.float64)))
 
 
 def _generate(problem: Problem, name: str) -> list[Array]:

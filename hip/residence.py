@@ -96,6 +96,10 @@ class Tensors:
             self._passed[key] = seen.copy()
         return complaint
 
+    def error(self, truncates: bool) -> float:
+        """Of the random case's output, which `mismatch` has just read and passed."""
+        return self._cases["random"].error(self._seen[_GUARD_BYTES:-_GUARD_BYTES], truncates)
+
 
 def _same(one: Array, other: Array) -> bool:
     words = len(one) // 8 * 8

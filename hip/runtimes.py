@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from enum import StrEnum
 from math import ceil
 from pathlib import Path
 from typing import TypeVar
@@ -10,21 +9,15 @@ from typing import TypeVar
 from cktune.hip.builder import Build
 from cktune.hip.cache import Cache, digest
 from cktune.hip.children import Child
-from cktune.hip.clang import CompileError, run_compiler
+from cktune.hip.clang import LINK_SHARED, CompileError, run_compiler
 from cktune.hip.code_object import read_kernels
-from cktune.hip.outcomes import Failure, Outcome, SetupError
+from cktune.hip.outcomes import Backend, Failure, Outcome, SetupError
 from cktune.hip.processes import Processes
 from cktune.hip.retarget import retarget
-from cktune.hip.session import Lowered, Session
+from cktune.hip.session import Lowered, Session, is_emulated
 from cktune.hip.toolchain import NATIVE, Toolchain
 
 T = TypeVar("T")
-
-
-class Backend(StrEnum):
-    ROCM = "rocm"
-    CUDA = "cuda"
-    CPU = "cpu"
 
 
 _NVPTX = ["--target=nvptx64-nvidia-cuda", "-nogpulib", "-Xclang", "-fconvergent-functions"]
@@ -32,24 +25,29 @@ _HOST = ["-fPIC", "-march=x86-64-v3"]
 
 
 class Runtimes:
-    def __init__(self, toolchain: Toolchain, cache: Cache, processes: Processes) -> None:
+    """`hip_runtime` is the library that runs machine code. `cuda` and `cpu` need none."""
+
+    def __init__(
+        self, toolchain: Toolchain, cache: Cache, processes: Processes, hip_runtime: Path | None
+    ) -> None:
         self._toolchain, self._cache, self._processes = toolchain, cache, processes
+        self._hip_runtime = hip_runtime
         self._sources = digest(sorted(NATIVE.glob("*.?pp")), toolchain.compiler)
-        self._idle: dict[tuple[Backend, bool], list[Child]] = {}
+        self._idle: dict[tuple[Backend, bool, str | None], list[Child]] = {}
         self._lowered: dict[object, Lowered] = {}
         self._locks: dict[object, threading.Lock] = {}
 
     def runner(self, backend: Backend) -> Path:
         """`runner.cpp`, linked against the real HIP runtime or together with the stand-in."""
-        if backend is Backend.ROCM:
-            folder = self._toolchain.runtime_folder()
-            hip = [f"-L{folder}", "-lamdhip64", "-Xlinker", f"-rpath={folder}"]
+        if backend.runs_machine_code:
+            assert self._hip_runtime
+            hip = [str(self._hip_runtime), "-Xlinker", f"-rpath={self._hip_runtime.parent}"]
         else:
             hip = [str(NATIVE / "standin.cpp"), str(NATIVE / f"standin_{backend}.cpp"), "-ldl"]
         arguments = [
             "--driver-mode=g++",
-            *("-std=c++20", "-O1", "-fPIC", "-shared", "-fuse-ld=lld", "-D__HIP_PLATFORM_AMD__"),
-            *(f"-isystem{self._toolchain.hip}/include", str(NATIVE / "runner.cpp"), *hip),
+            *("-std=c++20", "-O1", "-fPIC", *LINK_SHARED, "-D__HIP_PLATFORM_AMD__"),
+            *(self._toolchain.hip_include_flag, str(NATIVE / "runner.cpp"), *hip),
         ]
         return self._support("runner.so", arguments)
 
@@ -61,20 +59,25 @@ class Runtimes:
         seconds: float,
         *,
         aside: bool = False,
+        gpu: str | None = None,
     ) -> T | Failure:
         """Run `task` in a child process, where the stand-in says that it is the GPU `pose_as`.
 
         Children are reused until they fail. An earlier kernel may have damaged one unseen, so a
         failure in a used child counts only if a new one repeats it. A task that is `aside` takes
-        none of those that hold a problem's tensors.
+        none of those that hold a problem's tensors. `gpu` is the one AMD GPU that the child sees,
+        as HIP_VISIBLE_DEVICES names it: HIP refuses a build that lacks code for any visible GPU.
         """
-        request = None if backend is Backend.ROCM else pose_as, task, ceil(min(seconds, 10**6))
-        idle = self._idle.setdefault((backend, aside), [])
+        request = None if backend.runs_machine_code else pose_as, task, ceil(min(seconds, 10**6))
+        idle = self._idle.setdefault((backend, aside, gpu), [])
+        variables = {} if gpu is None else {"HIP_VISIBLE_DEVICES": gpu}
+        if is_emulated():  # HIP's own memset kernel traps on the emulated gfx942 without this
+            variables["DEBUG_CLR_BLIT_KERNARG_OPT"] = "0"
         while True:
             try:
                 child = idle.pop()
             except IndexError:
-                child = Child(self.runner(backend), self._cache, self._processes)
+                child = Child(self.runner(backend), self._cache, self._processes, variables)
             answer: T | Failure | Exception = child.ask(request)
             if isinstance(answer, Exception):
                 raise SetupError(f"cannot run a kernel here: {str(answer) or 'out of memory'}")
@@ -85,6 +88,12 @@ class Runtimes:
             if child.tasks == 1 or answer.outcome is Outcome.HUNG:
                 return answer
             idle = []
+
+    def close(self) -> None:
+        """Ends the idle children, which would hold their GPUs for a while yet."""
+        for idle in self._idle.values():
+            while idle:
+                idle.pop().dismiss()
 
     def lower(self, backend: Backend, build: Build, kernel: str, aligned: bool = True) -> Lowered:
         """`aligned` says that no vector can start at an odd address, which NVIDIA needs to know."""

@@ -40,24 +40,40 @@ class Program:
     kernels: tuple[Lowered, ...] = ()
     split: int = 1  # KBatch, for the ops that have it
     truncates: bool = False  # a bf16 output
+    launch_seconds: int | None = None  # after which one launch counts as hung
 
 
 @dataclass(frozen=True)
 class DeviceFacts:
+    """The fields of `DeviceFacts` in runner.cpp, in their order, and `is_emulated`."""
+
     name: str
     arch: str
+    address: str  # on the PCI bus
     multiprocessors: int
     clock_khz: int
     memory_clock_khz: int
     bus_bits: int
     free_bytes: int
+    total_bytes: int
     registers: int
     lds_bytes: int
     max_threads: int
+    is_integrated: int
+    runtime_version: int
+    is_emulated: bool
 
 
 class _DeviceFacts(ctypes.Structure):
-    _fields_ = (("name", c_char * 256), ("arch", c_char * 256), ("numbers", c_longlong * 8))
+    _fields_ = (
+        *(("name", c_char * 256), ("arch", c_char * 256), ("address", c_char * 32)),
+        ("numbers", c_longlong * 11),
+    )
+
+
+def is_emulated() -> bool:
+    """Whether rocjitsu, AMD's emulator, is loaded into this process. It poses as a real card."""
+    return hasattr(ctypes.CDLL(None), "rj_vm_create")
 
 
 class Session:
@@ -81,10 +97,17 @@ class Session:
         if (error := self._text(name, *arguments)) is not None:
             raise RunError(error)
 
+    def count_devices(self) -> int:
+        count = c_int()
+        self._call("count_devices", byref(count))
+        return count.value
+
     def device(self) -> DeviceFacts:
         facts = _DeviceFacts()
         self._call("device", byref(facts))
-        return DeviceFacts(facts.name.decode(), facts.arch.decode(), *facts.numbers)
+        texts = (text.decode(errors="replace") for text in (facts.name, facts.arch, facts.address))
+        fields: list[Any] = [*texts, *facts.numbers, is_emulated()]
+        return DeviceFacts(*fields)
 
     def allocate(self, size: int) -> int:
         pointer = c_void_p()

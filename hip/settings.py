@@ -20,6 +20,7 @@ class BuildSettings(BaseSettings):
     clang: str | None = None
     ck: Path | None = None
     rocm: Path | None = None
+    conda_channel: str = "conda-forge"  # or the URL of a mirror of it
     jobs: PositiveInt | None = None
 
     @property

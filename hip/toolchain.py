@@ -1,26 +1,34 @@
 """Finding a compiler, HIP and CK: the machine's own where they serve, and otherwise pinned ones."""
 
+import logging
 import os
 import re
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 
+from cktune.codegen.flags import ck_options, compile_flags
 from cktune.hip import provision
-from cktune.hip.cache import digest
+from cktune.hip.cache import Cache, digest
+from cktune.hip.clang import CompileError, run_compiler
 from cktune.hip.outcomes import SetupError
+from cktune.hip.processes import Processes
 from cktune.hip.provision import Part
+from cktune.hip.rocm import find_rocms, hip_version
 from cktune.hip.settings import BuildSettings
-from cktune.solver import Target
+from cktune.solver import Target, find_target
+
+log = logging.getLogger(__name__)
 
 NATIVE = Path(__file__).parent / "native"
-PINNED_CK = "4fbfe2a1b5a49d324b3cc718"  # the digest of the pinned CK's headers
+PINNED_CK = "4fbfe2a1b5a49d324b3cc718"  # the digest of the pinned CK's include/ck
+_PINNED_TILE = "7a01ab4ae90f2f3336e695c1"  # and of its include/ck_tile
 _USUAL_CLANGS = ("clang++-21", "clang++-20", "clang++-19", "clang++")
 _USUAL_VERSIONS = range(19, 22)  # those known to compile CK with the pinned HIP headers
-_DEVICE_LIBRARY_FOLDERS = ("amdgcn/bitcode", "lib/amdgcn/bitcode")
 
 
 @dataclass(frozen=True)
@@ -33,16 +41,16 @@ class Toolchain:
     hip: Path  # holds include/hip
     device_libraries: Path | None  # None where they come with the compiler
     missing: tuple[Part, ...]
+    needs_probe: bool = False  # it has a part that is not known to compile CK
 
     def set_up(self) -> "Toolchain":
         for part in self.missing:
             part.install(self.cache)
-        return Toolchain(self.cache, self.clang, self.ck, self.hip, self.device_libraries, ())
+        return replace(self, missing=())
 
     @cached_property
     def hip_version(self) -> str:
-        text = (self.hip / "include/hip/hip_version.h").read_text()
-        return ".".join(re.findall(r"define HIP_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)", text))
+        return hip_version(self.hip)
 
     @cached_property
     def compiler(self) -> str:
@@ -52,7 +60,17 @@ class Toolchain:
 
     @cached_property
     def ck_digest(self) -> str:
-        return digest(sorted(p for p in (self.ck / "include/ck").rglob("*") if p.is_file()))
+        """That of include/ck, followed by that of include/ck_tile unless it is the pinned one."""
+        classic, tile = (
+            digest(sorted(p for p in (self.ck / "include" / name).rglob("*") if p.is_file()))
+            for name in ("ck", "ck_tile")
+        )
+        return classic if tile == _PINNED_TILE else f"{classic}+{tile}"
+
+    @property
+    def hip_include_flag(self) -> str:
+        """As a system folder, /usr/include would come before the C++ library's, and break it."""
+        return f"{'-idirafter' if self.hip == Path('/usr') else '-isystem'}{self.hip}/include"
 
     @property
     def search_flags(self) -> list[str]:
@@ -60,61 +78,99 @@ class Toolchain:
         flags = [f"--rocm-path={self.hip}", f"--hip-version={self.hip_version}"]
         if self.device_libraries:
             flags.append(f"--rocm-device-lib-path={self.device_libraries}")
-        return [*flags, f"-I{self.ck}/include", f"-I{NATIVE}", f"-isystem{self.hip}/include"]
+        return [*flags, f"-I{self.ck}/include", f"-I{NATIVE}", self.hip_include_flag]
 
-    def runtime_folder(self) -> Path:
-        """The folder of `libamdhip64.so`, which only the rocm back end needs."""
-        if (self.hip / "lib/libamdhip64.so").exists():
-            return self.hip / "lib"
-        return provision.HIP_RUNTIME.install(self.cache) / "lib"
+    def knows(self, target: Target) -> bool:
+        return not _flaw(self.clang, target, nvptx=False)
+
+    def ck_flags(self, ops: Collection[str]) -> list[str]:
+        """The options of CK's own build that this compiler takes."""
+        taken = (option for option in ck_options(ops) if _takes(self.clang, option))
+        return [flag for option in taken for flag in option]
 
 
-def find_toolchain(
-    settings: BuildSettings, target: Target | None = None, *, nvptx: bool = False
+def set_up_toolchain(
+    settings: BuildSettings,
+    target: Target | None,
+    processes: Processes,
+    *,
+    nvptx: bool = False,
+    may_download: bool = True,
 ) -> Toolchain:
-    """Looks, and downloads nothing. The compiler must know `target`, and NVPTX if asked."""
+    """The first of `find_toolchains` that compiles CK, or that has parts which stay missing."""
+    reason = ""
+    for candidate in find_toolchains(settings, target, nvptx=nvptx):
+        if reason:
+            log.warning("Not using %s", reason)
+        if candidate.missing and not may_download:
+            return candidate
+        toolchain = candidate.set_up()
+        try:
+            if toolchain.needs_probe:
+                _probe(toolchain, target or find_target("gfx1030"), processes)
+            return toolchain
+        except CompileError as error:
+            reason = f"{toolchain.clang} with the HIP headers of {toolchain.hip}: {error}"
+    raise SetupError(
+        f"CK does not compile on {reason}\nUnset CKTUNE_CLANG to let cktune set up a compiler."
+    )
+
+
+def _probe(toolchain: Toolchain, target: Target, processes: Processes) -> None:
+    command = [str(toolchain.clang), *compile_flags(target, []), *toolchain.search_flags, "-w"]
+    command += ["--cuda-device-only", "-emit-llvm", "-c", str(NATIVE / "probe.hip"), "-oprobe.bc"]
+    key = f"probe-{digest([], toolchain.compiler, toolchain.ck_digest, *command)}"
+    Cache(toolchain.cache).get(key, lambda folder: run_compiler(processes, command, folder))
+
+
+def find_toolchains(
+    settings: BuildSettings, target: Target | None = None, *, nvptx: bool = False
+) -> Iterator[Toolchain]:
+    """The preferred one first: all of ROCm's parts, its headers alone, and then none of it.
+
+    It looks, and downloads nothing. The compiler must know `target`, and NVPTX if asked.
+    """
     if sys.platform != "linux":
         raise SetupError("building kernels needs Linux; `solve` and `check` work anywhere")
-    cache = settings.cache.absolute()
-    pinned: list[Part] = []
-
-    def pin(part: Part) -> Path:
-        pinned.append(part)
-        return part.folder(cache)
-
     if settings.ck and not (settings.ck / "include/ck/ck.hpp").exists():
         raise SetupError(f"CKTUNE_CK is {settings.ck}, which has no include/ck/ck.hpp")
-    ck = settings.ck.absolute() if settings.ck else pin(provision.CK)
+    cache = settings.cache.absolute()
 
-    rocm = _find_rocm(settings)
-    clang = _find_clang(settings, rocm, target, nvptx) or pin(provision.CLANG) / "bin/clang++-21"
-    own = (
-        [rocm / name for name in _DEVICE_LIBRARY_FOLDERS if (rocm / name).is_dir()] if rocm else []
-    )
-    if own:
-        libraries = own[0]
-    elif rocm and clang.is_relative_to(rocm):
-        libraries = None
-    else:
-        libraries = pin(provision.DEVICE_LIBRARIES) / "lib/amdgcn/bitcode"
-    hip = rocm or pin(provision.HIP_HEADERS)
-    missing = tuple(part for part in pinned if not part.is_installed(cache))
-    return Toolchain(cache, clang, ck, hip, libraries, missing)
+    def toolchain(clang: Path | None, hip: Path | None, libraries: Path | None) -> Toolchain:
+        """A pinned part takes the place of each `None`."""
+        pinned: list[Part] = []
+
+        def pin(part: Part) -> Path:
+            pinned.append(part)
+            return part.folder(cache)
+
+        has_own_libraries = clang and hip and clang == rocms_clang
+        if not (libraries or has_own_libraries):
+            libraries = pin(provision.DEVICE_LIBRARIES) / "lib/amdgcn/bitcode"
+        return Toolchain(
+            cache,
+            clang or pin(provision.CLANG) / "bin/clang++-21",
+            settings.ck.absolute() if settings.ck else pin(provision.CK),
+            hip or pin(provision.HIP_HEADERS),
+            libraries,
+            tuple(part for part in pinned if not part.is_installed(cache)),
+            needs_probe=bool(hip or settings.clang),
+        )
+
+    rocm = next((each for each in find_rocms(settings) if each.has_headers), None)
+    rocms_clang = rocm.clang if rocm else None
+    if rocm and rocms_clang and not settings.clang:
+        if flaw := _flaw(rocms_clang, target, nvptx):
+            log.warning("Not using %s, which %s.", rocms_clang, flaw)
+        else:
+            yield toolchain(rocms_clang, rocm.root, rocm.device_libraries)
+    clang = _find_clang(settings, target, nvptx)
+    if rocm:
+        yield toolchain(clang, rocm.root, rocm.device_libraries)
+    yield toolchain(clang, None, None)
 
 
-def _find_rocm(settings: BuildSettings) -> Path | None:
-    def has_hip(root: Path) -> bool:
-        return (root / "include/hip/hip_version.h").exists()
-
-    if settings.rocm and not has_hip(settings.rocm):
-        raise SetupError(f"CKTUNE_ROCM is {settings.rocm}, which has no include/hip/hip_version.h")
-    root = settings.rocm or Path(os.environ.get("ROCM_PATH") or "/opt/rocm")
-    return root.absolute() if has_hip(root) else None
-
-
-def _find_clang(
-    settings: BuildSettings, rocm: Path | None, target: Target | None, nvptx: bool
-) -> Path | None:
+def _find_clang(settings: BuildSettings, target: Target | None, nvptx: bool) -> Path | None:
     if settings.clang:
         found = shutil.which(settings.clang)
         if flaw := _flaw(Path(found), target, nvptx) if found else "is not a program":
@@ -123,11 +179,15 @@ def _find_clang(
                 "or unset it to let cktune set one up."
             )
         return Path(str(found)).absolute()
-    candidates = [rocm / "llvm/bin/clang++"] if rocm else []
-    for found in filter(None, map(shutil.which, _USUAL_CLANGS)):
-        if major_version(Path(found)) in _USUAL_VERSIONS:
-            candidates.append(Path(found).absolute())
-    return next((c for c in candidates if c.exists() and not _flaw(c, target, nvptx)), None)
+    on_path = (Path(found).absolute() for found in map(shutil.which, _USUAL_CLANGS) if found)
+    usual = (clang for clang in on_path if major_version(clang) in _USUAL_VERSIONS)
+    return next((clang for clang in usual if not _flaw(clang, target, nvptx)), None)
+
+
+@lru_cache(maxsize=64)
+def _takes(clang: Path, option: tuple[str, ...]) -> bool:
+    empty = ("-xhip", "--cuda-device-only", "-nogpuinc", "-nogpulib", "-fsyntax-only", os.devnull)
+    return _ask(clang, "--offload-arch=gfx906", *option, *empty).returncode == 0
 
 
 def major_version(clang: Path) -> int:

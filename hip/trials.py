@@ -1,6 +1,8 @@
 """Verifying and timing programs, inside the child process."""
 
-from collections.abc import Sequence
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from ctypes import c_void_p
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +13,7 @@ from cktune.hip.residence import Tensors, resident_bytes
 from cktune.hip.session import Program, Session
 from cktune.solver import Problem
 
-TIMING_METHOD = "events-cold-1"  # a new method takes a new name, so that times never mix
+TIMING_METHOD = "events-cold-2"  # a new method takes a new name, so that times never mix
 _SCRATCH_BYTES = 512 * 2**20  # twice the largest last-level cache, MI300X's
 _SAMPLES, _ROUNDS = 10, 30
 _ENOUGH_MS = 1000  # of samples of one kernel; slow ones get fewer
@@ -22,6 +24,13 @@ _FEWEST_SAMPLES = 5
 class Passed:
     samples_ms: tuple[float, ...]
     nvidia: NvidiaResources | None
+    error: float
+
+
+@dataclass(frozen=True)
+class _Launch:
+    program: Program
+    handle: c_void_p
 
 
 def device_bytes(problem: Problem) -> int:
@@ -41,12 +50,13 @@ def verify_and_time(
     launch = _prepare(session, program, tensors)
     for case in CASES:  # these runs are also the warm-up
         tensors.load(case)
-        session.run(launch)
+        _run(session, launch)
         if mismatch := tensors.mismatch(case, program.split, program.truncates):
             return Failure(Outcome.WRONG, mismatch)
+    error = tensors.error(program.truncates)
     samples = () if give_up_ms is None else _sample(session, [launch], _SAMPLES, give_up_ms)[0]
     used = [facts for facts in map(session.bind, program.kernels) if facts.registers]
-    return Passed(samples, max(used, key=lambda each: each.registers, default=None))
+    return Passed(samples, max(used, key=lambda each: each.registers, default=None), error)
 
 
 def race(
@@ -57,7 +67,7 @@ def race(
     tensors.load("random")
     launches = [_prepare(session, program, tensors) for program in programs]
     for launch in launches:
-        session.run(launch)
+        _run(session, launch)
     return _sample(session, launches, _ROUNDS, float("inf"))
 
 
@@ -74,24 +84,41 @@ def repeat(
     tensors.load(case)
     launch = _prepare(session, program, tensors)
     for _ in range(max(counts[0], 1)):
-        session.run(launch)
+        _run(session, launch)
     return tuple(_time(session, launch) for _ in range(counts[1]))
 
 
-def _prepare(session: Session, program: Program, tensors: Tensors) -> c_void_p:
+def _run(session: Session, launch: _Launch) -> None:
+    with _watched(launch):
+        session.run(launch.handle)
+
+
+@contextmanager
+def _watched(launch: _Launch) -> Iterator[None]:
+    """Ends the child if this one launch hangs, long before the whole task's alarm would."""
+    left = signal.alarm(0)
+    signal.alarm(min(launch.program.launch_seconds or left, left))
+    try:
+        yield
+    finally:
+        signal.alarm(left)
+
+
+def _prepare(session: Session, program: Program, tensors: Tensors) -> _Launch:
     for kernel in program.kernels:
         session.bind(kernel)
-    return session.prepare(program, tensors.problem, tensors.pointers)
+    return _Launch(program, session.prepare(program, tensors.problem, tensors.pointers))
 
 
-def _time(session: Session, launch: c_void_p) -> float:
+def _time(session: Session, launch: _Launch) -> float:
     if "scratch" not in session.kept:
         session.kept["scratch"] = session.allocate(_SCRATCH_BYTES)
-    return session.time(launch, session.kept["scratch"], _SCRATCH_BYTES)
+    with _watched(launch):
+        return session.time(launch.handle, session.kept["scratch"], _SCRATCH_BYTES)
 
 
 def _sample(
-    session: Session, launches: list[c_void_p], rounds: int, give_up_ms: float
+    session: Session, launches: list[_Launch], rounds: int, give_up_ms: float
 ) -> list[tuple[float, ...]]:
     samples: list[list[float]] = [[] for _ in launches]
     # The GPU idled while the host checked its output, so one unrecorded run brings its clocks up.

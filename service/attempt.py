@@ -12,12 +12,10 @@ from cktune.service.database import Database
 from cktune.service.jobs import JobQueue
 from cktune.service.labs import Lab
 from cktune.service.replies import Job, JobProgress
-from cktune.service.request import Progress, Request
+from cktune.service.request import Progress
 from cktune.service.schemas import JobRequest
 from cktune.service.store import Store
 from cktune.service.tuner import Listener, Tuner
-from cktune.service.workload.tuner import WorkloadTuner
-from cktune.solver import find_target
 
 log = logging.getLogger(__name__)
 
@@ -36,24 +34,25 @@ class Attempt:
     def run(self, processes: Processes) -> dict[str, Any] | None:
         """The job's result, or None if it was interrupted."""
         body, before = JobRequest(**self.job.request), self.job.progress or JobProgress()
-        request, target = body.to_request(), find_target(body.arch)
+        request = body.to_request()
         if request.budget_seconds:
             left = max(request.budget_seconds - before.seconds, 1)
             request = replace(request, budget_seconds=left)
+        first, *others = request.workload.layers
+        is_one_problem = body.problem is not None and not others
         store = Store(self.database, self.job.id)
-        with self.lab.open(target, self.backend, self.device, processes) as (bench, workers):
+        with self.lab.open(request, self.backend, self.device, processes) as (bench, workers):
             where, verb = bench.environment, "resumes" if self.job.progress else "starts"
-            subject = request.problem if isinstance(request, Request) else "a workload"
+            subject = first.problem if is_one_problem else "a workload"
             log.info(
                 "Job %s %s: %s, for %s on %s", self.job.id, verb, subject, where.arch, where.device
             )
             timed_on = where.device if bench.is_timed else None
             listener = self._listener(before, {"backend": where.backend, "timed_on": timed_on})
-            if isinstance(request, Request):
-                result = Tuner(request, store, bench, workers, listener).run()
-                return result.answer.to_json() if result.answer and not result.interrupted else None
-            report = WorkloadTuner(request, store, bench, workers, listener).run()
-            return None if report.interrupted else report.to_json()
+            report = Tuner(request, store, bench, workers, listener).run()
+        if report.interrupted:
+            return None
+        return report.layers[0].answer.to_json() if is_one_problem else report.to_json()
 
     def _listener(self, before: JobProgress, labels: dict[str, Any]) -> Listener:
         queue, curve = JobQueue(self.database), list(before.curve)

@@ -1,15 +1,14 @@
 """What a search loop may ask of a bench, whether that is this machine or a cluster."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, Protocol, cast
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
 
 from cktune.hip.bench import Bench
 from cktune.hip.devices import Device
 from cktune.hip.outcomes import Environment, Failure, Measurement
 from cktune.hip.processes import Processes
 from cktune.hip.settings import BuildSettings
-from cktune.hip.stock import stock_instances
 from cktune.solver import Family, Instance, Problem, Target
 
 
@@ -18,12 +17,6 @@ class Handle(Protocol):
 
     @property
     def instance(self) -> Instance: ...
-
-
-class AnyBuilder(Protocol):
-    def cached(self, instance: Instance) -> Handle | None: ...
-
-    def build(self, instances: Sequence[Instance]) -> Sequence[Handle | Failure]: ...
 
 
 class AnyBench(Protocol):
@@ -35,8 +28,11 @@ class AnyBench(Protocol):
     is_timed: bool
     processes: Processes
 
-    @property
-    def builder(self) -> AnyBuilder: ...
+    def build(
+        self, instances: Sequence[Instance], *, draft: bool = False
+    ) -> Sequence[Handle | Failure]: ...
+
+    def has_draft(self, instance: Instance) -> bool: ...
 
     def stock(self, family: Family, problem: Problem) -> list[Instance]: ...
 
@@ -51,21 +47,13 @@ class AnyBench(Protocol):
     def race(self, plans: Sequence[Any]) -> list[tuple[float, ...]] | Failure: ...
 
 
-class LocalBench(Bench):
-    def stock(self, family: Family, problem: Problem) -> list[Instance]:
-        return stock_instances(self.toolchain.ck, family, problem)
-
-
-@contextmanager
 def open_local(
     target: Target | None,
     backend: str | None,
+    ops: Collection[str],
     *,
     flags: Sequence[str] = (),
     settings: BuildSettings,
     processes: Processes | None = None,
-) -> Iterator[AnyBench]:
-    with LocalBench.open(
-        target, backend, flags=flags, settings=settings, processes=processes
-    ) as bench:
-        yield cast(LocalBench, bench)
+) -> AbstractContextManager[Bench]:
+    return Bench.open(target, backend, ops=ops, flags=flags, settings=settings, processes=processes)

@@ -67,8 +67,11 @@ class Client:
         compute_units: int | None = None,
         compiler: str | None = None,
         ck: str | None = None,
+        backend: str | None = None,
+        max_error: float | None = None,
     ) -> replies.Best:
         query = _given(epilogue=epilogue, compute_units=compute_units, compiler=compiler, ck=ck)
+        query |= _given(backend=backend, max_error=max_error)
         query |= {"problem": str(problem), "arch": arch}
         return self._ask(replies.Best, "GET", "/v1/best", params=query)
 
@@ -80,8 +83,11 @@ class Client:
         compute_units: int | None = None,
         compiler: str | None = None,
         ck: str | None = None,
+        backend: str | None = None,
+        max_error: float | None = None,
     ) -> list[replies.Best | replies.Unanswered]:
         body = _given(arch=arch, compute_units=compute_units, compiler=compiler, ck=ck)
+        body |= _given(backend=backend, max_error=max_error)
         body["problems"] = list(map(str, problems))
         return self._ask(replies.Batch, "POST", "/v1/best", json=body).answers
 
@@ -96,10 +102,12 @@ class Client:
         layout: str | None = None,
         epilogue: str | None = None,
         pins: Pins | None = None,
+        max_error: float | None = None,
         limit: int = 20,
     ) -> list[replies.Proposal]:
         body = _given(arch=arch, op=op, family=family, dtype=dtype, epilogue=epilogue, limit=limit)
         body |= _given(layout=layout, problem=problem and str(problem), set=pins and dict(pins))
+        body |= _given(max_error=max_error)
         return self._ask(replies.Solution, "POST", "/v1/solve", json=body).instances
 
     def check(

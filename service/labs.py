@@ -8,6 +8,7 @@ from cktune.hip.processes import Processes
 from cktune.hip.settings import BuildSettings
 from cktune.service.benches import AnyBench, open_local
 from cktune.service.replies import Worker
+from cktune.service.request import Request
 from cktune.solver import Target
 
 
@@ -32,7 +33,7 @@ class Lab(Protocol):
         """
 
     def open(
-        self, target: Target, backend: str | None, device: str | None, processes: Processes
+        self, request: Request, backend: str | None, device: str | None, processes: Processes
     ) -> AbstractContextManager[tuple[AnyBench, int]]:
         """A bench on one of `devices`, and how many threads keep it busy."""
 
@@ -53,7 +54,10 @@ class LocalLab:
 
     @contextmanager
     def open(
-        self, target: Target, backend: str | None, device: str | None, processes: Processes
+        self, request: Request, backend: str | None, device: str | None, processes: Processes
     ) -> Iterator[tuple[AnyBench, int]]:
-        with open_local(target, backend, settings=self._settings, processes=processes) as bench:
-            yield bench, self._settings.compilers
+        target, settings = request.target, self._settings
+        with open_local(
+            target, backend, request.ops, settings=settings, processes=processes
+        ) as bench:
+            yield bench, settings.compilers

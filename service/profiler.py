@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, replace
 from statistics import mean
-from typing import cast
 
 from cktune.hip.outcomes import Failure, Measurement, Outcome
 from cktune.hip.settings import BuildSettings
-from cktune.service import benches
 from cktune.service.answer import Answer
+from cktune.service.benches import open_local
 from cktune.service.request import Progress, Request
 from cktune.service.store import Store
 from cktune.service.tuner import Listener, Tuner
@@ -43,29 +42,30 @@ def profile(
     """None if it was interrupted."""
     warmup, repeat = runs(command)
     if request.target:
-        request.space(request.target)  # fails before anything is downloaded
+        request.check(request.target)  # fails before anything is downloaded
     outcomes: list[Outcome] = []
 
     def count(progress: Progress, measurement: Measurement | None) -> None:
         outcomes.extend([measurement.outcome] if measurement else [])
         listener(progress, measurement)
 
-    with benches.LocalBench.open(
-        request.target, request.backend, flags=request.flags, settings=settings, processes=None
+    with open_local(
+        request.target, request.backend, request.ops, flags=request.flags, settings=settings
     ) as bench:
         request = _with_split(request, command.reading.split_k or 0, bench.device.target)
-        local = cast(benches.LocalBench, bench)
-        result = Tuner(request, store, local, settings.compilers, count).run()
-        if result.interrupted or result.answer is None:
+        report = Tuner(request, store, bench, settings.compilers, count).run()
+        if report.interrupted:
             return None
-        answer, wrong = result.answer, outcomes.count(Outcome.WRONG)
+        answer, wrong = report.layers[0].answer, outcomes.count(Outcome.WRONG)
         if not (bench.is_timed and command.time):
             return Profile(answer, wrong, answer.best.time_ms, "The time is that of the search.")
         case = _CASES.get(command.init, "random")
-        (build,) = bench.builder.build([answer.best.instance])
-        plan = build if isinstance(build, Failure) else bench.plan(build, request.problem)
+        (build,) = bench.build([answer.best.instance])
+        plan = build if isinstance(build, Failure) else bench.plan(build, answer.problem)
         samples = plan if isinstance(plan, Failure) else bench.repeat(plan, case, warmup, repeat)
     if isinstance(samples, Failure):
+        failed = Measurement.failed(answer.best.instance, samples)
+        store.record(answer.problem, answer.environment, failed)
         raise NotFoundError(f"the winner did not run again: {samples.message}")
     method = f"The mean of {repeat} runs after {warmup} to warm up, on {case}, with cold caches."
     return Profile(answer, wrong, mean(samples), method)
@@ -77,7 +77,7 @@ def _with_split(request: Request, split: int, target: Target) -> Request:
         return request
     pinned = replace(request, pins={"KBatch": split, **request.pins})
     try:
-        pinned.space(target)
+        pinned.check(target)
     except CktuneError:
         if split == 1:
             return request

@@ -11,11 +11,17 @@ from cktune.solver.probes import probes
 
 
 def prove(
-    bench: Bench, instances: Sequence[Instance], problem: Problem | None, workers: int
+    bench: Bench,
+    instances: Sequence[Instance],
+    problem: Problem | None,
+    workers: int,
+    *,
+    draft: bool = False,
 ) -> Iterator[Measurement]:
     """One result for each instance, in order: its first failure, or else its last success.
 
-    With no problem, each runs on small ones that take every path through it.
+    With no problem, each runs on small ones that take every path through it. A back end that
+    runs the IR cannot judge the compiler, so a draft always serves there.
     """
 
     def verify(instance: Instance, build: Build | Failure) -> Measurement:
@@ -32,11 +38,12 @@ def prove(
         return result
 
     def run(batch: Sequence[Instance]) -> list[Measurement]:
-        return list(map(verify, batch, bench.builder.build(batch)))
+        return list(map(verify, batch, bench.build(batch, draft=draft)))
 
+    draft = draft or not bench.device.backend.runs_machine_code
     if problem:
         bench.check_room(problem)
-    size = min(max(ceil(len(instances) / workers), 1), LARGEST_BATCH)
+    size = min(max(ceil(len(instances) / workers), 1), LARGEST_BATCH if draft else 1)
     with bench.processes.pool(workers) as pool:
         batches = (instances[start : start + size] for start in range(0, len(instances), size))
         for results in pool.map(run, batches):

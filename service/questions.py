@@ -1,10 +1,11 @@
 """The service's questions to the solver, answered as JSON. None needs the store."""
 
+from collections.abc import Set
 from dataclasses import asdict
 from itertools import islice
 from typing import Any
 
-from cktune.codegen import Entry, instance_json, read_instances
+from cktune.codegen import Entry, instance_json, instance_line, read_instances
 from cktune.service.schemas import (
     BYTE_ORDER_MARK,
     MOST_PROBLEMS,
@@ -12,10 +13,10 @@ from cktune.service.schemas import (
     JobRequest,
     SolveRequest,
 )
-from cktune.service.workload.request import WorkloadRequest
 from cktune.solver import (
     InputError,
     Instance,
+    NotFoundError,
     Problem,
     Space,
     Target,
@@ -60,7 +61,7 @@ def model_json() -> dict[str, Any]:
 
 def solve_json(body: SolveRequest) -> dict[str, Any]:
     options = body.model_dump(include={"arch", "op", "family", "dtype", "layout", "epilogue"})
-    space = Space(body.problem, pins=body.set, **options)
+    space = Space(body.problem, pins=body.set, max_error=body.max_error, **options)
     if body.sample:
         instances = space.sample(body.sample, body.seed)[: body.limit]
     else:
@@ -103,15 +104,16 @@ def _verdict(entry: Entry, target: Target, problem: Problem | None) -> dict[str,
 
 def vet(body: JobRequest) -> None:
     """Raises what the job would raise at its start."""
-    request, target = body.to_request(), find_target(body.arch)
-    if isinstance(request, WorkloadRequest):
-        request.check(target)
-    else:
-        request.space(target)
+    body.to_request().check(find_target(body.arch))
 
 
-def predicted_json(problem: Problem, target: Target) -> dict[str, Any]:
-    best = next(Space(problem, arch=target).ranked())
+def predicted_json(
+    problem: Problem, target: Target, max_error: float, faulty: Set[str]
+) -> dict[str, Any]:
+    """The model's best, other than those whose instance lines are `faulty`."""
+    ranked = Space(problem, arch=target, max_error=max_error).ranked()
+    if not (best := next((each for each in ranked if instance_line(each) not in faulty), None)):
+        raise NotFoundError("every instance that the model proposes has failed on this problem")
     return unrun_json(best, problem, target) | {"match": "predicted"}
 
 

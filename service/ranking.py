@@ -6,20 +6,28 @@ from math import hypot, sqrt
 from statistics import median
 
 from cktune.hip.outcomes import Measurement
-from cktune.solver import Space
+from cktune.solver import Problem, Target
+from cktune.solver.accuracy import split_error
 from cktune.solver.estimate import cost
 
 LEAST_GAIN = 0.01
 
 
-def score(measurement: Measurement, space: Space) -> float:
+def score(measurement: Measurement, problem: Problem, target: Target) -> float:
     """Its time. Where nothing is timed: its estimate, given the registers that it really uses."""
     if measurement.time_ms is not None:
         return measurement.time_ms
-    work, used = space.work(measurement.instance), measurement.resources
+    work, used = measurement.instance.work(problem, target, target.chip), measurement.resources
     if used:
         work = replace(work, registers=used.vgprs + used.vgpr_spills)
-    return cost(work, space.problem, space.chip)
+    return cost(work, problem, target.chip)
+
+
+def is_accurate(measurement: Measurement, max_error: float) -> bool:
+    """An unsplit kernel always is. Where no error was measured, the expected one counts."""
+    instance = measurement.instance
+    error = measurement.error or split_error(instance.signature.dtype, instance.split)
+    return instance.split == 1 or error <= max_error
 
 
 def choose(

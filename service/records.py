@@ -75,6 +75,7 @@ class ResultRecord(Record):
     samples_ms: tuple[Annotated[float, Field(ge=0)], ...]
     resources: Resources | None
     nvidia: NvidiaResources | None
+    error: Annotated[float, Field(ge=0)] | None = None
 
     def to_measurement(self, instance: Instance) -> Measurement:
         return Measurement(instance, **{name: getattr(self, name) for name in _RESULT})
@@ -91,6 +92,7 @@ def result_json(measurement: Measurement) -> dict[str, Any]:
         "samples_ms": measurement.samples_ms,
         "resources": asdict(resources) if resources else None,
         "nvidia": asdict(nvidia) if nvidia else None,
+        "error": measurement.error,
     }
 
 
@@ -105,4 +107,5 @@ def stored_measurement(row: Mapping[Any, Any]) -> Measurement:
         tuple(row["samples_ms"]),
         Resources(**row["resources"]) if row["resources"] else None,
         NvidiaResources(**row["nvidia"]) if row["nvidia"] else None,
+        row["error"],
     )

@@ -9,7 +9,7 @@ from cktune.codegen import read_instance
 from cktune.hip.outcomes import Environment, Measurement, NvidiaResources, Outcome, Resources
 from cktune.solver import Instance, Violation
 
-Difference = Literal["compute_units", "ck", "compiler"]
+Difference = Literal["compute_units", "device", "ck", "compiler"]
 
 
 class Reply(BaseModel):
@@ -59,6 +59,7 @@ class Contender(InstanceReply):
     time_ms: float | None
     device: str | None
     verified_on: str | None = None
+    error: float | None = None  # rms, as a multiple of the unsplit kernel's
     tflops: float | None = None
     resources: Resources | None = None
     nvidia: NvidiaResources | None = None
@@ -66,7 +67,8 @@ class Contender(InstanceReply):
     def to_measurement(self) -> Measurement:
         """Its one sample is the median of the real ones."""
         samples = (self.time_ms,) if self.time_ms else ()
-        return Measurement(self.to_instance(), Outcome.OK, "", samples, self.resources, self.nvidia)
+        facts = self.resources, self.nvidia, self.error
+        return Measurement(self.to_instance(), Outcome.OK, "", samples, *facts)
 
 
 class AnswerReply(Reply):
@@ -80,7 +82,10 @@ class AnswerReply(Reply):
     environment: Environment | None = None
     stock_tried: int = 0
     stock_shipped: int = 0
+    stock_open: int = 0
     stale: bool = False
+    expired: bool = False
+    differs: list[Difference] = []  # in what its environment is not the asker's
 
 
 class Source(Reply):
@@ -93,7 +98,6 @@ class Source(Reply):
 
 class Best(AnswerReply):
     match: Literal["exact", "nearest", "predicted"]
-    differs: list[Difference] = []  # in what its environment is not the asker's
     tuned_for: dict[str, Any] | None = None
     source: Source | None = None
 
@@ -125,6 +129,7 @@ class State(StrEnum):
 
 
 class JobProgress(Reply):
+    phase: str = "searching"
     done: int = 0
     total: int = 0
     trials: int = 0

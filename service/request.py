@@ -1,23 +1,27 @@
 """What a tuning job is asked to do, and what it says while it runs."""
 
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
-from cktune.solver import InputError, Problem, Space, Target
+from cktune.solver import CktuneError, InputError, Instance, NotFoundError, Problem, Space, Target
+from cktune.solver.accuracy import checked_max_error
 from cktune.solver.errors import quoted
 from cktune.solver.pins import Pins
-from cktune.solver.targets import Chip
+from cktune.solver.readers.workload import Layer, Refusal, Workload
 
 MOST_TRIALS = 2000
+MOST_LAYERS = 2000
 LONGEST_BUDGET = 30 * 24 * 3600
 _UNITS = {"s": 1, "m": 60, "h": 3600}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
-    """Of any job. A `None` leaves the choice to cktune."""
+class Request:
+    """`trials` and `pick` count rows. A `None` leaves the choice to cktune."""
 
+    workload: Workload
     target: Target | None = None
     family: str | None = None
     pins: Pins = field(default_factory=dict)
@@ -25,26 +29,76 @@ class Options:
     trials: int | None = None
     budget_seconds: float | None = None
     stock: int | Literal["all"] | None = None
+    max_error: float | None = None
     flags: tuple[str, ...] = ()
+    pick: int | None = None
+    baseline: tuple[Instance, ...] = ()
+
+    def __post_init__(self) -> None:
+        checked_max_error(self.max_error)
+        if (count := len(self.workload.layers)) > MOST_LAYERS:
+            raise InputError(
+                f"the workload has {count:,} distinct problems; a job takes up to {MOST_LAYERS:,}"
+            )
+
+    @classmethod
+    def of(cls, *problems: Problem, **options: Any) -> "Request":
+        return cls(workload=Workload.of_line(problems), **options)
+
+    @property
+    def ops(self) -> set[str]:
+        return {layer.problem.op for layer in self.workload.layers}
+
+    def space(self, problem: Problem, target: Target, **more: Any) -> Space:
+        narrowing: dict[str, Any] = {"family": self.family, "pins": self.pins}
+        return Space(problem, arch=target, max_error=self.max_error, **narrowing, **more)
+
+    def check(self, target: Target) -> None:
+        """Raise now, with no compiler, if not one layer can be tuned."""
+        self.sift(lambda problem: self.space(problem, target), first_only=True)
+
+    def sift(
+        self, open_space: Callable[[Problem], Space], *, first_only: bool = False
+    ) -> tuple[dict[Layer, Space], list[Refusal]]:
+        """The layers that have a space, and why the others have none."""
+        spaces: dict[Layer, Space] = {}
+        errors: dict[Layer, CktuneError] = {}
+        for layer in self.workload.layers:
+            try:
+                spaces[layer] = open_space(layer.problem)
+            except CktuneError as error:
+                errors[layer] = error
+            if spaces and first_only:
+                break
+        refusals = [Refusal(x.line, str(error), x.weight) for x, error in errors.items()]
+        refusals = merged([*self.workload.refusals, *refusals])
+        if spaces:
+            return spaces, refusals
+        # One cause for all, such as a misspelt pin, keeps its own kind of error.
+        if len(set(map(str, errors.values()))) == 1 and not self.workload.refusals:
+            raise next(iter(errors.values()))
+        raise NotFoundError("\n".join(["no problem can be tuned", *map(str, refusals)]))
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request(Options):
-    problem: Problem
-
-    def space(self, target: Target, chip: Chip | None = None) -> Space:
-        return Space(self.problem, arch=target, family=self.family, pins=self.pins, chip=chip)
+def merged(refusals: Iterable[Refusal]) -> list[Refusal]:
+    """One for each reason, in the order of the file."""
+    by_reason: dict[str, Refusal] = {}
+    for refusal in sorted(refusals):
+        first = by_reason.get(refusal.reason, Refusal(refusal.line, refusal.reason, 0))
+        by_reason[refusal.reason] = Refusal(first.line, first.reason, first.count + refusal.count)
+    return list(by_reason.values())
 
 
 @dataclass(frozen=True)
 class Progress:
-    """`done` and `total` count shipped instances too; `trials` does not."""
+    """`done` and `total` count measurements, those of stock instances too. `trials` counts rows."""
 
+    phase: str
     done: int
     total: int
     trials: int
     seconds: float
-    best_ms: float | None
+    best_ms: float | None = None
     stock_ms: float | None = None
 
 

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
 from cktune.codegen import instance_line, read_instances
-from cktune.service.request import MOST_TRIALS, Request, read_budget
-from cktune.service.workload.request import MOST_LAYERS, WorkloadRequest
+from cktune.service.request import MOST_LAYERS, MOST_TRIALS, Request, read_budget
 from cktune.solver import InputError, Instance, Problem, find_target, read_problem
+from cktune.solver.accuracy import LARGEST_MAX_ERROR
 from cktune.solver.readers import LONGEST_LINE, read_directions
 from cktune.solver.readers.files import Given
 from cktune.solver.readers.short import EXAMPLE
@@ -29,6 +29,10 @@ ProblemLine = Annotated[str, Field(max_length=LONGEST_LINE, examples=[EXAMPLE])]
 BackendName = Literal["rocm", "cuda", "cpu"]
 _Count = Annotated[StrictInt, Field(ge=0, le=MOST_TRIALS)]
 _Limit = Annotated[StrictInt, Field(ge=1, le=MOST_INSTANCES)]
+_MaxError = Annotated[
+    float,
+    Field(ge=1, le=LARGEST_MAX_ERROR, description="A multiple of the unsplit kernel's rms error."),
+]
 _Pins = dict[Name, StrictInt | str | list[StrictInt] | list[str] | list[list[StrictInt]]]
 
 
@@ -45,6 +49,10 @@ class Asker(BaseModel):
     compute_units: Annotated[int, Field(ge=1, le=10_000)] | None = None
     compiler: Annotated[Name | None, Field(description="A part of its version.")] = None
     ck: Annotated[Name | None, Field(description="The digest of its headers.")] = None
+    backend: Annotated[
+        BackendName | None, Field(description="Only its results. With cuda, by NVIDIA time.")
+    ] = None
+    max_error: _MaxError | None = None
 
 
 class BestQuery(Asker):
@@ -66,6 +74,7 @@ class SolveRequest(Body):
     layout: Name | None = None
     epilogue: Name | None = None
     set: _Pins = {}
+    max_error: _MaxError | None = None
     limit: _Limit | None = None
     sample: _Limit | None = None
     seed: StrictInt = 0
@@ -100,57 +109,55 @@ class JobRequest(Body):
     trials: _Count | None = None
     budget: Name | None = None
     stock: _Count | Literal["all"] | None = None
+    max_error: _MaxError | None = None
     pick: Annotated[_Count, Field(ge=1)] | None = None
     baseline: str | None = None
 
     @classmethod
-    def of(cls, request: Request | WorkloadRequest) -> "JobRequest":
-        same = ("family", "backend", "trials", "stock")
+    def of(cls, request: Request) -> "JobRequest":
+        same = ("family", "backend", "trials", "stock", "max_error", "pick")
         body: dict[str, Any] = {name: getattr(request, name) for name in same}
         body |= {
-            "arch": request.target and request.target.name,
+            "arch": request.target and (request.target.product or request.target.name),
             "set": request.pins,
             "budget": request.budget_seconds and f"{request.budget_seconds:f}s",
+            "baseline": "\n".join(map(instance_line, request.baseline)) or None,
         }
-        if isinstance(request, Request):
-            return cls(problem=str(request.problem), **body)
-        layers = [
+        body["workload"] = [
             LayerRequest(problem=str(x.problem), weight=x.weight, line=x.line, names=list(x.names))
             for x in request.workload.layers
         ]
-        baseline = "\n".join(map(instance_line, request.baseline)) or None
-        return cls(workload=layers, pick=request.pick, baseline=baseline, **body)
+        return cls(**body)
 
-    def to_request(self) -> Request | WorkloadRequest:
-        options: dict[str, Any] = {
-            "target": find_target(self.arch),
-            "family": self.family and self.family.lower(),
-            "pins": self.set,
-            "backend": self.backend,
-            "trials": self.trials,
-            "budget_seconds": None if self.budget is None else read_budget(self.budget),
-            "stock": self.stock,
-        }
+    def to_request(self) -> Request:
         if (self.problem is None) == (self.workload is None):
             raise InputError("a job needs either `problem` or `workload`")
-        if self.problem is None:
-            baseline = () if self.baseline is None else _baseline(self.baseline)
-            return WorkloadRequest(
-                workload=self._workload(), pick=self.pick, baseline=baseline, **options
-            )
-        if self.pick or self.baseline:
+        if self.problem is not None and (self.pick or self.baseline):
             raise InputError("`pick` and `baseline` are for a `workload`, which may be one line")
-        problems = read_directions(self.problem, epilogue=self.epilogue)
-        if problems[1:]:
-            return WorkloadRequest(workload=Workload.of_line(problems), **options)
-        return Request(problem=problems[0], **options)
+        return Request(
+            workload=self._workload(),
+            target=find_target(self.arch),
+            family=self.family and self.family.lower(),
+            pins=self.set,
+            backend=self.backend,
+            trials=self.trials,
+            budget_seconds=None if self.budget is None else read_budget(self.budget),
+            stock=self.stock,
+            max_error=self.max_error,
+            pick=self.pick,
+            baseline=() if self.baseline is None else _baseline(self.baseline),
+        )
 
     def digest(self) -> str:
         """Equal for two bodies that ask the same, however each spells it."""
         pins = {name: str(re.findall(r"\w+", str(self.set[name]))) for name in sorted(self.set)}
-        return hashlib.sha256(repr(replace(self.to_request(), pins=pins)).encode()).hexdigest()
+        target = replace(find_target(self.arch), product=None)  # its figures say which one it is
+        request = replace(self.to_request(), pins=pins, target=target)
+        return hashlib.sha256(repr((self.problem is None, request)).encode()).hexdigest()
 
     def _workload(self) -> Workload:
+        if self.problem is not None:
+            return Workload.of_line(read_directions(self.problem, epilogue=self.epilogue))
         if isinstance(self.workload, str):
             text = io.StringIO(self.workload.removeprefix(BYTE_ORDER_MARK), newline=None)
             return read_workload(text, Given(epilogue=self.epilogue))

@@ -1,6 +1,6 @@
-"""The Optuna study of one job, in terms of instances."""
+"""The Optuna study of one search, in terms of instances."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import optuna
@@ -16,48 +16,41 @@ optuna.logging.set_verbosity(optuna.logging.WARNING)
 
 
 class Search:
-    """Hands out each of `candidates` at most once, `first` before the rest.
-
-    `known` has the scores of earlier runs, with None for a failure. `others` are measured whatever
-    the search says, and it learns from them too.
-    """
+    """Hands out each of `candidates` at most once. It can learn from `others` too."""
 
     def __init__(
         self,
         candidates: Sequence[Instance],
         prior: Callable[[Instance], float],
-        *,
-        first: Iterable[Instance] = (),
         others: Iterable[Instance] = (),
-        known: Mapping[Instance, float | None],
     ) -> None:
-        taken = dict.fromkeys([*known, *others])
-        first = [instance for instance in dict.fromkeys(first) if instance not in taken]
-        fresh = [each for each in dict.fromkeys([*first, *candidates]) if each not in taken]
-        everything = [*fresh, *taken]
-        self.remaining = len(fresh)
-        self._instances = {instance_line(instance): instance for instance in everything}
+        self._left = dict.fromkeys(candidates)
+        everything = list(dict.fromkeys([*self._left, *others]))
+        self._names = {instance: instance_line(instance) for instance in everything}
+        self._instances = {name: instance for instance, name in self._names.items()}
         costs = np.array([prior(instance) for instance in everything])
-        sampler = CandidateSampler(list(self._instances), _table(everything), costs, len(fresh))
+        names, table = list(self._instances), parameter_table(everything)
+        sampler = CandidateSampler(names, table, costs, len(self._left))
         self._distributions = {PARAMETER: sampler.distribution}
         self._study = optuna.create_study(sampler=sampler, direction="minimize")
         self._running: dict[Instance, optuna.Trial] = {}
-        for instance, score in known.items():
-            self.tell(instance, score)
-        for instance in first:
-            self._study.enqueue_trial({PARAMETER: instance_line(instance)})
 
-    def ask(self, count: int) -> list[Instance]:
-        asked = []
-        for _ in range(min(count, self.remaining)):
-            trial = self._study.ask(dict(self._distributions))
-            asked.append(self._instances[trial.params[PARAMETER]])
-            self._running[asked[-1]] = trial
-            self.remaining -= 1
-        return asked
+    def __contains__(self, instance: Instance) -> bool:
+        return instance in self._names
+
+    def ask(self) -> Instance | None:
+        return self._start() if self._left else None
+
+    def take(self, instance: Instance) -> None:
+        """Start the trial of an instance that was chosen by other means."""
+        if instance not in self._running:
+            self._study.enqueue_trial({PARAMETER: self._names[instance]})
+            self._start()
 
     def tell(self, instance: Instance, score: float | None) -> None:
+        """`score` is None for a failure."""
         state = TrialState.FAIL if score is None else TrialState.COMPLETE
+        self._left.pop(instance, None)
         if trial := self._running.pop(instance, None):
             self._study.tell(trial, score, state=state)
         else:
@@ -65,13 +58,20 @@ class Search:
                 optuna.trial.create_trial(
                     state=state,
                     value=score,
-                    params={PARAMETER: instance_line(instance)},
+                    params={PARAMETER: self._names[instance]},
                     distributions=dict(self._distributions),
                 )
             )
 
+    def _start(self) -> Instance:
+        trial = self._study.ask(dict(self._distributions))
+        instance = self._instances[trial.params[PARAMETER]]
+        self._running[instance] = trial
+        self._left.pop(instance, None)
+        return instance
 
-def _table(instances: Sequence[Instance]) -> NDArray[np.int64]:
+
+def parameter_table(instances: Sequence[Instance]) -> NDArray[np.int64]:
     """Every number of every parameter, and of the tile's lengths."""
     rows = [
         {

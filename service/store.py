@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
@@ -20,7 +20,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import IntegrityError
 
-from cktune.hip.outcomes import Environment, Measurement
+from cktune.hip.outcomes import FAULTS, Environment, Measurement, Outcome
 from cktune.service.answer import Answer
 from cktune.service.database import Database, Lock
 from cktune.service.records import InstanceRecord, result_json, stored_measurement
@@ -36,6 +36,20 @@ _IS_REIGNING = ~exists().where(
     _later.c.environment_id == winners.c.environment_id,
     tuple_(_later.c.created_at, _later.c.id) > tuple_(winners.c.created_at, winners.c.id),
 )
+# A fault stands until the same back end, which alone can see it, passes the instance again.
+_passes, _their_environments = measurements.alias(), environments.alias()
+_IS_STANDING_FAULT = measurements.c.outcome.in_(FAULTS) & ~exists().where(
+    _passes.c.problem_id == measurements.c.problem_id,
+    _passes.c.instance_id == measurements.c.instance_id,
+    _passes.c.outcome == Outcome.OK,
+    _passes.c.environment_id == _their_environments.c.id,
+    _their_environments.c.arch == environments.c.arch,
+    _their_environments.c.backend == environments.c.backend,
+    _passes.c.created_at > measurements.c.created_at,
+    # A kernel that is wrong only now and then is wrong.
+    (measurements.c.outcome != Outcome.WRONG)
+    | (_passes.c.environment_id != measurements.c.environment_id),
+)
 _WINNERS = (
     select(winners, problems.c.text, *(environments.c[f.name] for f in fields(Environment)))
     .select_from(winners.join(problems).join(environments))
@@ -48,6 +62,18 @@ _MEASUREMENTS = (
     .where(instances.c.device_op.in_(BY_DEVICE_OP))
     .order_by(measurements.c.created_at, measurements.c.id)
 )
+
+
+class Fault(NamedTuple):
+    backend: str
+    measurement: Measurement
+
+
+class Mark(NamedTuple):
+    """The ids of the last winner and the last fault."""
+
+    winner: int
+    fault: int
 
 
 class Store:
@@ -67,9 +93,26 @@ class Store:
 
     def latest(self, problem: Problem, environment: Environment) -> dict[int, Measurement]:
         """The last measurement of each instance, by its id."""
-        found = self._measurements(self._is_of(problem, environment))
+        found = self._measurements(_is_of(problem, environment))
         last = {measurement.instance: id_ for id_, measurement in found.items()}
         return {id_: each for id_, each in found.items() if last[each.instance] == id_}
+
+    def faults(self, problem: Problem, arch: str) -> list[Fault]:
+        """The instances that were wrong, crashed or hung on it, in any environment."""
+        query = (
+            _MEASUREMENTS.add_columns(environments.c.backend)
+            .join(problems)
+            .join(environments)
+            .where(problems.c.text == str(problem), environments.c.arch == arch, _IS_STANDING_FAULT)
+        )
+        with self._database.transaction() as connection:
+            rows = connection.execute(query).mappings()
+            return [Fault(row["backend"], stored_measurement(row)) for row in rows]
+
+    def problems_with_faults(self) -> set[str]:
+        query = select(problems.c.text).distinct().join(measurements)
+        with self._database.transaction() as connection:
+            return set(connection.scalars(query.where(measurements.c.outcome.in_(FAULTS))))
 
     def of_job(
         self, problem: Problem, environment: Environment, *, final: bool = False
@@ -78,7 +121,7 @@ class Store:
         if self._job is None:
             return {}
         is_own = (measurements.c.job_id == self._job) & (measurements.c.is_final == final)
-        return self._measurements(self._is_of(problem, environment) & is_own)
+        return self._measurements(_is_of(problem, environment) & is_own)
 
     def crown(self, answer: Answer, best_id: int, stock_id: int | None) -> None:
         """Make `answer` the winner. The ids are those of its two measurements."""
@@ -89,6 +132,7 @@ class Store:
             "stock_id": stock_id,
             "stock_tried": answer.stock_tried,
             "stock_shipped": answer.stock_shipped,
+            "stock_open": answer.stock_open,
         }
         # The lock makes winners appear in the order of their ids, which `changes` relies on.
         with self._database.transaction(Lock.WINNERS) as connection:
@@ -127,7 +171,12 @@ class Store:
         with self._database.transaction() as connection:
             rows = connection.execute(query.order_by(winners.c.id.desc()).limit(limit + 1)).all()
             following = rows[limit - 1].id if rows[limit:] else None
-            return self._answers(connection, rows[:limit]), following
+            answers = self._answers(connection, rows[:limit])
+        return [each for each in answers if not self._is_faulty(each)], following
+
+    def _is_faulty(self, answer: Answer) -> bool:
+        faults = self.faults(answer.problem, answer.environment.arch)
+        return any(fault.measurement.instance == answer.best.instance for fault in faults)
 
     def relatives(self, problem: Problem, arch: str) -> list[Problem]:
         """The other problems of its kind that have a winner for `arch`."""
@@ -150,14 +199,23 @@ class Store:
             rows = connection.execute(query.order_by(func.max(winners.c.created_at)))
             return {(row.arch, row.backend): row.compiler for row in rows}
 
-    def changes(self, since: int | None) -> tuple[int, set[str]]:
-        """A mark for the next call, and the problems that got a winner after the mark `since`."""
+    def mark(self) -> Mark:
+        faults = select(func.max(measurements.c.id)).where(measurements.c.outcome.in_(FAULTS))
+        last_ids = (select(func.max(winners.c.id)), faults)
         with self._database.transaction() as connection:
-            if since is None:
-                return connection.scalar(select(func.max(winners.c.id))) or 0, set()
-            query = select(winners.c.id, problems.c.text).join(problems).where(winners.c.id > since)
-            rows = connection.execute(query).all()
-        return max((row.id for row in rows), default=since), {row.text for row in rows}
+            return Mark(*(connection.scalar(query) or 0 for query in last_ids))
+
+    def changes(self, since: Mark) -> tuple[Mark, set[str]]:
+        """A mark for the next call, and the problems that got a winner or a fault after `since`."""
+        news = (
+            (winners, winners.c.id > since.winner),
+            (measurements, (measurements.c.id > since.fault) & measurements.c.outcome.in_(FAULTS)),
+        )
+        queries = (select(t.c.id, problems.c.text).join(problems).where(new) for t, new in news)
+        with self._database.transaction() as connection:
+            found = [connection.execute(query).all() for query in queries]
+        lasts = (max((row.id for row in rows), default=0) for rows in found)
+        return Mark(*map(max, since, lasts)), {row.text for rows in found for row in rows}
 
     def _record(
         self, problem: Problem, environment: Environment, new: Sequence[Measurement], is_final: bool
@@ -165,7 +223,8 @@ class Store:
         common = {**self._keys(problem, environment), "job_id": self._job, "is_final": is_final}
         rows = [common | result_json(m) | {"instance_id": self._instance_id(m)} for m in new]
         statement = insert(measurements).values(created_at=self._database.now())
-        with self._database.transaction() as connection:
+        lock = Lock.WINNERS if any(each.outcome in FAULTS for each in new) else None  # see `crown`
+        with self._database.transaction(lock) as connection:
             return [connection.scalar(statement.returning(measurements.c.id), row) for row in rows]
 
     def _newest_first(self, query: Select[Any]) -> list[Answer]:
@@ -184,6 +243,7 @@ class Store:
                 found.get(row.stock_id),
                 row.stock_tried,
                 row.stock_shipped,
+                row.stock_open,
             )
             for row in rows
             if row.best_id in found and (problem := _problem(row.text))
@@ -192,11 +252,6 @@ class Store:
     def _measurements(self, condition: ColumnElement[bool]) -> dict[int, Measurement]:
         with self._database.transaction() as connection:
             return _read(connection, condition)
-
-    def _is_of(self, problem: Problem, environment: Environment) -> ColumnElement[bool]:
-        keys = self._keys(problem, environment)
-        is_problem = measurements.c.problem_id == keys["problem_id"]
-        return is_problem & (measurements.c.environment_id == keys["environment_id"])
 
     def _keys(self, problem: Problem, environment: Environment) -> dict[str, int]:
         return {
@@ -225,6 +280,13 @@ def row_id(connection: Connection, table: Table, key: dict[str, Any], **rest: ob
 
 def kind_of(problem: Problem) -> str:
     return f"{problem.op} {problem.dtype} {problem.ndim}d"
+
+
+def _is_of(problem: Problem, environment: Environment) -> ColumnElement[bool]:
+    problem_id = select(problems.c.id).filter_by(text=str(problem)).scalar_subquery()
+    environment_id = select(environments.c.id).filter_by(**asdict(environment)).scalar_subquery()
+    is_problem = measurements.c.problem_id == problem_id
+    return is_problem & (measurements.c.environment_id == environment_id)
 
 
 def _read(connection: Connection, condition: ColumnElement[bool]) -> dict[int, Measurement]:

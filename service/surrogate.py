@@ -32,7 +32,7 @@ class Surrogate:
         have none, but count as explored."""
         for _ in range(_STEPS if len(known) > 3 else 0):
             step = _RATE * self._gradient(known, values)
-            self._log_weights += np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
+            self._log_weights = self._log_weights + np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
         explored, count = [*known, *pending], len(known)
         correlation = self._correlation(self._features[explored], self._features)
         among = correlation[:, explored] + _NOISE * np.eye(len(explored))

@@ -54,8 +54,9 @@ environments = Table(
     Column("compiler", Text, nullable=False),
     Column("flags", Text, nullable=False),
     Column("method", Text, nullable=False),
+    Column("runtime", Text, nullable=False, server_default=""),
     UniqueConstraint(
-        "arch", "backend", "device", "compute_units", "ck", "compiler", "flags", "method"
+        "arch", "backend", "device", "compute_units", "ck", "compiler", "flags", "method", "runtime"
     ),
 )
 
@@ -75,6 +76,8 @@ measurements = Table(
     Column("created_at", Double, nullable=False),
     Column("job_id", Text),  # if a job of the service made it
     Column("is_final", Boolean, nullable=False, server_default=false()),  # timed in a race
+    Column("error", Double),  # rms, as a multiple of the unsplit kernel's
+    Index(None, "outcome", "id"),
     Index(None, "problem_id", "environment_id"),
 )
 
@@ -89,6 +92,7 @@ winners = Table(
     Column("stock_id", ForeignKey("measurements.id")),
     Column("stock_tried", Integer, nullable=False),
     Column("stock_shipped", Integer, nullable=False),
+    Column("stock_open", Integer, nullable=False, server_default="0"),  # untried, and could win
     Column("created_at", Double, nullable=False),
     Index(None, "problem_id", "environment_id"),
 )

@@ -1,44 +1,47 @@
-"""A tuning job: propose, build, verify, time, and store the winner."""
+"""A tuning job: propose rows, build, verify and time them on every layer, and store the winners.
+
+A single problem is a workload of one layer.
+"""
 
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from contextlib import closing, suppress
+from functools import partial
 from itertools import islice
-from math import ceil, inf
-from queue import SimpleQueue
+from math import inf
 
-from cktune.hip.builder import LARGEST_BATCH
-from cktune.hip.outcomes import Failure, Measurement
+from cktune.codegen import cpp_type
+from cktune.hip.outcomes import Measurement
 from cktune.hip.processes import Processes, StoppedError
 from cktune.hip.settings import BuildSettings
-from cktune.service.answer import Answer
 from cktune.service.benches import AnyBench, open_local
-from cktune.service.lookup import near_winners
+from cktune.service.lookup import Setup, near_winners
 from cktune.service.ranking import choose
-from cktune.service.request import MOST_TRIALS, Progress, Request
-from cktune.service.search import Search
-from cktune.service.standings import GIVE_UP_FACTOR, Standings
+from cktune.service.request import MOST_TRIALS, Progress, Request, merged
+from cktune.service.standings import Standings
 from cktune.service.store import Store
-from cktune.solver import Instance, NotFoundError
+from cktune.service.workload.network import Network, candidates, to_ship
+from cktune.service.workload.pipeline import stream
+from cktune.service.workload.proposer import Proposer
+from cktune.service.workload.report import LayerResult, Report
+from cktune.service.workload.rows import Row
+from cktune.service.workload.schedule import Schedule
+from cktune.solver import Instance, NotFoundError, Problem, Space
+from cktune.solver.readers.workload import Layer, Refusal
+from cktune.solver.verdict import violations
 
 log = logging.getLogger(__name__)
 
-# Without times, more trials would only go further down the estimate's own order.
-DEFAULT_TRIALS = {True: 48, False: 3}
-DEFAULT_STOCK = {True: 4, False: 1}
-_SHORTLIST_TILES = 100
+# For one layer, and for several. Without times, more would only follow the estimate's own order.
+_TIMED_TRIALS, _UNTIMED_TRIALS = (48, 16), (3, 2)
 _NEAR_SEEDS = 3
 _FINALISTS = 4
+# Kept back from the budget, up to a quarter of it: for each layer's final, and to inline drafts.
+_FINAL_SECONDS, _INLINING_SECONDS = 20, 240
+_QUIET_SECONDS = 1  # between reports of planning
 
 Listener = Callable[[Progress, Measurement | None], None]
-
-
-@dataclass(frozen=True)
-class Result:
-    answer: Answer | None  # None only if the job was interrupted before anything was verified
-    interrupted: bool
 
 
 def tune(
@@ -48,16 +51,22 @@ def tune(
     settings: BuildSettings | None = None,
     processes: Processes | None = None,
     listener: Listener = lambda *_: None,
-) -> Result:
+) -> Report:
     """Ctrl-C, or `processes.stop()`, ends the job with the best so far."""
     settings = settings or BuildSettings()
     if request.target:
-        request.space(request.target)  # bad pins fail here, before anything is downloaded
+        request.check(request.target)  # bad pins fail here, before anything is downloaded
     with open_local(
-        request.target, request.backend, flags=request.flags, settings=settings, processes=processes
+        request.target,
+        request.backend,
+        request.ops,
+        flags=request.flags,
+        settings=settings,
+        processes=processes,
     ) as bench:
         device = bench.device
-        how = f"timing on {device.name}" if bench.is_timed else "ranking by the cost estimate"
+        gpus = f"{len(device.gpus)} x " if device.gpus[1:] else ""
+        how = f"timing on {gpus}{device.name}" if bench.is_timed else "ranking by the cost estimate"
         log.info("Building for %s, verifying on %s, %s.", device.target.name, device.backend, how)
         return Tuner(request, store, bench, settings.compilers, listener).run()
 
@@ -66,150 +75,188 @@ class Tuner:
     def __init__(
         self, request: Request, store: Store, bench: AnyBench, workers: int, listener: Listener
     ) -> None:
-        self._started = time.monotonic()
+        self._started = self._reported = time.monotonic()
         self._request, self._store, self._bench = request, store, bench
         self._workers, self._listener = workers, listener
-        self._problem, self._target = request.problem, bench.device.target
-        self._space = request.space(self._target, bench.device.chip)
-        bench.check_room(self._problem)
-        self._standings = Standings(self._space, store, bench)
+        self._standings: dict[Problem, Standings] = {}
+        self._baselines: dict[Standings, list[Instance]] = {}
+        self._refusals = list(request.workload.refusals)
+        self._refused: set[Problem] = set()
+        self._schedule: Schedule | None = None
 
-    def run(self) -> Result:
+    def run(self) -> Report:
         budget, processes = self._request.budget_seconds, self._bench.processes
-        reserve = min(budget / 5, 20) if budget and self._bench.is_timed else 0  # for the final
-        standings, interrupted = self._standings, True
+        picked, interrupted = None, True
         with suppress(KeyboardInterrupt, StoppedError):
-            with processes.until(budget and budget - reserve - self._seconds()):
-                self._explore()
             with processes.until(budget and budget - self._seconds()):
-                standings.read_store()
-                self._final()
+                self._open_layers()
+            with processes.until(budget and budget - self._reserve(budget) - self._seconds()):
+                self._search()
+            picked = self._pick()
+            with processes.until(budget and budget - self._seconds()):
+                self._final(picked)
             interrupted = False
-        if not standings.finalists:
-            standings.read_store()
-            if self._bench.is_timed and standings.verified():
-                log.warning("The finalists were not timed again, so no gain can be shown.")
-        answer = self._settle()
-        if answer is None and not interrupted:
-            raise NotFoundError(self._why_nothing())
-        return Result(answer, interrupted)
+        report = self._report(picked or self._pick(), interrupted)
+        if not (report.layers or interrupted):
+            first, *others = report.refusals
+            reasons = "\n".join(["no layer was tuned", *map(str, report.refusals)])
+            raise NotFoundError(reasons if others or first.count > 1 else first.reason)
+        return report
 
     def _seconds(self) -> float:
         return time.monotonic() - self._started
 
-    def _explore(self) -> None:
-        """Keep every worker supplied with a batch, and store each result as it comes."""
-        request, timed, standings = self._request, self._bench.is_timed, self._standings
-        wanted = DEFAULT_STOCK[timed] if request.stock is None else request.stock
-        stock = standings.shipped[: None if wanted == "all" else wanted]
-        stock = [instance for instance in stock if instance not in standings.results]
-        trials = request.trials
-        if trials is None:
-            trials = MOST_TRIALS if request.budget_seconds and timed else DEFAULT_TRIALS[timed]
-        earlier = standings.earlier.values()
-        done, tried = len(earlier), sum(m.instance not in standings.shipped for m in earlier)
-        trials = max(trials - tried, 0)
-        search = self._search(trials)
-        left = min(trials, search.remaining)
-        total, busy = done + len(stock) + left, 0
-        self._listener(self._progress(done, total, tried), None)
-
-        events: SimpleQueue[Measurement | BaseException | None] = SimpleQueue()
-        with self._bench.processes.pool(self._workers + 1) as pool:
-            if timed and total > done:
-                pool.submit(self._bench.reference, self._problem)  # while the first ones compile
-            while stock or left or busy:
-                while busy < self._workers and (stock or left):
-                    # Large batches compile faster; small ones give the search its results sooner.
-                    size = ceil((len(stock) + left) / (self._workers * (3 if timed else 1)))
-                    if timed or request.budget_seconds:
-                        size = min(size, 1 + done // self._workers)
-                    size = min(size, LARGEST_BATCH)
-                    batch, stock = stock[:size], stock[size:]
-                    asked = search.ask(min(size - len(batch), left))
-                    pool.submit(self._evaluate, batch + asked, events.put)
-                    left, busy = left - len(asked), busy + 1
-                event = events.get()
-                if isinstance(event, BaseException):
-                    raise event
-                if event is None:
-                    busy -= 1
-                    continue
-                standings.record(event)
-                search.tell(event.instance, self._score(event))
-                done, tried = done + 1, tried + (event.instance not in standings.shipped)
-                self._listener(self._progress(done, total, tried), event)
-
-    def _progress(self, done: int, total: int, trials: int) -> Progress:
-        times = (self._standings.fastest_ms, self._standings.fastest_stock_ms)
-        best_ms, stock_ms = (each if each < inf else None for each in times)
-        return Progress(done, total, trials, self._seconds(), best_ms, stock_ms)
-
-    def _score(self, measurement: Measurement) -> float | None:
-        return self._standings.score(measurement) if measurement.ok else None
-
-    def _search(self, trials: int) -> Search:
-        space, results = self._space, self._standings.results
-        candidates = space.shortlist(_SHORTLIST_TILES, at_least=trials + len(results) + 8)
-        return Search(
-            candidates,
-            space.cost,
-            first=self._seeds(candidates, trials) if self._bench.is_timed else candidates[:1],
-            others=self._standings.shipped,
-            known={i: self._score(m) for i, m in results.items()},
+    def _reserve(self, budget: float) -> float:
+        has_final = self._bench.is_timed or self._bench.device.backend.runs_machine_code
+        return (
+            min(budget / 4, _INLINING_SECONDS + _FINAL_SECONDS * len(self._standings)) * has_final
         )
 
-    def _seeds(self, candidates: list[Instance], trials: int) -> list[Instance]:
-        """This problem's winners elsewhere, near shapes', and what is built."""
-        space, backend = self._space, self._bench.environment.backend
-        standings, results = self._standings, self._standings.results
-        own = [w.best.instance for w in standings.winners if w.environment.backend == backend]
-        own = list(filter(standings.is_legal, own))
-        near = near_winners(self._store, self._problem, self._target, backend)
-        good_enough = 1.25 * space.cost(candidates[0])
-        built = [c for c in candidates if space.cost(c) < good_enough and c not in results]
-        built = [each for each in built if self._bench.builder.cached(each)]
-        seeds = [*own, *(instance for _, instance in islice(near, _NEAR_SEEDS)), *built]
-        seeds = [each for each in seeds if space.honours_pins(each) and each not in results]
-        return seeds[: max(trials // 2, len(own))]
+    def _network(self) -> Network:
+        layers = (x for x in self._request.workload.layers if x.problem in self._standings)
+        return Network({layer: self._standings[layer.problem] for layer in layers})
 
-    def _evaluate(
-        self, batch: list[Instance], emit: Callable[[Measurement | BaseException | None], None]
-    ) -> None:
-        """Runs in a worker thread. Emits a measurement for each instance, then None."""
-        bench = self._bench
-        try:
-            for instance, build in zip(batch, bench.builder.build(batch), strict=True):
-                plan = build if isinstance(build, Failure) else bench.plan(build, self._problem)
-                if isinstance(plan, Failure):
-                    emit(Measurement.failed(instance, plan))
-                else:
-                    # The baseline is timed in full however slow, since a speed-up rests on it.
-                    is_stock = instance in self._standings.shipped
-                    limit = inf if is_stock else GIVE_UP_FACTOR * self._standings.fastest_ms
-                    emit(bench.measure(plan, limit))
-            emit(None)
-        except BaseException as error:
-            emit(error)
+    def _open_layers(self) -> None:
+        spaces, self._refusals = self._request.sift(self._open_layer)
+        self._refused = {x.problem for x in self._request.workload.layers if x not in spaces}
+        used = {Row.of(each) for own in self._baselines.values() for each in own}
+        for number, instance in enumerate(self._request.baseline, 1):
+            if Row.of(instance) not in used:
+                broken = violations(instance, self._bench.device.target)
+                why = broken[0].message if broken else "it supports none of the problems"
+                log.warning("Instance %d of the baseline is left out: %s.", number, why)
 
-    def _final(self) -> None:
-        standings = self._standings
-        if self._bench.is_timed and standings.verified() and not standings.finalists:
-            pinned = standings.verified(self._space.honours_pins)
-            standings.record_final(standings.race(pinned[:_FINALISTS]))
+    def _open_layer(self, problem: Problem) -> Space:
+        bench, device = self._bench, self._bench.device
+        self._checkpoint(
+            f"layer {len(self._standings) + 1} of {len(self._request.workload.layers)}"
+        )
+        checkpoint = bench.processes.raise_if_stopped
+        space = self._request.space(problem, device.target, chip=device.chip, checkpoint=checkpoint)
+        bench.check_room(problem)
+        standings = Standings(space, self._store, bench)
+        # The user's instances run as they are written, or else as their rows set up for this layer.
+        own = (each for each in self._request.baseline if each.family.op == problem.op)
+        fits = (each if standings.is_legal(each) else each.fitted(problem) for each in own)
+        self._baselines[standings] = list(filter(standings.is_legal, fits))
+        self._standings[problem] = standings
+        return space
 
-    def _settle(self) -> Answer | None:
-        """Store the winner, pins or no pins, and return the best that honours them."""
-        standings = self._standings
-        answer, pinned = standings.crown(), standings.verified(self._space.honours_pins)
-        if not (answer and pinned):
-            return None
-        defenders = (answer.stock, standings.incumbent())
-        return replace(answer, best=choose(pinned, defenders, standings.score))
+    def _checkpoint(self, step: str) -> None:
+        """Planning a large network takes minutes, in which it must answer and be stoppable."""
+        self._bench.processes.raise_if_stopped()
+        if time.monotonic() > self._reported + _QUIET_SECONDS and not self._schedule:
+            self._reported = time.monotonic()
+            done = sum(len(each.earlier) for each in self._standings.values())
+            self._listener(Progress(f"planning: {step}", done, 0, 0, self._seconds()), None)
 
-    def _why_nothing(self) -> str:
-        failures = [m for m in self._standings.results.values() if not m.ok]
-        if failures:
+    def _seeds(self, standings: Standings) -> list[Instance]:
+        """This problem's winners in other environments, and near shapes', on this back end."""
+        backend, timed = self._bench.environment.backend, self._bench.is_timed
+        winners = (each for each in standings.winners if each.environment.backend == backend)
+        own = (each.best.instance for each in winners if bool(each.best.time_ms) == timed)
+        setup = Setup(standings.space.target, backend=backend)
+        near = near_winners(self._store, standings.problem, setup) if timed else ()
+        alike = (instance for answer, instance in near if answer.best.time_ms)
+        return [*own, *islice(alike, _NEAR_SEEDS)]
+
+    def _search(self) -> None:
+        request, bench, network = self._request, self._bench, self._network()
+        if not network.layers:
+            return
+        usual = (_TIMED_TRIALS if bench.is_timed else _UNTIMED_TRIALS)[len(network.layers) > 1]
+        trials = usual if request.trials is None else request.trials
+        is_built = bench.has_draft if bench.is_timed else lambda _: False
+        proposer = Proposer(network, request.pick, trials, self._seeds, is_built, self._checkpoint)
+        if request.trials is None:
+            is_open_ended = request.budget_seconds and bench.is_timed
+            trials = MOST_TRIALS if is_open_ended else max(usual, proposer.fewest_trials)
+        schedule = self._schedule = Schedule(
+            request, network, self._baselines, proposer, trials, self._workers, bench.is_timed
+        )
+        self._listener(self._progress("searching", network), None)
+        with closing(stream(bench, self._workers, schedule.next_batch)) as results:
+            for standings, result in results:
+                standings.record(result)
+                schedule.tell(standings, result)
+                if not result.ok and network.layers[1:]:
+                    failure = f"{result.outcome} on {standings.problem}: {result.message}"
+                    log.warning("%s is %s", result.instance.row, failure)
+                self._listener(self._progress("searching", network), result)
+
+    def _progress(self, phase: str, network: Network) -> Progress:
+        schedule = self._schedule
+        counts = (schedule.done, schedule.total, len(schedule.tried)) if schedule else (0, 0, 0)
+        best_ms = network.total_ms([each.fastest_ms for each in network.standings])
+        stock_ms = network.total_ms([each.fastest_stock_ms for each in network.standings])
+        return Progress(phase, *counts, self._seconds(), best_ms, stock_ms)
+
+    def _pick(self) -> set[Row] | None:
+        for standings in self._standings.values():
+            standings.read_store()
+            standings.close_search()
+        return self._network().pick(self._request.pick) if self._request.pick else None
+
+    def _contenders(self, standings: Standings, picked: set[Row] | None) -> list[Instance]:
+        """With times, all that the report will show. Without, the winner alone, and that only where
+        machine code runs: its IR could say no more of the compiler than its draft's did."""
+        yours = standings.best_of(self._baselines[standings], inf)
+        if self._bench.is_timed:
+            ranked = [*candidates(standings, picked)[:_FINALISTS], yours, *standings.defenders()]
+            return list(dict.fromkeys(each.instance for each in ranked if each))
+        ours = self._ours(standings, picked)
+        return [ours.instance] if ours and self._bench.device.backend.runs_machine_code else []
+
+    def _ours(self, standings: Standings, picked: set[Row] | None) -> Measurement | None:
+        yours = standings.best_of(self._baselines[standings], inf)
+        defenders = [yours, standings.best_of(standings.shipped), standings.incumbent()]
+        return to_ship(standings, picked, defenders)
+
+    def _final(self, picked: set[Row] | None) -> None:
+        def run_final(standings: Standings) -> None:
+            standings.run_final(partial(self._contenders, standings, picked))
+
+        layers = [each for each in self._standings.values() if not each.finalists]
+        types = {cpp_type(x): [x] for each in layers for x in self._contenders(each, picked)}
+        if types:
+            self._listener(self._progress("final", self._network()), None)
+        with self._bench.processes.pool(self._workers) as pool:
+            list(pool.map(self._bench.build, types.values()))  # each once, and side by side
+            list(pool.map(run_final, layers))
+
+    def _report(self, picked: set[Row] | None, interrupted: bool) -> Report:
+        layers = self._request.workload.layers
+        settled = [self._settle(x, picked) for x in layers if x.problem not in self._refused]
+        unraced = sum(not x.finalists and bool(x.verified()) for x in self._standings.values())
+        if self._bench.is_timed and unraced:
+            where = f" on {unraced} layers" if layers[1:] else ""
+            log.warning("The finalists were not timed again%s, so no gain can be shown.", where)
+        return Report(
+            tuple(each for each in settled if isinstance(each, LayerResult)),
+            tuple(merged([*self._refusals, *(x for x in settled if isinstance(x, Refusal))])),
+            interrupted,
+        )
+
+    def _settle(self, layer: Layer, picked: set[Row] | None) -> LayerResult | Refusal:
+        if not (standings := self._standings.get(layer.problem)):
+            return Refusal(layer.line, "the job ended while it was planning", layer.weight)
+        standings.crown()
+        if not (ours := self._ours(standings, picked)):
+            return Refusal(layer.line, self._why_nothing(standings), layer.weight)
+        answer = standings.answer(ours)
+        yours = standings.as_baseline(standings.best_of(self._baselines[standings], inf), ours)
+        defenders, gained = [each for each in (yours, answer.stock) if each], None
+        if defenders and (ours.time_ms or ours in defenders):
+            gained = choose([ours, *defenders], defenders, standings.score) not in defenders
+        # A stock instance that is still open may yet take the gain away.
+        return LayerResult(layer, answer, yours, None if gained and answer.stock_open else gained)
+
+    def _why_nothing(self, standings: Standings) -> str:
+        if candidates(standings, None):
+            return f"none of the best {self._request.pick} rows was verified on it"
+        if standings.verified(standings.space.honours_pins, inf):
+            return f"every verified instance has more error than {standings.space.max_error:g}"
+        if failures := [each for each in standings.results.values() if not each.ok]:
             last = failures[-1]
             return f"no instance was verified; the last was {last.outcome}: {last.message}"
         limit = "--budget" if self._request.budget_seconds else "--trials"

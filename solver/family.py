@@ -131,6 +131,10 @@ class Instance:
         """Into how many shares it splits K."""
         return int(self.params.get("KBatch", 1))
 
+    def work(self, problem: Problem, target: Target, chip: Chip) -> Work:
+        facts = {"signature": self.signature, "target": target, "problem": problem}
+        return self.family.work({**self.params, **facts}, problem, chip)
+
     def stages(self, target: Target) -> int:
         return self.family.stages({**self.params, "signature": self.signature, "target": target})
 

@@ -2,15 +2,16 @@
 
 import heapq
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, product
-from math import prod
+from math import inf, prod
 
+from cktune.solver.accuracy import checked_max_error, split_error
 from cktune.solver.conflicts import loosen_all
 from cktune.solver.errors import InputError, quoted, unknown
-from cktune.solver.estimate import Work, cost
+from cktune.solver.estimate import cost
 from cktune.solver.families import FAMILIES, find_families
 from cktune.solver.family import Family, Instance
 from cktune.solver.model import Model
@@ -39,6 +40,9 @@ class Space:
     With no `problem`, `op`, `dtype`, a GEMM's `layout` and `epilogue` say what the instances are
     for. `chip` is the GPU to rank for, where that is not the target's usual one. With no `family`,
     it holds every family that has the pinned parameters and serves the problem on the target.
+
+    It splits K only as far as `max_error` allows. By default, a pinned KBatch sets that limit.
+    The solver calls `checkpoint` often, which can stop it by raising.
     """
 
     def __init__(
@@ -53,6 +57,8 @@ class Space:
         epilogue: str | None = None,
         pins: Pins | None = None,
         chip: Chip | None = None,
+        max_error: float | None = None,
+        checkpoint: Callable[[], None] = lambda: None,
     ) -> None:
         self.target = find_target(arch)
         self.chip = chip or self.target.chip
@@ -60,9 +66,36 @@ class Space:
         self._has_problem = problem is not None
         families = families_with(find_families(self.problem.op, family), pins or {})
         self._pins = {each: pin_lists(each, pins or {}) for each in families}
+        self._checkpoint = checkpoint
+        self._limit_error(max_error)
         usual = [model for each in families for model in self._usual_models(each)]
         self._models = loosen_all(usual)
         self.families = list(dict.fromkeys(model.family for model in self._models))
+
+    def _limit_error(self, max_error: float | None) -> None:
+        """`max_error` bounds what is measured, and `_expected_error` what is proposed."""
+        self.max_error = self._expected_error = checked_max_error(max_error)
+        for lists in self._pins.values():
+            splits = [split for split in lists.get("KBatch", ()) if isinstance(split, int)]
+            errors = [split_error(self.problem.dtype, split) for split in splits]
+            if max_error is None and max(errors, default=1) > self._expected_error:
+                self.max_error, self._expected_error = inf, max(errors)
+            elif min(errors, default=1) > self._expected_error:
+                raise InputError(
+                    f"KBatch={min(splits)} has about {min(errors):.1f} times the error of the "
+                    f"unsplit kernel, which is over --max-error {max_error:g}"
+                )
+            elif splits:
+                lists["KBatch"] = tuple(n for n in splits if self.allows_split(n))
+
+    def allows_split(self, split: int) -> bool:
+        return split_error(self.problem.dtype, split) <= self._expected_error
+
+    def splits(self, family: Family) -> tuple[int, ...]:
+        """The values of KBatch to try, where the family has it."""
+        parameter = family.by_name.get("KBatch")
+        values = self._pins.get(family, {}).get("KBatch", parameter.usual if parameter else ())
+        return tuple(n for n in values if isinstance(n, int) and self.allows_split(n))
 
     def _usual_models(self, family: Family) -> list[Model]:
         """One for each combination of pins, so that each is loosened by itself. Where there are
@@ -75,15 +108,20 @@ class Space:
         asked_for = FACTS | lists.keys()
         rules = (r for r in model.rules if r.kind is not Kind.ADVICE or set(r.over) - asked_for)
         domains = {**model.domains, **lists}
-        return [replace(model, rules=tuple(rules), domains=domains, listed=frozenset(lists))]
+        return [
+            replace(model, rules=tuple(rules), domains=domains, listed=model.listed | set(lists))
+        ]
 
     def _model(self, family: Family, pins: Values) -> Model:
         facts = {"signature": family.signature(self.problem), "target": self.target}
+        domains = {p.name: p.usual for p in family.parameters if p.name not in pins}
+        limited = {"KBatch": self.splits(family)} if "KBatch" in domains else {}
         return Model(
             family,
             tuple(r for r in family.rules if self._has_problem or r.kind is not Kind.PROBLEM),
-            {p.name: p.usual for p in family.parameters if p.name not in pins},
-            Workings({**facts, "problem": self.problem, **pins}),
+            {**domains, **limited},
+            Workings({**facts, "problem": self.problem, **pins}, self._checkpoint),
+            listed=frozenset(limited),
         )
 
     def honours_pins(self, instance: Instance) -> bool:
@@ -91,13 +129,10 @@ class Space:
         return lists is not None and all(instance.params[name] in lists[name] for name in lists)
 
     def cost(self, instance: Instance) -> float:
-        return cost(self.work(instance), self.problem, self.chip)
-
-    def work(self, instance: Instance) -> Work:
-        facts = {"signature": instance.signature, "target": self.target, "problem": self.problem}
-        return instance.family.work({**instance.params, **facts}, self.problem, self.chip)
+        return cost(instance.work(self.problem, self.target, self.chip), self.problem, self.chip)
 
     def _cost(self, family: Family, values: Values) -> float:
+        self._checkpoint()
         return cost(family.work(values, self.problem, self.chip), self.problem, self.chip)
 
     def ranked(self) -> Iterator[Instance]:
@@ -199,6 +234,7 @@ def solve(
     layout: str | None = None,
     epilogue: str | None = None,
     pins: Pins | None = None,
+    max_error: float | None = None,
     limit: int = 20,
 ) -> list[Instance]:
     """Legal instances, best first. Raises `ConflictError`, naming the rules, if there is none."""
@@ -211,5 +247,6 @@ def solve(
         layout=layout,
         epilogue=epilogue,
         pins=pins,
+        max_error=max_error,
     )
     return list(islice(space.ranked(), limit))

@@ -15,8 +15,9 @@ _Call = Callable[[tuple[Value, ...]], Any]
 class Workings:
     """What has been worked out from `known`. Models that differ in rules or domains share it."""
 
-    def __init__(self, known: Values) -> None:
+    def __init__(self, known: Values, checkpoint: Callable[[], None] = lambda: None) -> None:
         self.known = known
+        self.checkpoint = checkpoint  # called often, so that it can stop the solver by raising
         self.effort = 0  # in evaluations of rules
         # These go by the identity of a domain, which is quick. A stage keeps its domains alive.
         self.filtered: dict[tuple[object, ...], tuple[Value, ...]] = {}
@@ -96,6 +97,7 @@ class Stage:
 
     def solve(self, read: Mapping[Operand, Any]) -> Iterator[Values]:
         settled, workings = {**self._constants, **read}, self._workings
+        workings.checkpoint()
         domains = dict(self._domains)
         problem = constraint.Problem()
         for rule, free, earlier in self._rules:
@@ -127,6 +129,8 @@ class Stage:
     def _holds(self, complain: _Call) -> Callable[..., bool]:
         def holds(*values: Value) -> bool:
             self._workings.effort += 1
+            if self._workings.effort % 1024 == 0:
+                self._workings.checkpoint()
             return not complain(values)
 
         return holds

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 import time
 from contextlib import contextmanager
@@ -9,21 +10,24 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
+from cktune.codegen.flags import default_flags
 from cktune.hip.bench import Plan
 from cktune.hip.builder import Build
 from cktune.hip.cache import Cache, digest
 from cktune.hip.devices import Device
-from cktune.hip.outcomes import Environment, Measurement, Outcome, Resources
+from cktune.hip.outcomes import Backend, Environment, Measurement, Outcome, Resources
 from cktune.hip.processes import Processes
-from cktune.hip.runtimes import Backend
 from cktune.hip.settings import BuildSettings
 from cktune.hip.toolchain import PINNED_CK
+from cktune.hip.versions import emulation_version
+from cktune.service.lookup import Setup, exact_answer
 from samples import DENOISER_LINE, GFX1030, HALF_COPY
 
 STOCK = HALF_COPY
 FEW = {"BlockSize": 256, "MPerBlock": [64, 128], "NPerBlock": 64}  # a space that is quick to solve
 JOB = {"problem": DENOISER_LINE, "arch": "gfx1030", "family": "dl", "set": FEW, "trials": 4}
-ENVIRONMENT = Environment("gfx1030", "cuda", "Some GPU", 100, PINNED_CK, "clang", "", "test")
+FLAGS = shlex.join(default_flags())
+ENVIRONMENT = Environment("gfx1030", "rocm", "Some GPU", 100, PINNED_CK, "clang", FLAGS, "test")
 RESOURCES = Resources(100, 50, 4096, 0, 0, 0)
 
 
@@ -35,18 +39,20 @@ def invented_ms(instance):
 
 class FakeBench:
     def __init__(self, **environment):
-        self.environment = replace(ENVIRONMENT, **environment)
-        backend, name = self.environment.backend, self.environment.device
-        self.device = Device(backend, name, GFX1030, GFX1030.chip, 100, 2**40)
-        self.is_timed = backend != "cpu"
-        self.builder = self
+        backend = Backend(environment.get("backend", "rocm"))
+        self.is_timed = backend.is_gpu and environment.get("method") != "untimed"
+        runtime = "HIP" if backend.runs_machine_code else emulation_version()
+        self.environment = replace(ENVIRONMENT, **{"runtime": runtime} | environment)
+        chip = GFX1030.chip if self.is_timed else None
+        self.device = Device(backend, self.environment.device, GFX1030, 100, chip)
         self.time_of = self.race_time_of = invented_ms
         self.outcome_of = lambda instance: Outcome.OK
         self.stall_after = None  # measurements, after which a build never ends
-        self.measured = []
+        self.final_outcome_of = lambda instance: Outcome.OK
+        self.measured, self.in_final = [], []
 
     @contextmanager
-    def open(self, target, backend, *, flags, settings, processes):
+    def open(self, target, backend, *, ops, flags, settings, processes):
         self.processes = processes or Processes()
         yield self
 
@@ -59,11 +65,11 @@ class FakeBench:
     def reference(self, problem):
         pass
 
-    def cached(self, instance):
-        return None
+    def has_draft(self, instance):
+        return False
 
-    def build(self, instances):
-        is_new = not set(instances) <= set(self.measured)
+    def build(self, instances, draft=False):
+        is_new = draft and not set(instances) <= set(self.measured)
         while is_new and self.stall_after is not None and len(self.measured) >= self.stall_after:
             self.processes.raise_if_stopped()
             time.sleep(0.01)
@@ -73,6 +79,11 @@ class FakeBench:
         return Plan(build.instance, problem, None, RESOURCES)
 
     def measure(self, plan, give_up_ms):
+        if give_up_ms is None:
+            self.in_final.append(plan.instance)
+            return Measurement(
+                plan.instance, self.final_outcome_of(plan.instance), "", (), RESOURCES
+            )
         self.measured.append(plan.instance)
         outcome = self.outcome_of(plan.instance)
         samples = (self.time_of(plan.instance),) * 5 if self.is_timed and outcome == "ok" else ()
@@ -122,15 +133,15 @@ class SharedFakeBench(FakeBench):
 
     @classmethod
     @contextmanager
-    def open(cls, target, backend, *, flags, settings, processes):
+    def open(cls, target, backend, *, ops, flags, settings, processes):
         yield cls(processes=processes)
 
-    def build(self, instances):
+    def build(self, instances, draft=False):
         self._ledger.pass_gate("build", self.processes)
-        return list(map(self._build, instances))
+        return [self._build(instance, draft) for instance in instances]
 
-    def _build(self, instance):
-        self._ledger.write("build", row=instance.row)
+    def _build(self, instance, draft):
+        self._ledger.write("build" if draft else "final build", row=instance.row)
         key = f"batch-{digest([], instance.row)}"
         folder = self._cache.get(key, lambda made: (made / "code").write_text(instance.row))
         return Build(instance, folder, "entry")
@@ -141,6 +152,8 @@ class SharedFakeBench(FakeBench):
         return super().plan(build, problem)
 
     def measure(self, plan, give_up_ms):
+        if give_up_ms is None:
+            return super().measure(plan, give_up_ms)
         started = time.time()
         self._ledger.pass_gate("measure", self.processes)
         time.sleep(0.02)
@@ -158,15 +171,20 @@ def install():
     """Makes this process's `serve` or `worker` use the fake bench."""
     from cktune.service import benches
 
-    benches.LocalBench = SharedFakeBench
+    benches.Bench = SharedFakeBench
     if "worker" in sys.argv:
-        from cktune.service.cluster import board, worker
+        from cktune.service.cluster import board, keeper, worker
 
         compiler = os.environ.get("FAKE_COMPILER", "clang")
         toolchain = SimpleNamespace(cache=Path.cwd(), compiler=compiler, ck_digest=PINNED_CK)
+        toolchain.ck_flags, keeper.Bench = default_flags, SharedFakeBench
         device = replace(FakeBench().device, backend=Backend.CUDA)
         worker.choose_device = lambda settings, backend, target, processes: (
             toolchain,
             replace(device, target=target),
         )
         board.SILENCE_SECONDS = 6
+
+
+def stored_answer(store, problem, target, **setup):
+    return exact_answer(store, problem, Setup(target, **setup))

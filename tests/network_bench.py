@@ -20,12 +20,14 @@ class NetworkBench(FakeBench):
         work = m * k * ceil(n / tile.n) * (tile.n + 16) * (1 + 8 / tile.m)
         return work / 1e9 * self.penalty(plan.instance)
 
-    def build(self, instances):
-        self.built.append(instances)
-        return super().build(instances)
+    def build(self, instances, draft=False):
+        self.built += [instances] * draft
+        return super().build(instances, draft)
 
     def measure(self, plan, give_up_ms):
         self.processes.raise_if_stopped()
+        if give_up_ms is None:
+            return super().measure(plan, give_up_ms)
         self.pairs.append((plan.instance, plan.problem))
         if self.fails(plan.instance, plan.problem):
             return Measurement(plan.instance, Outcome.WRONG, "garbage")

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from cktune.hip.builder import Build
 from cktune.hip.code_object import read_kernels
-from cktune.hip.runtimes import Backend
+from cktune.hip.outcomes import Backend
 
 
 def run_program(bench, source, folder):
     """Its exit status and its output. The child process must be able to import this module."""
     (folder / "harness.hip").write_text(source)
-    bench.builder._compile(folder, bench.builder._prelude.added_to)
+    bench.drafter._compile(folder, bench.drafter._prelude.added_to)
     build, runtimes = Build(None, folder, "main"), bench.runtimes
     kernels = [
         runtimes.lower(Backend.CPU, build, name, aligned=True)

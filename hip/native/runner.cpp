@@ -29,20 +29,26 @@ template <typename Body> const char *attempt(Body body) {
 } // namespace
 
 struct DeviceFacts {
-  char name[256], arch[256];
-  long long multiprocessors, clock_khz, memory_clock_khz, bus_bits, free_bytes;
+  char name[256], arch[256], address[32];
+  long long multiprocessors, clock_khz, memory_clock_khz, bus_bits, free_bytes, total_bytes;
   long long registers, lds_bytes, max_threads; // per multiprocessor
+  long long is_integrated, runtime_version;
 };
 
 extern "C" {
 
+const char *cktune_count_devices(int *count) {
+  return attempt([&] { check(hipGetDeviceCount(count)); });
+}
+
+// Describes the first visible device.
 const char *cktune_device(DeviceFacts *facts) {
   return attempt([&] {
-    int count = 0, device = 0;
-    check(hipGetDeviceCount(&count));
-    check(hipGetDevice(&device));
+    int version = 0;
     hipDeviceProp_t properties{};
-    check(hipGetDeviceProperties(&properties, device));
+    check(hipGetDeviceProperties(&properties, 0));
+    check(hipDeviceGetPCIBusId(facts->address, sizeof facts->address, 0));
+    check(hipRuntimeGetVersion(&version));
     size_t free_bytes = 0, total_bytes = 0;
     check(hipMemGetInfo(&free_bytes, &total_bytes));
     std::snprintf(facts->name, sizeof facts->name, "%s", properties.name);
@@ -52,9 +58,12 @@ const char *cktune_device(DeviceFacts *facts) {
     facts->memory_clock_khz = properties.memoryClockRate;
     facts->bus_bits = properties.memoryBusWidth;
     facts->free_bytes = free_bytes;
+    facts->total_bytes = total_bytes;
     facts->registers = properties.regsPerBlock;
     facts->lds_bytes = properties.maxSharedMemoryPerMultiProcessor;
     facts->max_threads = properties.maxThreadsPerMultiProcessor;
+    facts->is_integrated = properties.integrated;
+    facts->runtime_version = version;
   });
 }
 
@@ -95,12 +104,13 @@ const char *cktune_run(cktune::Launch *launch) {
 }
 
 // Filling `scratch` empties the caches. It also keeps the GPU busy while the host queues the
-// launch, so that the events enclose the kernel alone.
+// launch, so that the events enclose the kernel alone. A default event would add a write-back
+// of the caches to the time.
 const char *cktune_time(cktune::Launch *launch, void *scratch, size_t bytes, float *milliseconds) {
   return attempt([&] {
     hipEvent_t start, stop;
-    check(hipEventCreate(&start));
-    check(hipEventCreate(&stop));
+    check(hipEventCreateWithFlags(&start, hipEventDisableSystemFence));
+    check(hipEventCreateWithFlags(&stop, hipEventDisableSystemFence));
     check(hipMemsetAsync(scratch, 0, bytes, nullptr));
     check(hipEventRecord(start, nullptr));
     launch->run();

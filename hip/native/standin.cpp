@@ -114,6 +114,20 @@ hipError_t hipGetDevice(int *device) {
   return hipSuccess;
 }
 
+hipError_t hipRuntimeGetVersion(int *version) {
+  *version = 0;
+  return hipSuccess;
+}
+
+hipError_t hipDeviceGetPCIBusId(char *address, int size, int) {
+  return attempt([&] {
+    hipDeviceProp_t properties{};
+    machine::describe(properties);
+    std::snprintf(address, size, "%04x:%02x:%02x.0", properties.pciDomainID, properties.pciBusID,
+                  properties.pciDeviceID);
+  });
+}
+
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int) {
   return attempt([&] {
     *properties = {};
@@ -173,7 +187,9 @@ hipError_t hipMemcpy(void *to, const void *from, size_t bytes, hipMemcpyKind) {
 
 hipError_t hipDeviceSynchronize() { return attempt(machine::synchronize); }
 
-hipError_t hipEventCreate(hipEvent_t *event) {
+hipError_t hipEventCreate(hipEvent_t *event) { return hipEventCreateWithFlags(event, 0); }
+
+hipError_t hipEventCreateWithFlags(hipEvent_t *event, unsigned) {
   return attempt([&] { *event = static_cast<hipEvent_t>(machine::create_event()); });
 }
 

@@ -13,9 +13,12 @@ namespace {
 enum DeviceAttribute {
   ClockRate = 13,
   MultiprocessorCount = 16,
+  PciBusId = 33,
+  PciDeviceId = 34,
   MemoryClockRate = 36,
   GlobalMemoryBusWidth = 37,
   MaxThreadsPerMultiprocessor = 39,
+  PciDomainId = 50,
   MaxSharedMemoryPerMultiprocessor = 81,
   MaxRegistersPerMultiprocessor = 82,
 };
@@ -82,6 +85,9 @@ struct Kernel {
 void describe(hipDeviceProp_t &properties) {
   call("cuDeviceGetName", +properties.name, int(sizeof properties.name), current_device());
   properties.multiProcessorCount = attribute(MultiprocessorCount);
+  properties.pciDomainID = attribute(PciDomainId);
+  properties.pciBusID = attribute(PciBusId);
+  properties.pciDeviceID = attribute(PciDeviceId);
   properties.clockRate = attribute(ClockRate);
   properties.memoryClockRate = attribute(MemoryClockRate);
   properties.memoryBusWidth = attribute(GlobalMemoryBusWidth);

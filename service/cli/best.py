@@ -5,15 +5,30 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from cktune.service.cli.formats import Format, FormatOption, print_instances
-from cktune.service.cli.options import Arch, Db, Epilogue, Json, ProblemArgument
+from cktune.service.cli.options import (
+    Arch,
+    BackendChoice,
+    Db,
+    Epilogue,
+    Json,
+    MaxError,
+    ProblemArgument,
+)
 from cktune.service.cli.output import print_json, say
 from cktune.service.cli.remote import Server
 from cktune.solver import NotFoundError, Problem, find_target, read_problem
+from cktune.solver.accuracy import checked_max_error
 
 if TYPE_CHECKING:
     from cktune.service.replies import Best
+    from cktune.service.schemas import Asker
 
-_OTHER = {"compute_units": "number of compute units", "ck": "CK", "compiler": "compiler"}
+_OTHER = {
+    "compute_units": "number of compute units",
+    "device": "GPU",
+    "ck": "CK",
+    "compiler": "compiler",
+}
 
 
 def best(
@@ -23,6 +38,10 @@ def best(
     compute_units: Annotated[
         int | None, Option(min=1, max=10_000, help="Your GPU's, where cards of a target differ.")
     ] = None,
+    backend: Annotated[
+        BackendChoice, Option(help="Only this back end's results. `cuda` ranks by NVIDIA time.")
+    ] = BackendChoice.AUTO,
+    max_error: MaxError = None,
     fallback: Annotated[
         bool, Option("--fallback", help="With no winner: a near shape's, or the model's best.")
     ] = False,
@@ -36,11 +55,16 @@ def best(
     from cktune.service.answer import Answer
     from cktune.service.cli.report import print_answer
     from cktune.service.replies import Best
+    from cktune.service.schemas import Asker
 
+    checked_max_error(max_error)
+    asker = Asker(
+        arch=arch, compute_units=compute_units, backend=backend.named, max_error=max_error
+    )
     if server:
-        where, found = _ask_server(server, shape, arch, compute_units)
+        where, found = _ask_server(server, shape, asker)
     else:
-        where, found = _ask_database(db, shape, arch, compute_units, fallback)
+        where, found = _ask_database(db, shape, asker, fallback)
     if found is None or not (fallback or found["match"] == "exact"):
         raise NotFoundError(
             f'{where} has no winner for "{shape}" on {target.name}; '
@@ -57,32 +81,29 @@ def best(
         _print_guess(reply, shape, form)
 
 
-def _ask_server(
-    url: str, problem: Problem, arch: str, units: int | None
-) -> tuple[str, dict[str, Any] | None]:
+def _ask_server(url: str, problem: Problem, asker: "Asker") -> tuple[str, dict[str, Any] | None]:
     from cktune.service.client import Client
 
     with Client(url) as client:
-        reply = client.best(problem, arch=arch, compute_units=units)
+        reply = client.best(problem, **asker.model_dump())
     return client.url, reply.model_dump(mode="json", exclude_unset=True)
 
 
 def _ask_database(
-    db: str | None, problem: Problem, arch: str, units: int | None, may_predict: bool
+    db: str | None, problem: Problem, asker: "Asker", may_predict: bool
 ) -> tuple[str, dict[str, Any] | None]:
     from cktune.service.database import Database
     from cktune.service.lookup import Setup, best_json, stored_json
-    from cktune.service.schemas import Asker
     from cktune.service.store import Store
 
     database = Database(db)
-    store, setup = Store(database), Setup.of(Asker(arch=arch, compute_units=units))
+    store, setup = Store(database), Setup.of(asker)
     if may_predict:
-        return database.name, best_json(store, problem, find_target(arch), setup)
-    return database.name, stored_json(store, problem, find_target(arch), setup, store.compilers())
+        return database.name, best_json(store, problem, setup)
+    return database.name, stored_json(store, problem, setup, store.compilers())
 
 
 def _print_guess(reply: "Best", problem: Problem, form: Format) -> None:
     source = f'the winner of "{reply.tuned_for["text"]}"' if reply.tuned_for else "the model's best"
     say(f"This is {source}. It is legal for this problem, and has not run on it.")
-    print_instances(form, [reply.best.to_instance()], find_target(reply.arch), problem)
+    print_instances(form, [reply.best.to_instance()], find_target(reply.arch), problem, "model")

@@ -98,7 +98,8 @@ def _run(
     if not instances:
         return
     settings = load_settings()
-    with Bench.open(target, backend.named, flags=flags, settings=settings) as bench:
+    ops = {instance.family.op for instance in instances}
+    with Bench.open(target, backend.named, ops=ops, flags=flags, settings=settings) as bench:
         name = bench.device.backend
         say(f"Building {len(instances)} for {target.name}, to verify on the {name} back end.")
         for done, result in enumerate(prove(bench, instances, problem, settings.compilers), 1):

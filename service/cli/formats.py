@@ -30,18 +30,20 @@ def print_instances(
     instances: Sequence[Instance],
     target: Target,
     problem: Problem | None,
-    evidence: str = "model",
-    flags: Sequence[str] = (),
+    basis: str = "",
+    flags: Sequence[str] | None = None,
 ) -> None:
+    """`basis` is what the instances rest on, where that is more than the model."""
+    evidence = basis or "model"
     if form is Format.HEADER:
         print(header(instances, target, problem=problem, evidence=evidence, flags=flags), end="")
     elif form is Format.BUILDER:
-        print(builder_header(instances, target, flags=flags), end="")
+        print(builder_header(instances, target, evidence=evidence, flags=flags), end="")
     elif form is Format.CONFIG:
         if instances[1:]:
             raise InputError("a config holds one instance; give --limit 1")
-        print(tile_config(instances[0]), end="")
+        print(tile_config(instances[0], evidence), end="")
         if instances[0].split > 1:
             say(f"A config has no split-K. Run it with -split_k={instances[0].split}.")
     else:
-        print("\n".join(map(instance_line, instances)))
+        print("\n".join(instance_line(instance, basis) for instance in instances))

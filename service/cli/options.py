@@ -28,7 +28,8 @@ class BackendChoice(StrEnum):
     CPU = "cpu"
 
     @property
-    def named(self) -> str | None:
+    def named(self) -> Any:
+        """A back end's name, or None for `auto`."""
         return None if self is BackendChoice.AUTO else self.value
 
 
@@ -61,7 +62,8 @@ Db = Annotated[
     ),
 ]
 BackendOption = Annotated[
-    BackendChoice, Option("--backend", help="`auto` takes the first of the others that works.")
+    BackendChoice,
+    Option("--backend", help="`auto` takes the first that works, and no NVIDIA times."),
 ]
 Flags = Annotated[
     list[str] | None, Option("--flag", help="A further compiler flag, as --flag=-ffast-math.")
@@ -72,13 +74,22 @@ Trials = Annotated[
     Option(
         min=0,
         max=MOST_TRIALS,
-        help="New instances to try. Default: 48, or 16 for a workload; with no GPU, 3 or 2.",
+        help="New rows to try. Default: 48, or 16 for several layers; without times, 3 or 2.",
     ),
 ]
 Budget = Annotated[str | None, Option(help="A time limit, such as 10m.")]
 Stock = Annotated[
     str | None,
-    Option(metavar="N|all", help="CK's own instances to try. Default: 4; with no GPU, 1."),
+    Option(
+        metavar="N|all",
+        help="CK's own instances to try. Default: all that could win; without times, 1.",
+    ),
+]
+MaxError = Annotated[
+    float | None,
+    Option(
+        metavar="X", help="The most rms error, as a multiple of the unsplit kernel's. Default: 2."
+    ),
 ]
 
 
@@ -90,9 +101,10 @@ def job_options(
     trials: int | None,
     budget: str | None,
     stock: str | None,
+    max_error: float | None,
     flags: list[str] | None,
 ) -> dict[str, Any]:
-    """The fields that a request for one problem and a request for a workload share."""
+    """The fields of a request that `tune` and `profile` share."""
     return {
         "target": None if arch is None else find_target(arch),
         "family": family,
@@ -101,6 +113,7 @@ def job_options(
         "trials": trials,
         "budget_seconds": None if budget is None else read_budget(budget),
         "stock": None if stock is None else _read_stock(stock),
+        "max_error": max_error,
         "flags": tuple(flags or ()),
     }
 

@@ -19,6 +19,7 @@ from cktune.service.cli.options import (
     Db,
     FamilyName,
     Flags,
+    MaxError,
     OwnArch,
     Set,
     SpaceFile,
@@ -57,6 +58,7 @@ def profile(
     trials: Trials = None,
     budget: Budget = None,
     stock: Stock = None,
+    max_error: MaxError = None,
     flags: Flags = None,
     db: Db = None,
 ) -> None:
@@ -75,9 +77,11 @@ def profile(
             say(f"{flag} has no effect: cktune times by device events, with cold caches.")
     else:
         command = _read_ckprofiler(" ".join(words).split())
-    options = job_options(arch, family, config.pins, backend, trials, budget, stock, flags)
-    request = Request(problem=command.reading.problem, **options)
-    remark_on(config, request.problem)
+    options = job_options(
+        arch, family, config.pins, backend, trials, budget, stock, max_error, flags
+    )
+    request = Request.of(command.reading.problem, **options)
+    remark_on(config, command.reading.problem)
 
     from cktune.hip.settings import load_settings
     from cktune.service import profiler
@@ -97,7 +101,7 @@ def profile(
         print_answer(result.answer, Format.TABLE, as_json=False)
         if command.verify:
             print(f"\nVerification: the best is right; {result.wrong} other instances were wrong.")
-        no_time = "There is no GPU to time on here, so there is no time to report."
+        no_time = "There is no AMD GPU to time on here, so there is no time to report."
         print(f"\n{no_time if result.time_ms is None else result.method}")
     if result.time_ms is not None:
         print(report(benchmark, timed) if benchmark else _own_lines(command, timed))

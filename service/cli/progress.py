@@ -15,7 +15,8 @@ _QUIET_SECONDS = 15
 @contextmanager
 def showing_progress(*, each: bool) -> Iterator[Callable[[Progress, Measurement | None], None]]:
     """A listener. It prints a line for `each` result, or else the totals now and then."""
-    columns = (bars.SpinnerColumn(), bars.BarColumn(), bars.MofNCompleteColumn())
+    phase = bars.TextColumn("{task.description}", markup=False)
+    columns = (bars.SpinnerColumn(), phase, bars.BarColumn(), bars.MofNCompleteColumn())
     bar = bars.Progress(*columns, bars.TimeElapsedColumn(), console=messages, transient=True)
     last_said = 0.0
 
@@ -24,11 +25,19 @@ def showing_progress(*, each: bool) -> Iterator[Callable[[Progress, Measurement 
         if not bar.task_ids:
             bar.add_task("")
             bar.start()
-        bar.update(bar.task_ids[0], completed=progress.done, total=progress.total)
+        bar.update(
+            bar.task_ids[0],
+            completed=progress.done,
+            total=progress.total or None,
+            description=progress.phase,
+        )
         count = f"{progress.done}/{progress.total}"
         if measurement is None:
-            return
-        if each:
+            is_due = progress.seconds > last_said + _QUIET_SECONDS or progress.phase == "final"
+            if is_due and progress.phase != "searching":
+                last_said = progress.seconds
+                say(f"After {progress.seconds:.0f} s: {progress.phase}")
+        elif each:
             say(f"{count} {tile_summary(measurement.instance)}: {_result(measurement)}")
         elif progress.seconds > last_said + _QUIET_SECONDS or progress.done == progress.total:
             last_said = progress.seconds

@@ -10,7 +10,6 @@ from cktune.solver import InputError, NotFoundError
 
 if TYPE_CHECKING:
     from cktune.service.replies import Job
-    from cktune.service.workload.request import WorkloadRequest
 
 Server = Annotated[
     str | None,
@@ -18,7 +17,7 @@ Server = Annotated[
 ]
 
 
-def tune_on_server(url: str, request: "Request | WorkloadRequest") -> dict[str, Any]:
+def tune_on_server(url: str, request: Request) -> dict[str, Any]:
     """The result of the job, whose progress is shown meanwhile. Ctrl-C leaves it running."""
     from cktune.service.client import Client, JobRequest, State
 
@@ -53,5 +52,7 @@ def _status(job: "Job") -> str:
         return f"Waiting for {job.waiting_for}"
     if not (progress := job.progress):
         return job.state.capitalize()
+    if progress.phase != "searching":
+        return progress.phase.capitalize()
     best = f", best {progress.best_ms:.4g} ms on {progress.timed_on}" if progress.best_ms else ""
     return f"{progress.done}/{progress.total}{best}"

@@ -7,7 +7,7 @@ from cktune.hip.outcomes import Measurement
 from cktune.service.answer import Answer
 from cktune.service.cli.formats import Format, print_instances
 from cktune.service.cli.output import print_json, print_table
-from cktune.service.remarks import build_remarks, evidence_remark
+from cktune.service.remarks import build_remarks, error_remarks, evidence_remark, stock_remark
 from cktune.solver import find_target
 
 
@@ -16,9 +16,8 @@ def print_answer(answer: Answer, form: Format, as_json: bool) -> None:
     if as_json:
         print_json(answer.to_json())
     elif form is not Format.TABLE:
-        evidence = f"{answer.evidence} on the {environment.backend} back end"
         target, flags = find_target(environment.arch), shlex.split(environment.flags)
-        print_instances(form, [best], target, answer.problem, evidence, flags)
+        print_instances(form, [best], target, answer.problem, answer.basis, flags)
     else:
         print(f"{answer.problem}, for {environment.arch}\n")
         rows = {"best": answer.best, "stock": answer.stock}
@@ -30,7 +29,8 @@ def print_answer(answer: Answer, form: Format, as_json: bool) -> None:
 
 def _cells(answer: Answer, measurement: Measurement) -> dict[str, object]:
     instance = measurement.instance
-    cells: dict[str, object] = {name: instance.params[name] for name in instance.family.tile}
+    cells: dict[str, object] = {"family": instance.family.name}
+    cells |= {name: instance.params[name] for name in instance.family.tile}
     if measurement.time_ms:
         cells |= {
             "ms": f"{measurement.time_ms:.4g}",
@@ -44,14 +44,13 @@ def _cells(answer: Answer, measurement: Measurement) -> dict[str, object]:
 
 
 def _remarks(answer: Answer) -> list[str]:
-    remarks = [evidence_remark(answer.environment)]
-    of_stock = f"best of {answer.stock_tried} of {answer.stock_shipped} that support the problem"
+    remarks = [evidence_remark(answer)]
     if answer.stock is None:
         remarks.append("There is no baseline: no shipped instance of CK's was compared with it.")
-    elif answer.stock.instance == answer.best.instance:
-        remarks.append(f"Nothing beat CK's shipped instance ({of_stock}).")
-    elif answer.speedup:
-        remarks.append(f"{answer.speedup:.2f}x the speed of CK's shipped instance ({of_stock}).")
     else:
-        remarks.append(f"The stock row is CK's shipped instance ({of_stock}).")
-    return remarks + build_remarks(answer)
+        if answer.stock.instance == answer.best.instance:
+            remarks.append("Nothing beat CK's shipped instance.")
+        elif answer.speedup:
+            remarks.append(f"{answer.speedup:.2f}x the speed of CK's best shipped instance.")
+        remarks.append(stock_remark([answer]))
+    return remarks + error_remarks([answer]) + build_remarks(answer)

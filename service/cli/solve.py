@@ -2,7 +2,7 @@
 
 from collections import Counter
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -14,6 +14,7 @@ from cktune.service.cli.options import (
     Epilogue,
     FamilyName,
     Json,
+    MaxError,
     Set,
     SpaceFile,
     read_space,
@@ -39,6 +40,7 @@ def solve(
     epilogue: Epilogue = None,
     pins: Set = None,
     space_file: SpaceFile = None,
+    max_error: MaxError = None,
     limit: Annotated[
         int | None, Option(min=1, max=MOST_INSTANCES, help="Default: 20, or 1 in a file's format.")
     ] = None,
@@ -59,8 +61,14 @@ def solve(
         remark_on(config, shape)
         (own,) = families_with(find_families(shape.op, family), config.pins)
         _say_census(census(own, config.pins, target, shape, is_nominal=problem is None))
-    kinds = {"op": op, "family": family, "dtype": dtype, "layout": layout, "epilogue": epilogue}
-    space = Space(problem, arch=arch, pins=config.pins, chip=None, **kinds)
+    kinds: dict[str, Any] = {
+        "op": op,
+        "family": family,
+        "dtype": dtype,
+        "layout": layout,
+        "epilogue": epilogue,
+    }
+    space = Space(problem, arch=arch, pins=config.pins, max_error=max_error, **kinds)
     if sample:
         instances = space.sample(sample, seed)[:limit]
     else:
@@ -74,6 +82,8 @@ def solve(
         _print_table(instances, space)
     else:
         print_instances(form, instances, space.target, space.problem if problem else None)
+    if not as_json and form in (Format.TABLE, Format.ROW):
+        say("Evidence: model. The rules accept these instances, which have not run.")
 
 
 def _say_census(counts: Counter[str]) -> None:

@@ -20,6 +20,7 @@ from cktune.service.cli.options import (
     Flags,
     Json,
     Layout,
+    MaxError,
     OwnArch,
     Set,
     SpaceFile,
@@ -41,7 +42,6 @@ from cktune.solver.readers.workload import Workload, read_workload
 
 if TYPE_CHECKING:
     from cktune.service.workload.report import Report
-    from cktune.service.workload.request import WorkloadRequest
 
 _GOES_ON = "Interrupted. What was measured is stored, and the same command goes on from there."
 
@@ -61,6 +61,7 @@ def tune(
     trials: Trials = None,
     budget: Budget = None,
     stock: Stock = None,
+    max_error: MaxError = None,
     flags: Flags = None,
     db: Db = None,
     server: Server = None,
@@ -83,13 +84,12 @@ def tune(
     if [workload, baseline, space_file].count("-") > 1:
         raise InputError("only one of --workload, --baseline and --space can be standard input")
     config = read_space(space_file, pins)
-    options = job_options(arch, family, config.pins, backend, trials, budget, stock, flags)
+    options = job_options(
+        arch, family, config.pins, backend, trials, budget, stock, max_error, flags
+    )
     if workload is None:
-        shapes = read_directions(problem or "", epilogue=epilogue)
-        remark_on(config, shapes[0])
-        if not (shapes[1:] or pick or baseline or header or csv or html):
-            return _tune_one(Request(problem=shapes[0], **options), db, server, form, as_json)
-        layers = Workload.of_line(shapes)
+        layers = Workload.of_line(read_directions(problem or "", epilogue=epilogue))
+        remark_on(config, layers.layers[0].problem)
     else:
         given = Given(
             dtype=dtype or config.dtype, layout=layout or config.layout, epilogue=epilogue
@@ -97,20 +97,23 @@ def tune(
         with open_text(workload) as stream:
             layers = read_workload(stream, given)
         say_what_was_read(layers)
-    if form in (Format.BUILDER, Format.CONFIG):
+    is_report = bool(workload or layers.layers[1:] or pick or baseline or header or csv or html)
+    if is_report and form in (Format.BUILDER, Format.CONFIG):
         raise InputError(f"--format {form} is for one problem; `cktune best` prints each layer's")
 
+    from cktune.service.cli.report import print_answer
     from cktune.service.cli.workload import Outputs, print_report, read_baseline
-    from cktune.service.workload.request import WorkloadRequest
 
     outputs = Outputs(header, csv, html)
     outputs.check([name for name in (workload, baseline, space_file, db) if name])
     yours = () if baseline is None else read_baseline(baseline)
-    request = WorkloadRequest(workload=layers, pick=pick, baseline=yours, **options)
-    report = _tune_all(request, db, server)
-    if report.layers:
+    request = Request(workload=layers, pick=pick, baseline=yours, **options)
+    report = _tune_remotely(server, request) if server else _tune_here(request, db)
+    if report.layers and is_report:
         print_report(report, form, as_json)
-    for refusal in report.refusals:
+    elif report.layers:
+        print_answer(report.layers[0].answer, form, as_json)
+    for refusal in report.refusals if is_report else ():
         say(f"Not tuned: {refusal}")
     if report.interrupted:  # and a part must not replace the files of an earlier whole
         say(_GOES_ON)
@@ -119,43 +122,22 @@ def tune(
     raise Exit(1 if report.refusals else 0)
 
 
-def _tune_one(
-    request: Request, db: str | None, server: str | None, form: Format, as_json: bool
-) -> None:
+def _tune_here(request: Request, db: str | None) -> "Report":
     from cktune.hip.settings import load_settings
     from cktune.service import tuner
-    from cktune.service.answer import Answer
     from cktune.service.cli.progress import showing_progress
-    from cktune.service.cli.report import print_answer
     from cktune.service.database import Database
     from cktune.service.store import Store
 
-    if server:
-        print_answer(Answer.from_json(tune_on_server(server, request)), form, as_json)
-        return
     store = Store(Database(db))
-    with showing_progress(each=True) as listener:
-        result = tuner.tune(request, store, settings=load_settings(), listener=listener)
-    if result.answer:
-        print_answer(result.answer, form, as_json)
-    if result.interrupted:
-        say(_GOES_ON)
-        raise Exit(INTERRUPTED)
+    with showing_progress(each=not request.workload.layers[1:]) as listener:
+        return tuner.tune(request, store, settings=load_settings(), listener=listener)
 
 
-def _tune_all(request: "WorkloadRequest", db: str | None, server: str | None) -> "Report":
-    from cktune.hip.settings import load_settings
-    from cktune.service.cli.progress import showing_progress
-    from cktune.service.database import Database
-    from cktune.service.store import Store
+def _tune_remotely(url: str, request: Request) -> "Report":
     from cktune.service.workload.report import Report
-    from cktune.service.workload.tuner import tune_workload
 
-    if server:
-        # The server gets the layers alone, so the lines that could not be read are added here.
-        sent = replace(request, workload=Workload(request.workload.layers))
-        found = Report.from_json(tune_on_server(server, sent))
-        return replace(found, refusals=tuple(sorted(request.workload.refusals + found.refusals)))
-    store = Store(Database(db))
-    with showing_progress(each=False) as listener:
-        return tune_workload(request, store, settings=load_settings(), listener=listener)
+    # The server gets the layers alone, so the lines that could not be read are added here.
+    sent = replace(request, workload=Workload(request.workload.layers))
+    found = Report.from_json(tune_on_server(url, sent))
+    return replace(found, refusals=tuple(sorted(request.workload.refusals + found.refusals)))

@@ -3,7 +3,7 @@
 import logging
 import sys
 import uuid
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
@@ -11,9 +11,8 @@ from typing import Any
 from celery import Celery
 
 from cktune.hip.devices import Device
-from cktune.hip.outcomes import Environment, Failure, Measurement, Outcome, SetupError
+from cktune.hip.outcomes import Backend, Environment, Failure, Measurement, Outcome, SetupError
 from cktune.hip.processes import Processes
-from cktune.hip.runtimes import Backend
 from cktune.service.cluster.board import Board
 from cktune.service.cluster.orders import TASK, Order, Shipment, build_queue, measure_queue, serves
 from cktune.service.labs import UnavailableError
@@ -40,17 +39,31 @@ class RemoteBench:
     """Measures on every worker that is like `worker`. See `benches.AnyBench`."""
 
     def __init__(
-        self, board: Board, celery: Celery, worker: Worker, target: Target, processes: Processes
+        self,
+        board: Board,
+        celery: Celery,
+        worker: Worker,
+        target: Target,
+        ops: Collection[str],
+        backend: str | None,
+        processes: Processes,
     ) -> None:
         self._board, self._celery, self._worker = board, celery, worker
-        self._arch, self._session = target.name, uuid.uuid4().hex
-        self._built: dict[Instance, Shipped | Failure] = {}
-        self.builder, self.processes = self, processes
+        self._common = Order(
+            verb="describe",
+            arch=target.name,
+            session=uuid.uuid4().hex,
+            ops=tuple(sorted(ops)),
+            backend=backend,
+        )
+        self._built: dict[tuple[Instance, bool], Shipped | Failure] = {}
+        self.processes = processes
         facts = self._order("describe")
         self.environment = where = Environment(**facts["environment"])
-        backend, chip = Backend(where.backend), Chip(**facts["chip"])
-        self.device = Device(backend, where.device, target, chip, where.compute_units, 0)
-        self.is_timed = backend is not Backend.CPU
+        own, chip = Backend(where.backend), facts["timed_chip"] and Chip(**facts["timed_chip"])
+        target = replace(target, chip=chip) if own is Backend.ROCM else target
+        self.device = Device(own, where.device, target, where.compute_units, chip)
+        self.is_timed = self.device.is_timed
 
     def stock(self, family: Family, problem: Problem) -> list[Instance]:
         found = self._order("stock", problem=str(problem), device_op=family.device_op)
@@ -62,16 +75,18 @@ class RemoteBench:
     def reference(self, problem: Problem) -> None:
         """Each worker computes its own, when it first needs it."""
 
-    def cached(self, instance: Instance) -> Shipped | None:
-        found = self._built.get(instance)
-        return found if isinstance(found, Shipped) else None
+    def has_draft(self, instance: Instance) -> bool:
+        return isinstance(self._built.get((instance, True)), Shipped)
 
-    def build(self, instances: Sequence[Instance]) -> list[Shipped | Failure]:
-        if new := [each for each in instances if each not in self._built]:
-            replies = self._order("build", instances=list(map(InstanceRecord.of, new)))
-            for instance, reply in zip(new, replies, strict=True):
-                self._built[instance] = _failure(reply) or Shipped(instance, Shipment(**reply))
-        return [self._built[each] for each in instances]
+    def build(
+        self, instances: Sequence[Instance], *, draft: bool = False
+    ) -> list[Shipped | Failure]:
+        if new := [each for each in instances if (each, draft) not in self._built]:
+            records = list(map(InstanceRecord.of, new))
+            replies = self._order("build", instances=records, is_draft=draft)
+            for each, reply in zip(new, replies, strict=True):
+                self._built[each, draft] = _failure(reply) or Shipped(each, Shipment(**reply))
+        return [self._built[each, draft] for each in instances]
 
     def plan(self, build: Shipped, problem: Problem) -> Shipped:
         return replace(build, problem=problem)
@@ -90,8 +105,8 @@ class RemoteBench:
 
     def _order(self, verb: Any, **details: Any) -> Any:
         """Send an order, and again whenever it is lost."""
-        order = Order(verb=verb, arch=self._arch, session=self._session, **details)
-        queue = measure_queue(self._worker, self._arch)
+        order = self._common.model_copy(update={"verb": verb, **details})
+        queue = measure_queue(self._worker, order.arch)
         if verb == "build":
             queue = build_queue(self._worker)
         dead: list[str] = []

@@ -17,7 +17,6 @@ from cktune.hip.builder import Build
 from cktune.hip.cache import Cache
 from cktune.hip.outcomes import Failure, Measurement
 from cktune.hip.processes import Processes, StoppedError
-from cktune.service.benches import LocalBench
 from cktune.service.cluster.board import Board
 from cktune.service.cluster.keeper import Keeper
 from cktune.service.cluster.orders import Order, Shipment
@@ -67,15 +66,17 @@ class Desk:
                 return self.board.reply(ticket, reply)
             time.sleep(1)
 
-    def _carry_out(self, order: Order, bench: LocalBench) -> object:
+    def _carry_out(self, order: Order, bench: Bench) -> object:
         if order.verb == "describe":
-            return {"environment": asdict(bench.environment), "chip": asdict(bench.device.chip)}
+            chip = bench.device.timed_chip
+            return {"environment": asdict(bench.environment), "timed_chip": chip and asdict(chip)}
         if order.verb == "build":
-            builds = bench.builder.build([each.to_instance() for each in order.instances])
+            instances = [each.to_instance() for each in order.instances]
+            builds = bench.build(instances, draft=order.is_draft)
             for folder in {each.folder for each in builds if isinstance(each, Build)}:
                 with self.board.reached():
                     self.board.post(folder.name, _pack(folder))
-            return [asdict(b) if isinstance(b, Failure) else _shipment(b) for b in builds]
+            return [asdict(b) if isinstance(b, Failure) else _shipment(b, order) for b in builds]
         problem = read_problem(order.problem)
         if order.verb == "stock":
             shipped = bench.stock(BY_DEVICE_OP[order.device_op], problem)
@@ -108,7 +109,7 @@ class Desk:
             build: Build | Failure = Build(instance, folder, shipment.entry_point)
         except (zipfile.BadZipFile, zlib.error):
             log.warning("The build %s has expired or is damaged; building here", shipment.parcel)
-            (build,) = bench.builder.build([instance])
+            (build,) = bench.build([instance], draft=shipment.is_draft)
         return build if isinstance(build, Failure) else bench.plan(build, problem)
 
     @contextmanager
@@ -132,9 +133,14 @@ class Desk:
         processes.raise_if_stopped()
 
 
-def _shipment(build: Build) -> dict[str, Any]:
+def _shipment(build: Build, order: Order) -> dict[str, Any]:
     record = InstanceRecord.of(build.instance)
-    shipment = Shipment(instance=record, parcel=build.folder.name, entry_point=build.entry_point)
+    shipment = Shipment(
+        instance=record,
+        parcel=build.folder.name,
+        entry_point=build.entry_point,
+        is_draft=order.is_draft,
+    )
     return shipment.model_dump()
 
 

@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from cktune.hip.bench import Bench
 from cktune.hip.devices import Device
 from cktune.hip.processes import Processes
-from cktune.hip.runtimes import Backend
 from cktune.hip.toolchain import Toolchain
-from cktune.service.benches import LocalBench
 from cktune.service.cluster.orders import Order
 from cktune.solver import find_target
 
@@ -23,17 +22,20 @@ class Keeper:
 
     def __init__(self, toolchain: Toolchain, device: Device, data: Path) -> None:
         self.toolchain, self._device, self._data = toolchain, device, data
-        self._bench: LocalBench | None = None
+        self._bench: Bench | None = None
+        self._kind: object = None
         self._heard: dict[str, float] = {}  # when each job that used this bench last did
 
     @contextmanager
-    def lend(self, order: Order) -> Iterator[LocalBench]:
-        """A new one for another target, after any error, and to be rid of an ended job's data."""
+    def lend(self, order: Order) -> Iterator[Bench]:
+        """A new one for another kind of job, after any error, and to drop an ended job's data."""
+        kind = order.arch, order.ops, order.backend
         self._heard.pop(order.session, None)
         is_cluttered = any(at < time.monotonic() - _SILENT_SECONDS for at in self._heard.values())
-        if self._bench and (is_cluttered or self._bench.environment.arch != order.arch):
+        if self._bench and (is_cluttered or self._kind != kind):
             self._discard(self._bench)
-        bench = self._bench = self._bench or self._open(order.arch)
+        bench = self._bench = self._bench or self._open(order)
+        self._kind = kind
         try:
             yield bench
         except BaseException:
@@ -41,15 +43,17 @@ class Keeper:
             raise
         self._heard[order.session] = time.monotonic()
 
-    def _open(self, arch: str) -> LocalBench:
-        device, target = self._device, find_target(arch)
-        if device.backend is not Backend.ROCM:  # the stand-ins run code for any target
-            chip = target.chip if device.backend is Backend.CPU else device.chip
-            device = replace(device, target=target, chip=chip)
+    def _open(self, order: Order) -> Bench:
+        device, target = self._device.asked_for(order.backend), find_target(order.arch)
+        if not device.backend.runs_machine_code:  # the stand-ins run code for any target
+            chip = device.timed_chip and replace(device.timed_chip, matrix=target.matrix)
+            device = replace(device, target=target, timed_chip=chip)
         self._data.mkdir(parents=True, exist_ok=True)
-        return LocalBench(self.toolchain, device, (), Processes(), self._data)
+        return Bench(
+            self.toolchain, device, self.toolchain.ck_flags(order.ops), Processes(), self._data
+        )
 
-    def _discard(self, bench: LocalBench) -> None:
+    def _discard(self, bench: Bench) -> None:
         bench.processes.stop()
         shutil.rmtree(self._data, ignore_errors=True)
         self._bench, self._heard = None, {}

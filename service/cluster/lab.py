@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from cktune.hip.outcomes import Backend
 from cktune.hip.processes import Processes
-from cktune.hip.runtimes import Backend
 from cktune.service.benches import AnyBench
 from cktune.service.cluster.bench import RemoteBench
 from cktune.service.cluster.board import Board
 from cktune.service.labs import UnavailableError
 from cktune.service.replies import Worker
+from cktune.service.request import Request
 from cktune.solver import Target
 
 _MOST_THREADS = 32  # of one job; with more at once, its search would learn too late
@@ -31,14 +32,17 @@ class ClusterLab:
 
     @contextmanager
     def open(
-        self, target: Target, backend: str | None, device: str | None, processes: Processes
+        self, request: Request, backend: str | None, device: str | None, processes: Processes
     ) -> Iterator[tuple[AnyBench, int]]:
-        workers = self.workers()
+        workers, target = self.workers(), request.target
+        assert target, "a server's job names its target"
         able = _able(workers, target, backend, device)
         ((toolchain, gpus),) = Counter(worker.toolchain for worker in able).most_common(1)
         model = next(worker for worker in able if worker.toolchain == toolchain)
         compilers = sum(worker.compilers for worker in workers if worker.toolchain == toolchain)
-        bench = RemoteBench(self._board, self._celery, model, target, processes)
+        bench = RemoteBench(
+            self._board, self._celery, model, target, request.ops, backend, processes
+        )
         yield bench, min(compilers + gpus, _MOST_THREADS)
 
 
@@ -50,7 +54,7 @@ def _able(
         worker
         for worker in workers
         if worker.device and worker.arch in (None, target.name)
-        if backend in (None, worker.backend) and device in (None, worker.device)
+        if Backend(str(worker.backend)).serves(backend) and device in (None, worker.device)
     ]
     if not fitting:
         wanted = f"a worker for {target.name}" + (f" on the {backend} back end" if backend else "")

@@ -20,12 +20,16 @@ class Shipment(Record):
     instance: InstanceRecord
     parcel: _Key
     entry_point: _Key
+    is_draft: bool
 
 
 class Order(Record):
     verb: Literal["describe", "stock", "check_room", "build", "measure", "race"]
     arch: str
     session: _Key  # the same for all orders of one run of a job
+    ops: tuple[str, ...] = ()  # of the job, which decide the flags
+    backend: str | None = None  # as the job names it
+    is_draft: bool = False
     problem: str = ""
     device_op: str = ""
     instances: list[InstanceRecord] = Field(default_factory=list)

@@ -15,12 +15,10 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from multiprocessing.connection import wait
 
-from cktune.hip.bench import choose_device
 from cktune.hip.cache import Cache, digest
-from cktune.hip.devices import Device, likely_backends
-from cktune.hip.outcomes import SetupError
+from cktune.hip.devices import Device, backends_with_drivers, choose_device
+from cktune.hip.outcomes import Backend, SetupError
 from cktune.hip.processes import Processes
-from cktune.hip.runtimes import Backend
 from cktune.hip.settings import BuildSettings
 from cktune.hip.toolchain import NATIVE, Toolchain
 from cktune.service.cluster.board import Board
@@ -45,7 +43,7 @@ def work(
 ) -> None:
     """Runs until Ctrl-C. Orders that it then holds go to other workers."""
     # Unlike `tune`, a worker whose GPU fails does not go on with a lesser back end.
-    backend = (backend or likely_backends()[0]) if measures else Backend.CPU
+    backend = (backend or backends_with_drivers()[0]) if measures else Backend.CPU
     example = target or (None if backend == Backend.ROCM else find_target("gfx1030"))
     processes = Processes()
     toolchain, device = choose_device(settings, backend, example, processes)

@@ -40,23 +40,26 @@ export function instanceView(model, instance, { title, changed = [] }) {
 }
 
 /** Where the times came from. Only those of the rocm back end are AMD's. */
-export function provenance(backend, device) {
-  if (backend === "rocm") return `Timed on ${device}.`;
-  if (backend === "cuda") return `Timed on ${device}. These are not AMD times.`;
-  return "Verified on the CPU and not timed: ranked by the cost estimate.";
+export function provenance(backend, timedOn) {
+  if (timedOn) return `Timed on ${timedOn}.${backend === "rocm" ? "" : " These are not AMD times."}`;
+  const place = { cpu: "the CPU", cuda: "an NVIDIA GPU", emulator: "AMD’s emulator" }[backend];
+  return `Verified on ${place} and not timed: ranked by the cost estimate.`;
 }
 
 export function answerCard(model, answer) {
   const { best, stock, speedup, environment } = answer;
+  const compared = stock?.time_ms && `${figure(stock.time_ms)} ms, best of ${answer.stock_tried} of ${answer.stock_shipped}`;
   const facts = [
     best.time_ms && `${figure(best.time_ms)} ms, ${figure(best.tflops)} TFLOP/s.`,
-    speedup && `${speedup.toFixed(2)}× the speed of CK’s shipped instance`,
-    speedup && `(${figure(stock.time_ms)} ms, best of ${answer.stock_tried} of ${answer.stock_shipped}).`,
+    speedup && `${speedup.toFixed(2)}× the speed of CK’s shipped instance (${compared}).`,
+    !speedup && compared && `No speed-up is known: CK’s shipped instances were not all ruled out (${compared}).`,
+    best.error && `Its rms error is ${best.error.toFixed(2)}× the unsplit kernel’s.`,
   ].filter(Boolean);
   const [title, ...rest] = instanceView(model, best, { title: "Winner" });
   return el("div.card", {}, title,
     facts.length > 0 && el("p", {}, facts.join(" ")),
-    note(provenance(environment.backend, environment.device), ` Built with ${environment.compiler}.`),
+    note(provenance(environment.backend, best.device), ` Built with ${environment.compiler}.`),
     answer.stale && el("p.stale", {}, "Tuned on another CK than the one that the rules describe."),
+    answer.expired && el("p.stale", {}, "This verdict has expired: the emulation or the tolerance has changed."),
     rest);
 }

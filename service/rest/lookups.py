@@ -9,7 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
 from cktune.service.database import DatabaseError
-from cktune.service.lookup import Setup, stored_json
+from cktune.service.lookup import Setup, prediction_key, stored_json
 from cktune.service.questions import predicted_json
 from cktune.service.replies import Batch, Best, WinnerPage
 from cktune.service.rest.memory import Memory
@@ -17,7 +17,7 @@ from cktune.service.rest.metrics import LOOKUPS
 from cktune.service.rest.solvers import Solvers, TooHardError
 from cktune.service.schemas import LARGEST_PAGE, Asker, BatchRequest, BestQuery
 from cktune.service.store import Store
-from cktune.solver import CktuneError, Problem, Target, find_target, read_problem
+from cktune.solver import CktuneError, Problem, find_target, read_problem
 
 BATCH_SECONDS = 60
 _MOST_PREDICTIONS = 5000
@@ -25,18 +25,23 @@ _MOST_PREDICTIONS = 5000
 
 def lookup_routes(store: Store, memory: Memory, solvers: Solvers) -> APIRouter:
     router = APIRouter()
-    predictions: OrderedDict[tuple[Problem, Target], dict[str, Any]] = OrderedDict()
+    predictions: OrderedDict[object, dict[str, Any]] = OrderedDict()
 
     async def look_up(line: str, asker: Asker, may_solve: bool = True) -> dict[str, Any]:
-        key = read_problem(line, epilogue=asker.epilogue), find_target(asker.arch)
-        found = await run_in_threadpool(stored_json, store, *key, Setup.of(asker), memory.compilers)
-        if not (found := found or predictions.get(key)):
+        problem, setup = read_problem(line, epilogue=asker.epilogue), Setup.of(asker)
+        found = await run_in_threadpool(stored_json, store, problem, setup, memory.compilers)
+        found = found or await predict(problem, setup, may_solve)
+        LOOKUPS.labels(found["match"]).inc()
+        return found
+
+    async def predict(problem: Problem, setup: Setup, may_solve: bool) -> dict[str, Any]:
+        key = await run_in_threadpool(prediction_key, store, problem, setup)
+        if not (found := predictions.get(key)):
             if not may_solve:
                 raise TooHardError(f"a batch has {BATCH_SECONDS} s; send it again for the rest")
             found = predictions[key] = await solvers.ask(predicted_json, *key)
             if len(predictions) > _MOST_PREDICTIONS:
                 predictions.popitem(last=False)
-        LOOKUPS.labels(found["match"]).inc()
         return found
 
     @router.get("/v1/best", response_model=Best)

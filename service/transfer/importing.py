@@ -69,9 +69,9 @@ def _check_head(text: str) -> None:
         head = None
     if not isinstance(head, dict) or head.get("format") != lines.FORMAT:
         raise InputError("the first line is not that of a file from `cktune export`")
-    if head.get("version") != lines.VERSION:
+    if head.get("version") not in range(1, lines.VERSION + 1):
         raise InputError(
-            f"the file is not of version {lines.VERSION}; if a newer cktune wrote it, upgrade"
+            f"the file is not of version 1 to {lines.VERSION}; if a newer cktune wrote it, upgrade"
         )
 
 

@@ -9,11 +9,11 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter
 from sqlalchemy import Table
 
-from cktune.hip.runtimes import Backend
+from cktune.hip.outcomes import Backend
 from cktune.service.records import InstanceRecord, Record, ResultRecord
 from cktune.service.tables import environments, instances, measurements, problems, winners
 
-FORMAT, VERSION = "cktune-results", 1
+FORMAT, VERSION = "cktune-results", 2  # version 1 lacks the fields that have defaults
 LONGEST_LINE = 2**20
 
 _Count = Annotated[int, Field(ge=0, lt=2**31)]
@@ -39,6 +39,7 @@ class EnvironmentLine(_Row):
     compiler: _Text
     flags: Annotated[str, Field(pattern=r"^[^\x00-\x1f]*$")]
     method: _Text
+    runtime: _Text = ""
 
 
 class InstanceLine(_Row, InstanceRecord):
@@ -65,6 +66,9 @@ class WinnerLine(KeyedLine):
     stock_id: int | None
     stock_tried: _Count
     stock_shipped: _Count
+    stock_open: _Count = Field(
+        default_factory=lambda row: max(row.get("stock_shipped", 0) - row.get("stock_tried", 0), 0)
+    )
 
 
 class EndLine(Record):

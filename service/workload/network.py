@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from math import inf
 
 import numpy as np
 
@@ -28,11 +29,13 @@ class Network:
         scores: dict[Row, Floats] = {}
         for j, standings in enumerate(self.standings):
             for instance in filter(standings.space.honours_pins, standings.results):
-                result = standings.results[instance]
                 own = scores.setdefault(Row.of(instance), np.full(len(self.layers), np.nan))
-                score = self.weights[j] * standings.score(result) if result.ok else np.inf
-                own[j] = np.fmin(own[j], score)
+                own[j] = np.fmin(own[j], self.score(j, standings.results[instance]))
         return scores
+
+    def score(self, j: int, result: Measurement) -> float:
+        standings = self.standings[j]
+        return self.weights[j] * standings.score(result) if standings.is_eligible(result) else inf
 
     def total_ms(self, times: Sequence[float]) -> float | None:
         """Of one time for each layer, if none is infinite."""

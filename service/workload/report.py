@@ -10,7 +10,7 @@ from cktune.codegen import instance_line
 from cktune.codegen.dispatch import dispatch_header
 from cktune.hip.outcomes import Environment, Measurement
 from cktune.service.answer import Answer
-from cktune.service.remarks import build_remarks, evidence_remark
+from cktune.service.remarks import build_remarks, error_remarks, evidence_remark, stock_remark
 from cktune.service.workload.rows import Row
 from cktune.solver import find_target
 from cktune.solver.readers.workload import Layer, Refusal
@@ -47,6 +47,8 @@ class LayerResult:
         return result.time_ms if result else None
 
     def speedup(self, side: str) -> float | None:
+        if side == "stock":
+            return self.answer.speedup
         theirs, ours = self.ms(side), self.ms("ours")
         return theirs / ours if theirs and ours else None
 
@@ -103,6 +105,10 @@ class Report:
     def row_number(self, result: LayerResult) -> int:
         return self.rows[Row.of(result.answer.best.instance)]
 
+    @property
+    def stock_open(self) -> int:
+        return sum(each.answer.stock_open for each in self.layers)
+
     def has(self, side: str) -> bool:
         return any(each.sides[side] for each in self.layers)
 
@@ -112,7 +118,9 @@ class Report:
         return sum(times) if times and len(times) == len(self.layers) else None
 
     def speedup(self, side: str) -> float | None:
-        """In total, over the layers where that side has a time."""
+        """In total, over the layers where that side has a time. None if CK's best is not known."""
+        if side == "stock" and self.stock_open:
+            return None
         both = [each for each in self.layers if each.speedup(side)]
         theirs, ours = (
             sum(each.layer.weight * (each.ms(one) or 0) for each in both) for one in (side, "ours")
@@ -120,7 +128,7 @@ class Report:
         return theirs / ours if both else None
 
     def remarks(self) -> list[str]:
-        remarks = [evidence_remark(self.environment)]
+        remarks = [evidence_remark(self.layers[0].answer)]
         for side, whose in (
             ("stock", "CK's best shipped instance"),
             ("yours", "your best instance"),
@@ -135,10 +143,8 @@ class Report:
         if not self.has("stock"):
             remarks.append("No layer has a shipped instance of CK's to compare with.")
         elif tried < shipped:
-            remarks.append(
-                f"Summed over the layers, CK's best is the best of {tried} of {shipped} that "
-                "support them; --stock all tries them all."
-            )
+            remarks.append(stock_remark([each.answer for each in self.layers]))
+        remarks += error_remarks([each.answer for each in self.layers])
         if level := [each.layer.label for each in self.layers if each.gained is False]:
             where = "any layer" if len(level) == len(self.layers) else "; ".join(level)
             remarks.append(f"Nothing beat the baseline on {where}.")
@@ -148,14 +154,15 @@ class Report:
         return remarks
 
     def instance_lines(self) -> list[str]:
-        return list(dict.fromkeys(instance_line(each.answer.best.instance) for each in self.layers))
+        answers = (each.answer for each in self.layers)
+        return list(dict.fromkeys(instance_line(x.best.instance, x.basis) for x in answers))
 
     def header(self) -> str:
         environment = self.environment
         return dispatch_header(
             {each.layer: each.answer.best.instance for each in self.layers},
             find_target(environment.arch),
-            evidence=f"{self.layers[0].answer.evidence} on the {environment.backend} back end",
+            evidence=self.layers[0].answer.basis,
             flags=shlex.split(environment.flags),
         )
 

@@ -4,7 +4,6 @@ One row becomes a C++ type, and so a build, for each epilogue and specialisation
 Split-K is an argument at run time, so each layer has its own.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from cktune.codegen import cpp_type
@@ -30,22 +29,16 @@ class Row:
             return f"{self.family.device_op}: {self.example.row}"
         return cpp_type(self.example)
 
-    def fits(self, space: Space) -> Iterator[Instance]:
+    def fits(self, space: Space) -> list[Instance]:
         """Its legal instances for the space's problem, the most promising split of K first."""
         if self.family.op != space.problem.op:
-            return
-        splits = [self.example]
-        if parameter := self.family.by_name.get("KBatch"):
-            splits += [self.example.with_params(KBatch=split) for split in parameter.usual]
-        fitted = [x.fitted(space.problem) for x in dict.fromkeys(splits) if space.honours_pins(x)]
-        if not fitted:
-            return
-        # Splitting only adds to what a problem must offer.
-        least = min(fitted, key=lambda instance: instance.split)
-        if is_legal(least, space.target, space.problem):
-            for each in sorted(fitted, key=space.cost) if fitted[1:] else fitted:
-                if each is least or is_legal(each, space.target, space.problem):
-                    yield each
+            return []
+        splits = [self.example.with_params(KBatch=n) for n in space.splits(self.family)]
+        fitted = (
+            x.fitted(space.problem) for x in splits or [self.example] if space.honours_pins(x)
+        )
+        legal = [each for each in fitted if is_legal(each, space.target, space.problem)]
+        return sorted(legal, key=space.cost) if legal[1:] else legal
 
     def fit(self, space: Space) -> Instance | None:
-        return next(self.fits(space), None)
+        return next(iter(self.fits(space)), None)

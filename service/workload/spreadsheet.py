@@ -13,7 +13,7 @@ _COLUMNS = (
     *(f"{side}_{figure}" for side in SIDES for figure in _FIGURES),
     *("speedup", "speedup_over_yours", "note", "row"),
     *(f"{side}_instance" for side in SIDES),
-    *("arch", "backend", "device"),
+    *("arch", "backend", "device", "evidence", "error"),
 )
 
 
@@ -44,6 +44,8 @@ def _row(report: Report, result: LayerResult) -> dict[str, object]:
         "arch": environment.arch,
         "backend": environment.backend,
         "device": environment.device,
+        "evidence": result.answer.basis,
+        "error": result.answer.best.error,
     }
     for side, own in result.sides.items():
         row |= {f"{side}_{figure}": getattr(result, figure)(side) for figure in _FIGURES}

@@ -12,6 +12,7 @@ from cktune.solver.readers.words import whole_number
 TILE_KEYS = tuple(f"{stem}_{x}" for stem in ("tile", "warp", "warp_tile") for x in "mnk")
 TRAIT_KEYS = ("pipeline", "epilogue", "scheduler", "pad_m", "pad_n", "pad_k", "persistent")
 BLOCKS = "k_block_per_cu"
+EVIDENCE = "evidence"  # cktune adds this key, which Tile Engine does not read
 MOST_VALUES = 256  # of one parameter
 
 _SECTIONS = ("problem", "tile_config", "trait_config")
@@ -33,6 +34,8 @@ class TileSpace:
 def read_tile_space(text: str) -> TileSpace:
     lists: dict[str, list[Any]] = {}
     for key, value in _entries(tile_engine.document(text)[0]):
+        if key == EVIDENCE:
+            continue
         if key not in _KEYS:
             raise unknown("key of a Tile Engine config", key, _KEYS)
         if key in lists:

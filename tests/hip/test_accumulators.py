@@ -39,3 +39,20 @@ def test_a_start_from_other_code_is_converted_before_the_loop():
 
 def test_an_instruction_that_runs_in_scalar_arithmetic_is_left_alone():
     assert keep_on_tensor_cores(loop("%bias", "16x16x4f32")) == loop("%bias", "16x16x4f32")
+
+
+def test_a_sum_that_only_some_lanes_read_is_converted_before_they_part():
+    guarded = f"""{mfma("%last", "%second")}
+  br i1 %in_range, label %store, label %done
+
+store:
+  %z = extractelement {SUMS} %last, i64 0
+  br label %done
+
+done:
+  ret void
+"""
+    text = loop("zeroinitializer").partition("  %x")[0] + guarded
+    _, body, end, store, _ = keep_on_tensor_cores(text).split("\n\n")
+    assert "from." not in body + store and "%converted.0" in store
+    assert "from.mfma_16x16x16_f16" in end.splitlines()[-2]

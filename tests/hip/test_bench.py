@@ -9,15 +9,19 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
 from cktune.codegen import compile_flags, header
+from cktune.codegen.flags import draft_flags
 from cktune.hip.bench import Bench, Plan
-from cktune.hip.builder import Build
+from cktune.hip.builder import CODE_OBJECT, Build
 from cktune.hip.cache import Cache
+from cktune.hip.clang import LINK_SHARED
 from cktune.hip.code_object import bundle, machine_code
-from cktune.hip.outcomes import Outcome, SetupError
+from cktune.hip.outcomes import Backend, Outcome, SetupError
 from cktune.hip.prelude import FIRST_TO_PRECOMPILE, Prelude
-from cktune.hip.runtimes import Backend
+from cktune.hip.rocm import find_runtime
+from cktune.hip.runtimes import Runtimes
 from cktune.hip.session import Program, Session
 from cktune.hip.stock import stock_instances
 from cktune.hip.toolchain import NATIVE, PINNED_CK, major_version
@@ -38,7 +42,7 @@ def bench(build_settings):
 @pytest.fixture(scope="module")
 def builds(bench):
     instances = [UNCOMPILABLE, GARBAGE, SMALL]
-    return dict(zip(instances, bench.builder.build(instances), strict=True))
+    return dict(zip(instances, bench.build(instances, draft=True), strict=True))
 
 
 def test_the_ck_is_the_pinned_one_and_its_shipped_instances_are_legal(bench):
@@ -53,7 +57,7 @@ def test_a_bad_instance_does_not_sink_its_batch(bench, builds):
     assert builds[UNCOMPILABLE].outcome is Outcome.COMPILE_ERROR
     assert "static assertion failed" in builds[UNCOMPILABLE].message
     assert builds[SMALL].folder == builds[GARBAGE].folder
-    assert bench.builder.cached(SMALL) == builds[SMALL]
+    assert bench.drafter.cached(SMALL) == builds[SMALL]
 
 
 def test_no_batch_is_larger_than_the_memory_bound_assumes(bench, monkeypatch):
@@ -63,22 +67,35 @@ def test_no_batch_is_larger_than_the_memory_bound_assumes(bench, monkeypatch):
         sizes.append(len(batch))
         return [Build(each, Path(), "") for each in batch]
 
-    monkeypatch.setattr(bench.builder, "_build_batch", build_batch)
+    for builder in (bench.drafter, bench.builder):
+        monkeypatch.setattr(builder, "_build_batch", build_batch)
     instances = solve(arch="gfx1030", limit=11)
-    assert [build.instance for build in bench.builder.build(instances)] == instances
-    assert sizes == [8, 3]
+    assert [build.instance for build in bench.build(instances, draft=True)] == instances
+    bench.build(instances[:2])
+    assert sizes == [8, 3, 1, 1]
 
 
 def test_a_compiler_that_can_reads_the_shared_headers_precompiled(bench, builds):
     prelude = Prelude(bench.toolchain, Cache(bench.toolchain.cache), bench.processes)
-    flags = [*compile_flags(GFX1030), *bench.toolchain.search_flags, "-w", "--cuda-device-only"]
+    own = compile_flags(GFX1030, draft_flags(bench.toolchain.ck_flags([])))
+    flags = [*own, *bench.toolchain.search_flags, CODE_OBJECT, "-w", "--cuda-device-only"]
     can = major_version(bench.toolchain.clang) >= FIRST_TO_PRECOMPILE
     assert ("-include-pch" in prelude.added_to(flags)) == can
 
 
 def test_other_flags_make_another_build(bench, builds, build_settings):
     with Bench.open(GFX1030, "cpu", flags=["-ffast-math"], settings=build_settings) as other:
-        assert other.builder.cached(SMALL) is None
+        assert not other.has_draft(SMALL) and bench.has_draft(SMALL)
+
+
+def test_the_compiler_gets_those_of_cks_options_that_it_takes(bench):
+    flags = bench.toolchain.ck_flags(["gemm"])
+    assert {"-enable-post-misched=0", "-greedy-reverse-local-assignment=1"} <= set(flags)
+    assert bench.environment.flags == shlex.join(flags[:-2])
+    source = ["-xhip", "-nogpuinc", "-nogpulib", "--cuda-host-only", "-fsyntax-only", "/dev/null"]
+    rocm_only = ["-mllvm", "-amdgpu-coerce-illegal-types=1"]
+    asked = subprocess.run([bench.toolchain.clang, *rocm_only, *source], capture_output=True)
+    assert (rocm_only[1] in flags) == (asked.returncode == 0)
 
 
 def test_a_legal_instance_is_right_on_every_path(bench, builds):
@@ -86,6 +103,7 @@ def test_a_legal_instance_is_right_on_every_path(bench, builds):
     assert result.ok, result.message
     assert result.resources.lds_bytes == 2 * (16 + 8) * 8 * 2
     assert 0 < result.resources.vgprs < 100 and result.time_ms is None
+    assert 0.9 < result.error < 1.1
 
 
 def test_verification_catches_a_kernel_that_ck_calls_supported(bench, builds):
@@ -100,7 +118,7 @@ def test_cks_own_refusal_is_an_outcome(bench, builds):
 
 
 def test_the_header_compiles_alone_to_the_kernels_that_were_verified(bench, builds, tmp_path):
-    text = header([SMALL], GFX1030)
+    text = header([SMALL], GFX1030, flags=shlex.split(bench.environment.flags))
     (tmp_path / "tuned.hpp").write_text(text)
     (tmp_path / "user.cpp").write_text(
         '#include "tuned.hpp"\nauto invoker = cktune::Instance{}.MakeInvokerPointer();\n'
@@ -112,7 +130,9 @@ def test_the_header_compiles_alone_to_the_kernels_that_were_verified(bench, buil
     subprocess.run([*command, *device], cwd=tmp_path, check=True)
     theirs = machine_code(tmp_path / "user.co")
     assert len(theirs) == 4
-    assert theirs.items() <= machine_code(builds[SMALL].code_object).items()
+    (final,) = bench.build([SMALL])
+    assert theirs.items() <= machine_code(final.code_object).items()
+    assert not theirs.items() <= machine_code(builds[SMALL].code_object).items()  # a draft
 
 
 def test_the_bundle_is_what_clangs_bundler_writes(bench, builds, tmp_path):
@@ -124,6 +144,14 @@ def test_the_bundle_is_what_clangs_bundler_writes(bench, builds, tmp_path):
     files = ["-input=/dev/null", f"-input={code}", f"-output={tmp_path}/out"]
     subprocess.run([bundler, "-type=o", "-bundle-align=4096", targets, *files], check=True)
     assert (tmp_path / "out").read_bytes() == bundle(code.read_bytes(), "gfx1030")
+
+
+def test_no_library_exports_a_cpp_library_of_its_own(bench, builds):
+    for library in (builds[SMALL].library, bench.runtimes.runner(Backend.CPU)):
+        with library.open("rb") as file:
+            symbols = ELFFile(file).get_section_by_name(".dynsym").iter_symbols()
+            defined = {each.name for each in symbols if each["st_shndx"] != "SHN_UNDEF"}
+        assert any("cktune" in name for name in defined) and "__cxa_throw" not in defined
 
 
 def test_a_kernel_lowers_to_ptx(bench, builds):
@@ -143,11 +171,13 @@ def test_rocm_without_a_gpu_fails_with_the_runtimes_own_reason(build_settings):
 
 
 @no_amd_gpu
-def test_a_build_loads_into_the_real_hip_runtime(bench, builds):
+def test_a_build_loads_into_the_real_hip_runtime(bench, builds, build_settings):
     # Every symbol resolves, and CK's host code gets as far as asking for the GPU's name.
     program = Program(builds[SMALL].library, builds[SMALL].entry_point)
     task = partial(Session.prepare, program=program, problem=DENOISER, tensors=[0] * 5)
-    assert bench.runtimes.call(Backend.ROCM, "", task, 60).outcome is Outcome.UNSUPPORTED
+    library = find_runtime(build_settings, [])
+    runtimes = Runtimes(bench.toolchain, Cache(bench.toolchain.cache), bench.processes, library)
+    assert runtimes.call(Backend.ROCM, "", task, 60).outcome is Outcome.UNSUPPORTED
 
 
 @pytest.mark.parametrize(
@@ -162,7 +192,7 @@ def test_a_build_loads_into_the_real_hip_runtime(bench, builds):
 )
 def test_a_misbehaving_candidate_is_an_outcome(bench, tmp_path, monkeypatch, entry, outcome, cause):
     source, library = Path(__file__).with_name("misbehaving.cpp"), tmp_path / "bad.so"
-    options = ["-shared", "-fPIC", "-fuse-ld=lld", f"-I{NATIVE}", f"-o{library}"]
+    options = [*LINK_SHARED, "-fPIC", f"-I{NATIVE}", f"-o{library}"]
     subprocess.run([bench.toolchain.clang, *options, source], check=True)
     if outcome is Outcome.HUNG:
         monkeypatch.setattr(bench, "_time_limit", lambda plan: 1)

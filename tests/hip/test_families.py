@@ -1,15 +1,18 @@
 """One real build and run for each device op, and CK's own tables against the model."""
 
 import re
+import subprocess
 from unittest import mock
 
 import pytest
 
-from cktune.codegen import read_instances
+from cktune.codegen import header, read_instance, read_instances
 from cktune.hip.bench import Bench
-from cktune.hip.runtimes import Backend
+from cktune.hip.code_object import machine_code
+from cktune.hip.outcomes import Backend
 from cktune.service.proving import prove
 from cktune.solver import find_target, read_problem, solve
+from cktune.solver.accuracy import split_error
 from cktune.solver.families import FAMILIES
 from cktune.solver.readers.tile_space import read_tile_space
 from samples import arch_of, broken
@@ -43,6 +46,11 @@ CASES = {
     "gemm-tile": ("gfx942", "gemm fp8 M=40 N=48 K=240 layout=rrr", _CK_TILE | {"KBatch": 2}),
 }
 
+MISCOMPILED = read_instance(
+    "DeviceGemmWmma_CShuffle: 1, 32, 16, 16, 64, 8, 16, 16, 1, 1, S<2,16,1>, S<1,0,2>, S<1,0,2>, "
+    "2, 8, 8, 1, S<2,16,1>, S<0,2,1>, S<0,2,1>, 1, 1, 8, 1, 1, 1, S<1,16,1,2>, 8"
+).fitted(read_problem("gemm fp16 M=128 N=128 K=256 layout=rrr"))
+
 
 def test_every_family_has_a_case():
     assert list(CASES) == [f"{each.op.split('-')[-1]}-{each.name}" for each in FAMILIES]
@@ -66,7 +74,7 @@ def outcomes(bench, build_settings):
             (result,) = prove(own, [instance], problem, 1)
             assert result.ok, result.message
             log.warning.assert_not_called()  # as it is where a build does without the shortcuts
-            build = own.builder.cached(instance)
+            build = own.drafter.cached(instance)
             names = [kernel.name for kernel in own.plan(build, problem).program.kernels]
             lowered = (own.runtimes.lower(Backend.CUDA, build, name) for name in names)
             return result, "".join(each.path.read_text() for each in lowered)
@@ -81,6 +89,33 @@ def test_a_proposal_is_right_and_lowers_to_ptx(outcomes, name):
     dtype = result.instance.signature.dtype
     assert result.resources.vgprs > 0 and ".extern .func" not in ptx
     assert ("mma.sync" in ptx) == (dtype not in ("fp32", "fp8") and "-dl" not in name)
+
+
+def test_split_k_has_the_error_that_the_model_expects(outcomes):
+    result, _ = outcomes["gemm-xdl-v3"].result()
+    assert result.error == pytest.approx(split_error("fp16", 2), rel=0.15)
+
+
+def test_gfx11_machine_code_never_names_half_of_a_register(build_settings):
+    """clang miscompiles this instance with true16, whose instructions alone do so."""
+
+    def halves(*flags):
+        with Bench.open(find_target("gfx1100"), "cpu", flags=flags, settings=build_settings) as own:
+            (build,) = own.build([MISCOMPILED], draft=True)
+            step = ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx1100", "-nogpulib", "-O3", "-w"]
+            step += [build.ir, "-Xclang", "-disable-llvm-passes", "-S", "-o-"]
+            text = subprocess.run(
+                [own.toolchain.clang, *step], capture_output=True, text=True
+            ).stdout
+        assert "v_wmma" in text
+        return len(re.findall(r"\bv\d+\.[lh]\b", text)), machine_code(build.code_object)
+
+    (off, code), (on, other) = (
+        halves(),
+        halves("-Xclang", "-target-feature", "-Xclang", "+real-true16"),
+    )
+    assert off == 0 < on and code != other
+    assert "-Xclang -real-true16" in header([MISCOMPILED], find_target("gfx1100"), flags=[])
 
 
 def test_sums_change_lanes_once_and_not_in_the_loop(outcomes):

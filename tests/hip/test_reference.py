@@ -11,6 +11,7 @@ from cktune.hip.numbers import decode, encode, for_arch
 from cktune.hip.reference import CASES, Case
 from cktune.hip.truth import compute
 from cktune.solver import read_problem
+from cktune.solver.accuracy import split_error
 
 PROBLEM = read_problem("conv-fwd fp16 G=2 N=2 C=32 K=8 input=6x7 filter=3 pad=1")
 
@@ -140,3 +141,16 @@ def test_split_k_may_round_each_share_but_not_lose_one(tmp_path):
     whole, short = (sum(each).reshape(-1).view(np.uint8) for each in (shares, shares[1:]))
     assert case.mismatch(whole, split=16) is None
     assert case.mismatch(whole) and case.mismatch(short, split=16)
+
+
+@pytest.mark.parametrize("split", [1, 2, 4, 16])
+@pytest.mark.parametrize("dtype", ["fp16", "bf16"])
+def test_the_error_of_rounded_shares_is_what_the_solver_expects(dtype, split, tmp_path):
+    case = Case.load(read_problem(f"gemm {dtype} M=96 N=96 K=2048"), "random", tmp_path)
+    a, b = (tensors(case.problem)[i].logical(decode(case.inputs[i], dtype)) for i in (0, 1))
+    total = np.zeros((96, 96))
+    for left, right in zip(np.hsplit(a, split), np.vsplit(b, split), strict=True):
+        share = decode(encode(left.astype(float) @ right, dtype), dtype)
+        total = decode(encode(total + share, dtype), dtype)
+    error = case.error(encode(total, dtype).reshape(-1).view(np.uint8), truncates=False)
+    assert error == pytest.approx(split_error(dtype, split), rel=0.08)

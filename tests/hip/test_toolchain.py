@@ -4,19 +4,22 @@ import threading
 import time
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import psutil
 import pytest
 
-from cktune.hip import provision
-from cktune.hip.cache import Cache
-from cktune.hip.devices import amd_device
+from cktune.hip import provision, rocm
+from cktune.hip.cache import Cache, digest
 from cktune.hip.outcomes import SetupError
 from cktune.hip.processes import Processes, StoppedError
-from cktune.hip.session import DeviceFacts
 from cktune.hip.settings import BuildSettings
-from cktune.hip.toolchain import find_toolchain
-from cktune.solver import find_target
+from cktune.hip.toolchain import find_toolchains, set_up_toolchain
+from servers import eventually
+
+
+def find_toolchain(settings):
+    return next(find_toolchains(settings))
 
 
 @pytest.fixture
@@ -24,6 +27,7 @@ def bare(tmp_path, monkeypatch):
     """Settings for a machine with no compiler and no ROCm."""
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("ROCM_PATH", str(tmp_path))
+    monkeypatch.setattr(rocm, "SYSTEM_ROOTS", ())
     return BuildSettings(cache=tmp_path / "cache", clang=None, ck=None, rocm=None)
 
 
@@ -33,15 +37,81 @@ def test_a_bare_machine_gets_every_pinned_part(bare):
     assert not bare.cache.exists()
 
 
+def install(root, runtime="lib/libamdhip64.so.7", clang="llvm/bin/clang++", major=7, refuses="no"):
+    """Its clang does all that it is asked, unless an argument holds `refuses`."""
+    files = {
+        "include/hip/hip_version.h": f"#define HIP_VERSION_MAJOR {major}",
+        runtime: "gfx942\0",
+        clang: f'#!/bin/sh\ncase "$*" in *{refuses}) echo "error: refused"; exit 1; esac; echo $0',
+    }
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    (root / clang).chmod(0o755)
+    return root
+
+
 def test_rocm_supplies_all_but_ck(bare, tmp_path):
-    for name in ("include/hip/hip_version.h", "lib/libamdhip64.so", "llvm/bin/clang++"):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text('#!/bin/sh\necho "$0"\n')
-    (tmp_path / "llvm/bin/clang++").chmod(0o755)
+    install(tmp_path)
     toolchain = find_toolchain(bare)
     assert toolchain.missing == (provision.CK,)
     assert (toolchain.clang, toolchain.hip) == (tmp_path / "llvm/bin/clang++", tmp_path)
-    assert toolchain.runtime_folder() == tmp_path / "lib"
+    assert rocm.find_runtime(bare, []) == tmp_path / "lib/libamdhip64.so.7"
+
+
+def test_rocm_from_pip_or_a_distribution_is_found(bare, tmp_path, monkeypatch):
+    usr = install(tmp_path / "usr", "lib/x86_64-linux-gnu/libamdhip64.so.6")
+    debian_12 = install(tmp_path / "old", "lib/x86_64-linux-gnu/libamdhip64.so.5", major=5)
+    monkeypatch.setattr(rocm, "SYSTEM_ROOTS", (debian_12, usr))
+    core = install(tmp_path / "site/_rocm_sdk_core", clang="lib/llvm/bin/clang++")
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    devel = install(tmp_path / "devel")
+    (tmp_path / "rocm-sdk").write_text(f'#!/bin/sh\n[ "$*" = "path --root" ] && echo {devel}')
+    (tmp_path / "rocm-sdk").chmod(0o755)
+    assert [each.root for each in rocm.find_rocms(bare)] == [devel, core, usr]
+    assert rocm.Rocm(core).clang == core / "lib/llvm/bin/clang++"
+
+    newest = usr / "lib/x86_64-linux-gnu/libamdhip64.so.6"
+    newest.write_text("gfx942\0gfx950\0")
+    assert rocm.find_runtime(bare, ["gfx942"]).is_relative_to(devel)
+    assert rocm.find_runtime(bare, ["gfx950"]) == newest
+    assert (
+        replace(find_toolchain(bare), hip=Path("/usr")).search_flags[-1] == "-idirafter/usr/include"
+    )
+
+
+@pytest.mark.compiles
+def test_a_rocm_that_cannot_compile_ck_is_passed_over_aloud(build_settings, tmp_path, monkeypatch):
+    warnings = []
+    monkeypatch.setattr("cktune.hip.toolchain.log.warning", lambda *given: warnings.append(given))
+    settings = build_settings.model_copy(update={"rocm": install(tmp_path, refuses="probe.bc")})
+    toolchain = set_up_toolchain(settings, None, Processes())
+    assert not any(path.is_relative_to(tmp_path) for path in (toolchain.clang, toolchain.hip))
+    assert f"{tmp_path}/llvm/bin/clang++ with" in str(warnings[0]) and "refused" in str(warnings[0])
+
+    named = build_settings.model_copy(update={"clang": str(toolchain.clang)})
+    assert set_up_toolchain(named, None, Processes()).needs_probe  # and it has passed
+    with pytest.raises(SetupError, match="CK does not compile"):
+        named = settings.model_copy(update={"clang": f"{tmp_path}/llvm/bin/clang++"})
+        set_up_toolchain(named, None, Processes())
+
+
+def test_the_digest_covers_ck_tile_and_keeps_the_pinned_name(bare, tmp_path, monkeypatch):
+    for name in ("ck/ck.hpp", "ck_tile/core.hpp"):
+        (tmp_path / "include" / name).parent.mkdir(parents=True)
+        (tmp_path / "include" / name).write_text("pinned")
+    classic, tile = (digest(list((tmp_path / "include" / x).iterdir())) for x in ("ck", "ck_tile"))
+    monkeypatch.setattr("cktune.hip.toolchain._PINNED_TILE", tile)
+    settings = bare.model_copy(update={"ck": tmp_path})
+    assert find_toolchain(settings).ck_digest == classic
+    (tmp_path / "include/ck_tile/core.hpp").write_text("changed")
+    assert find_toolchain(settings).ck_digest.startswith(f"{classic}+")
+
+
+def test_conda_packages_come_from_the_named_mirror(tmp_path, monkeypatch):
+    monkeypatch.setenv("CKTUNE_CONDA_CHANNEL", f"file://{tmp_path}/mirror")
+    with pytest.raises(SetupError, match=f"{tmp_path.name}/mirror"):
+        provision.DEVICE_LIBRARIES.install(tmp_path)
 
 
 @pytest.mark.parametrize("name", ["clang", "ck", "rocm"])
@@ -105,10 +175,13 @@ def test_stopping_kills_grandchildren_too(tmp_path):
 
     threading.Thread(target=stop_once_started).start()
     with pytest.raises(StoppedError):
-        processes.run(["sh", "-c", "sleep 600 & echo $! > pid; wait"], cwd=tmp_path)
-    pid = int(note.read_text())
-    statuses = [p.info["status"] for p in psutil.process_iter(["status"]) if p.pid == pid]
-    assert psutil.STATUS_SLEEPING not in statuses
+        processes.run(["sh", "-c", "sleep 600 >/dev/null 2>&1 & echo $! > pid; wait"], cwd=tmp_path)
+
+    def has_died():
+        statuses = {p.pid: p.info["status"] for p in psutil.process_iter(["status"])}
+        return statuses.get(int(note.read_text()), psutil.STATUS_ZOMBIE) == psutil.STATUS_ZOMBIE
+
+    eventually(has_died)
 
 
 def test_a_deadline_ends_its_block_and_no_more():
@@ -117,15 +190,3 @@ def test_a_deadline_ends_its_block_and_no_more():
         processes.run(["sleep", "600"])
         pytest.fail("the block went on")
     assert processes.run([sys.executable, "-c", "print(1)"]).stdout == "1\n"
-
-
-@pytest.mark.parametrize(
-    ("arch", "reported", "units"), [("gfx942:sramecc+:xnack-", 80, 80), ("gfx1100", 48, 96)]
-)
-def test_an_amd_gpus_compute_units(arch, reported, units, monkeypatch):
-    monkeypatch.delenv("GPU_ENABLE_WGP_MODE", raising=False)
-    facts = DeviceFacts("Card", arch, reported, 2_000_000, *[0] * 6)
-    device = amd_device(facts, None)
-    assert (device.compute_units, device.chip.compute_units) == (units, units)
-    with pytest.raises(SetupError, match="cannot run code for gfx1030"):
-        amd_device(facts, find_target("gfx1030"))

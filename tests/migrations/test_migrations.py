@@ -15,11 +15,11 @@ from cktune import migrations
 from cktune.migrations import VERSION_TABLE
 from cktune.service.database import Database, DatabaseError
 from cktune.service.jobs import JobQueue
-from cktune.service.lookup import stored_answer
 from cktune.service.schemas import JobRequest
 from cktune.service.store import Store
 from cktune.service.tables import metadata
 from cktune.solver import CktuneError
+from fakes import stored_answer
 from samples import DENOISER, GFX1030, HALF_COPY, SMALL
 from servers import PASSWORD
 
@@ -72,15 +72,17 @@ def test_a_database_of_every_release_opens_whole(dump, database_url, tmp_path, r
     restore(dump, database_url, tmp_path)
     database = Database(database_url)
     request.addfinalizer(database.close)
-    answer = stored_answer(Store(database), DENOISER, GFX1030)
+    answer = stored_answer(Store(database), DENOISER, GFX1030, backend="cuda")
     assert (answer.best.instance, answer.stock.instance) == (SMALL, HALF_COPY)
-    assert (answer.best.samples_ms, answer.speedup) == ((1.0, 2.0, 3.0), 2)
+    assert (answer.best.samples_ms, answer.stock.samples_ms) == ((1.0, 2.0, 3.0), (4.0,))
+    assert (answer.stock_tried, answer.stock_shipped, answer.stock_open) == (1, 3, 2)
     assert (answer.best.resources.vgprs, answer.best.nvidia.registers) == (100, 120)
     assert len(Store(database).latest(DENOISER, answer.environment)) == 3
     queue = JobQueue(database)
     (vacancy,) = queue.vacancies()
     assert vacancy.arch == "gfx1030"
-    assert JobRequest(**queue.claim(vacancy, "me").request).to_request().problem == DENOISER
+    (layer,) = JobRequest(**queue.claim(vacancy, "me").request).to_request().workload.layers
+    assert layer.problem == DENOISER
     Store(database).record(DENOISER, answer.environment, answer.best)
     assert len(Store(database).latest(DENOISER, answer.environment)) == 3
 

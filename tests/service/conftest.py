@@ -25,7 +25,7 @@ def use_bench(monkeypatch):
 
     def use(**environment):
         bench = FakeBench(**environment)
-        monkeypatch.setattr(benches, "LocalBench", bench)
+        monkeypatch.setattr(benches, "Bench", bench)
         return bench
 
     return use
@@ -37,8 +37,8 @@ def tuned(store, use_bench):
 
     def tuned(problem=DENOISER, pins=FEW, **environment):
         use_bench(**environment)
-        request = Request(problem=problem, target=GFX1030, family="dl", pins=pins, trials=2)
-        return tune(request, store, settings=BuildSettings(jobs=1)).answer
+        request = Request.of(problem, target=GFX1030, family="dl", pins=pins, trials=2)
+        return tune(request, store, settings=BuildSettings(jobs=1)).layers[0].answer
 
     return tuned
 

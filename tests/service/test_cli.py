@@ -91,7 +91,9 @@ def test_doctor_says_what_is_missing_and_downloads_nothing(cktune, tmp_path):
 
 @pytest.mark.compiles
 def test_tune_store_and_serve_for_real(cktune, start):
-    assert "cpu back end      verifies" in cktune("doctor", "--setup").stdout
+    report = cktune("doctor", "--test", "--backend=cpu", *ARCH)
+    assert "cpu back end      verifies" in report.stdout
+    assert (report.returncode, report.stdout.split()[-6:-2]) == (0, ["passed", "on", "the", "cpu"])
     server = start("serve", "--port=0", "--backend=cpu")
     address = re.search(r"http://\S+", server.stderr.readline())[0]
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from cktune.codegen import instance_line, read_instance
-from cktune.service.lookup import USUAL, best_json
+from cktune.service.lookup import Setup, best_json
 from cktune.service.rest import lookups
 from cktune.service.rest.memory import Memory
 from cktune.solver import check, solve
@@ -13,6 +13,8 @@ from cktune.solver.families import FAMILIES
 from fakes import FEW
 from samples import A_LOAD, DENOISER, GARBAGE, GFX1030, HALF_COPY, SMALL
 from servers import eventually
+
+USUAL = Setup(GFX1030)
 
 
 def best(service, problem=DENOISER, **query):
@@ -81,7 +83,7 @@ def test_an_answer_read_before_a_new_winner_is_not_remembered(tuned, store):
     mark = memory.mark
     tuned()
     memory.refresh()
-    found, key = best_json(store, DENOISER, GFX1030), (str(DENOISER), "gfx1030", USUAL)
+    found, key = best_json(store, DENOISER, Setup(GFX1030)), (str(DENOISER), USUAL)
     memory.keep(found, USUAL, mark)
     assert memory.recall(key) is None
     memory.keep(found, USUAL, memory.mark)

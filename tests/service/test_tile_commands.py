@@ -21,7 +21,7 @@ PROFILE = "profile benchmark_gemm_bf16_rrr -m=512 -n=1024 -k=256 -stride_c=2048 
 def bench(monkeypatch):
     bench = NetworkBench(backend="rocm", arch="gfx942")
     bench.device = replace(bench.device, target=find_target("gfx942"))
-    monkeypatch.setattr(benches, "LocalBench", bench)
+    monkeypatch.setattr(benches, "Bench", bench)
     return bench
 
 

@@ -10,11 +10,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from cktune.service.database import Database
-from cktune.service.lookup import stored_answer
 from cktune.service.store import Store
 from cktune.service.transfer.exporting import export_results
 from cktune.service.transfer.importing import import_results
 from cktune.solver import InputError
+from fakes import stored_answer
 from samples import DENOISER, GFX1030, HALF_COPY, SMALL
 
 VERSION_1 = (Path(__file__).parents[1] / "migrations/export-1.jsonl").read_text()
@@ -29,8 +29,8 @@ def exported(database):
 @pytest.mark.each_database
 def test_an_export_of_every_release_is_imported_whole_and_once(database, store):
     assert import_results(database, io.StringIO(VERSION_1)) == {"measurement": 3, "winner": 1}
-    answer = stored_answer(store, DENOISER, GFX1030)
-    assert (answer.best.instance, answer.stock.instance, answer.speedup) == (SMALL, HALF_COPY, 2)
+    answer = stored_answer(store, DENOISER, GFX1030, backend="cuda")
+    assert (answer.best.instance, answer.stock.instance, answer.stock_open) == (SMALL, HALF_COPY, 2)
     assert (answer.best.samples_ms, answer.best.nvidia.registers) == ((1.0, 2.0, 3.0), 120)
     assert import_results(database, io.StringIO(VERSION_1)) == {}
 
@@ -67,7 +67,7 @@ def test_a_faulty_file_changes_nothing_and_names_its_cause(database):
     *rows, end = VERSION_1.splitlines(keepends=True)
     for text, cause in [
         ("", "not that of a file from `cktune export`"),
-        (VERSION_1.replace('"version": 1', '"version": 2'), "newer cktune"),
+        (VERSION_1.replace('"version": 1', '"version": 3'), "newer cktune"),
         ("".join(rows), "cut short"),
         ("".join([*rows[:-1], end]), "had 9 rows, but the file has 8"),
         (VERSION_1[:-40], "line 10: Invalid JSON"),

@@ -1,25 +1,28 @@
 from dataclasses import replace
 from statistics import mean
+from types import SimpleNamespace
 
 import pytest
 
 from cktune.hip.outcomes import Measurement, Outcome
 from cktune.hip.settings import BuildSettings
-from cktune.service.lookup import best_json, stored_answer
+from cktune.service.lookup import Setup, best_json
 from cktune.service.ranking import choose
 from cktune.service.request import Request, read_budget
 from cktune.service.search import Search
 from cktune.service.tuner import tune
 from cktune.solver import InputError, NotFoundError, Space, check, solve
-from fakes import STOCK, invented_ms
+from fakes import STOCK, invented_ms, stored_answer
 from samples import DENOISER, GFX1030, SMALL
 
 
 @pytest.fixture
 def run(store):
     def run(problem=DENOISER, listener=lambda *_: None, **options):
-        request = Request(problem=problem, target=GFX1030, family="dl", **options)
-        return tune(request, store, settings=BuildSettings(jobs=1), listener=listener)
+        request = Request.of(problem, target=GFX1030, family="dl", **options)
+        report = tune(request, store, settings=BuildSettings(jobs=1), listener=listener)
+        answer = report.layers[0].answer if report.layers else None
+        return SimpleNamespace(answer=answer, interrupted=report.interrupted)
 
     return run
 
@@ -76,7 +79,7 @@ def test_a_job_does_not_displace_a_better_winner_found_while_it_ran(run, use_ben
     beside = []
 
     def listener(progress, _):
-        if progress.done == progress.total:
+        if progress.done == progress.total > 0 and not beside:
             beside.append(run(trials=2, pins={"MPerBlock": 64}).answer)
 
     run(trials=2, pins={"MPerBlock": 512}, listener=listener)
@@ -125,16 +128,16 @@ def test_without_a_gpu_nothing_is_called_a_time(run, use_bench):
 
 
 def test_only_an_amd_time_is_measured_and_no_other_outranks_it(run, use_bench, store):
-    use_bench(backend="rocm", device="Radeon")
+    use_bench(device="Radeon")
     run(trials=1)
-    nvidia = use_bench()
+    nvidia = use_bench(backend="cuda")
     nvidia.time_of = nvidia.race_time_of = lambda instance: 0.001
     assert run(trials=1).answer.evidence == "verified"
-    best = best_json(store, DENOISER, GFX1030)["best"]
+    best = best_json(store, DENOISER, Setup(GFX1030))["best"]
     assert (best["device"], best["evidence"]) == ("Radeon", "measured")
 
 
-@pytest.mark.parametrize(("backend", "is_seeded"), [("cuda", True), ("rocm", False)])
+@pytest.mark.parametrize(("backend", "is_seeded"), [("cuda", False), ("rocm", True)])
 def test_a_near_shapes_winner_seeds_its_own_back_end_only(run, use_bench, backend, is_seeded):
     use_bench()
     run(trials=1, stock=0, pins=SMALL.params)
@@ -146,11 +149,11 @@ def test_a_near_shapes_winner_seeds_its_own_back_end_only(run, use_bench, backen
 def test_a_winner_on_another_ck_is_stale_and_seeds_the_next_job(run, use_bench, store):
     use_bench(ck="older")
     run(trials=1, stock=0, pins=SMALL.params)
-    assert best_json(store, DENOISER, GFX1030)["stale"]
+    assert best_json(store, DENOISER, Setup(GFX1030))["stale"]
     bench = use_bench()
     run(trials=2)
     assert SMALL in bench.measured
-    assert not best_json(store, DENOISER, GFX1030)["stale"]
+    assert not best_json(store, DENOISER, Setup(GFX1030))["stale"]
 
 
 def test_the_search_learns_where_the_prior_is_wrong():
@@ -160,9 +163,9 @@ def test_the_search_learns_where_the_prior_is_wrong():
     def truth(instance):
         return space.cost(instance) * (1 if instance.params["K1"] == 8 else 1.6)
 
-    search, tried = Search(candidates, space.cost, known={}), []
+    search, tried = Search(candidates, space.cost), []
     for _ in range(6):
-        for instance in search.ask(4):
+        for instance in [search.ask() for _ in range(4)]:
             search.tell(instance, truth(instance))
             tried.append(instance)
     by_prior = sorted(candidates, key=space.cost)[:24]

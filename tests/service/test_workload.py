@@ -16,21 +16,19 @@ from network_bench import NetworkBench
 
 from cktune.codegen import cpp_type, read_instances
 from cktune.hip.processes import Processes
-from cktune.service import benches
-from cktune.service.lookup import stored_answer
+from cktune.service import benches, tuner
+from cktune.service.request import Request
 from cktune.service.store import Store
 from cktune.service.workload.cover import cheapest_cover
 from cktune.service.workload.page import page
 from cktune.service.workload.report import Report
-from cktune.service.workload.request import WorkloadRequest
 from cktune.service.workload.rows import Row
 from cktune.service.workload.spreadsheet import spreadsheet
-from cktune.service.workload.tuner import tune_workload
 from cktune.solver import InputError, NotFoundError, find_target, read_problem, solve
 from cktune.solver.legality import is_legal
 from cktune.solver.readers.workload import read_workload
 from cktune.solver.verdict import violations
-from fakes import STOCK
+from fakes import STOCK, stored_answer
 from samples import GARBAGE, GFX1030, SMALL
 
 NETWORK = """\
@@ -45,14 +43,14 @@ FEW_TILES = {"BlockSize": 128, "K1": 2, "K0PerBlock": 8}  # to solve quickly
 @pytest.fixture
 def bench(monkeypatch):
     bench = NetworkBench()
-    monkeypatch.setattr(benches, "LocalBench", bench)
+    monkeypatch.setattr(benches, "Bench", bench)
     return bench
 
 
 def tune(store, text=NETWORK, job=None, **fields):
     fields = {"family": "dl", "pins": FEW_TILES, "trials": 6} | fields
-    request = WorkloadRequest(workload=read_workload(StringIO(text)), **fields)
-    return tune_workload(request, store, **(job or {}))
+    request = Request(workload=read_workload(StringIO(text)), **fields)
+    return tuner.tune(request, store, **(job or {}))
 
 
 @given(st.data(), st.integers(1, 7), st.integers(1, 5), st.integers(1, 4))
@@ -119,7 +117,6 @@ def test_the_pick_has_the_least_weighted_total(bench, store, pick):
 
 
 def test_an_instance_is_built_once_for_all_its_layers(bench, store):
-    bench.is_timed = False  # the final asks the cache for its builds again
     tune(store, NETWORK.replace("wide bias", "wide bias_relu"))
     built = [instance for batch in bench.built for instance in batch]
     assert len(built) == len(set(built)) < len(bench.pairs)
@@ -154,8 +151,8 @@ def test_each_layer_has_its_own_split_of_one_row(bench, store):
     text = "gemm fp16 M=64 N=128 K=16384 layout=rcr\ngemm fp16 M=8192 N=8192 K=512 layout=rcr"
     pins = {"BlockSize": 256, "MPerBlock": 128, "NPerBlock": 128, "KPerBlock": 64}
     target = find_target("gfx942")
-    bench.device = replace(bench.device, target=target, chip=target.chip)
-    bench.penalty = lambda instance: 1 + instance.split / 100
+    bench.device = replace(bench.device, target=target, timed_chip=target.chip)
+    bench.ms = lambda plan: plan.instance.split ** (-1 if plan.problem.K > 512 else 1)
     report = tune(store, text, family="xdl-v3", pins=pins, pick=1, trials=1)
     deep, large = (each.answer.best.instance.split for each in report.layers)
     assert (len(report.rows), deep > 1, large) == (1, True, 1)
@@ -186,7 +183,7 @@ def test_what_cannot_be_tuned_is_listed_and_the_rest_go_on(bench, store):
 
 def test_it_says_where_nothing_beat_the_users_own(bench, store, caplog, monkeypatch):
     warnings = []
-    monkeypatch.setattr("cktune.service.workload.tuner.log.warning", lambda *x: warnings.append(x))
+    monkeypatch.setattr("cktune.service.tuner.log.warning", lambda *x: warnings.append(x))
     bench.penalty = lambda instance: 0.3 if instance.row == SMALL.row else 1
     report = tune(store, baseline=(SMALL, GARBAGE), pins={**FEW_TILES, "NPerBlock": 128})
     assert [warning[1] for warning in warnings] == [2]
@@ -226,7 +223,7 @@ def test_a_budget_ends_the_search_and_still_gives_a_report(bench, store):
 
 
 def test_without_a_gpu_nothing_is_called_a_time(monkeypatch, store):
-    monkeypatch.setattr(benches, "LocalBench", NetworkBench(backend="cpu"))
+    monkeypatch.setattr(benches, "Bench", NetworkBench(backend="cpu"))
     report = tune(store, pick=1)
     assert (report.total_ms("ours"), report.speedup("stock")) == (None, None)
     assert "Not timed" in report.remarks()[0]

@@ -27,7 +27,7 @@ CONV = "conv2d_fwd 1 1 1 1 {} 128 256 192 3 3 71 71 2 2 1 1 1 1 1 1"
 @pytest.fixture
 def bench(monkeypatch):
     bench = NetworkBench(backend="rocm")
-    monkeypatch.setattr(benches, "LocalBench", bench)
+    monkeypatch.setattr(benches, "Bench", bench)
     return bench
 
 
@@ -137,10 +137,13 @@ def test_profile_fails_on_a_wrong_instance_if_it_is_to_verify(run, bench, verify
 
 @pytest.mark.parametrize(
     ("backend", "ending"),
-    [("cpu", "no GPU to time on here, so there is no time to report.\n"), ("cuda", "AMD time\n")],
+    [
+        ("cpu", "no AMD GPU to time on here, so there is no time to report.\n"),
+        ("cuda", "AMD time\n"),
+    ],
 )
 def test_profile_passes_nothing_off_as_an_amd_time(run, monkeypatch, backend, ending):
-    monkeypatch.setattr(benches, "LocalBench", NetworkBench(backend=backend))
+    monkeypatch.setattr(benches, "Bench", NetworkBench(backend=backend))
     output = run(f"profile {CONV.format('1 1 0 5')} {SEARCH}").stdout
     assert output.endswith(ending)
     assert ("Best Perf" in output) == (backend == "cuda")

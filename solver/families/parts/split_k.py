@@ -1,6 +1,7 @@
 """Split-K shares K out among KBatch blocks, which add their sums to the output atomically. That
 fills the GPU where M and N are small. KBatch goes to `MakeArgument`, so every value shares one
-type. Each block's sum is rounded to the output's type, which costs some precision.
+type. Each block's sum is rounded to the output's type, and so is the sum after each atomic add.
+In 16 bits, the error grows as the square root of KBatch, so `--max-error` limits what is proposed.
 """
 
 from collections.abc import Iterator
