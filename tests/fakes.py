@@ -27,7 +27,9 @@ STOCK = HALF_COPY
 FEW = {"BlockSize": 256, "MPerBlock": [64, 128], "NPerBlock": 64}  # a space that is quick to solve
 JOB = {"problem": DENOISER_LINE, "arch": "gfx1030", "family": "dl", "set": FEW, "trials": 4}
 FLAGS = shlex.join(default_flags())
-ENVIRONMENT = Environment("gfx1030", "rocm", "Some GPU", 100, PINNED_CK, "clang", FLAGS, "test")
+ENVIRONMENT = Environment(
+    "gfx1030", "rocm", "Some GPU", 100, PINNED_CK, "clang", FLAGS, "test", "HIP"
+)
 RESOURCES = Resources(100, 50, 4096, 0, 0, 0)
 
 

@@ -104,7 +104,10 @@ def test_watching_a_job_and_browsing_its_winner(page, ledger):
     expect(detail).to_contain_text("3/6")
     expect(detail).to_contain_text(MARKUP)
     expect(detail.locator("text.stock")).to_contain_text("stock, 9 ms")
-    expect(detail).to_contain_text("These are not AMD times")
+    expect(detail).to_contain_text("Timed on Some GPU.")
+    said = "(m) => [m.provenance('cuda', 'X'), m.provenance('emulator')]"
+    nvidia, emulator = page.evaluate(f"import('/page/instance.js').then({said})")
+    assert "not AMD times" in nvidia and "emulator and not timed" in emulator
     stock = float(detail.locator("line.stock").get_attribute("y1"))
     first, second = (float(detail.locator("circle").nth(i).get_attribute("cy")) for i in (0, 1))
     assert stock == first < second  # the curve starts on the stock line, and falls

@@ -52,8 +52,9 @@ def test_solve_says_what_each_rule_removed(run):
 
 def test_a_config_is_tuned_and_its_winner_exports_as_one(run, bench):
     problem = "gemm fp16 M=4096 N=4096 K=256 layout=rcr"
-    assert run("tune --space c.json --format config", problem).stdout == tile_config(TILE)
-    assert run("best --arch gfx942 --format config", problem).stdout == tile_config(TILE)
+    config = tile_config(TILE, "measured on the rocm back end")
+    assert run("tune --space c.json --format config", problem).stdout == config
+    assert run("best --arch gfx942 --format config", problem).stdout == config
     before = len(bench.pairs)
     run("tune --space c.json --set tile_m=64,128,256", problem)
     assert [instance.tile.m for instance, _ in bench.pairs[before:]] == [256]

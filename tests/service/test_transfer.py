@@ -17,7 +17,9 @@ from cktune.solver import InputError
 from fakes import stored_answer
 from samples import DENOISER, GFX1030, HALF_COPY, SMALL
 
-VERSION_1 = (Path(__file__).parents[1] / "migrations/export-1.jsonl").read_text()
+VERSION_1, VERSION_2 = (
+    (Path(__file__).parents[1] / f"migrations/export-{n}.jsonl").read_text() for n in (1, 2)
+)
 
 
 def exported(database):
@@ -27,12 +29,14 @@ def exported(database):
 
 
 @pytest.mark.each_database
-def test_an_export_of_every_release_is_imported_whole_and_once(database, store):
-    assert import_results(database, io.StringIO(VERSION_1)) == {"measurement": 3, "winner": 1}
+@pytest.mark.parametrize(("text", "error"), [(VERSION_1, None), (VERSION_2, 1.25)], ids="12")
+def test_an_export_of_every_release_is_imported_whole_and_once(database, store, text, error):
+    assert import_results(database, io.StringIO(text)) == {"measurement": 3, "winner": 1}
     answer = stored_answer(store, DENOISER, GFX1030, backend="cuda")
     assert (answer.best.instance, answer.stock.instance, answer.stock_open) == (SMALL, HALF_COPY, 2)
     assert (answer.best.samples_ms, answer.best.nvidia.registers) == ((1.0, 2.0, 3.0), 120)
-    assert import_results(database, io.StringIO(VERSION_1)) == {}
+    assert answer.best.error == error
+    assert import_results(database, io.StringIO(text)) == {}
 
 
 @pytest.mark.each_database
