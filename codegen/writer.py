@@ -7,7 +7,7 @@ from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
 from cktune.codegen.arguments import template_arguments
-from cktune.codegen.flags import compile_flags, default_flags
+from cktune.codegen.flags import compile_flags, default_flags, draft_flags
 from cktune.solver import Instance, Problem, Target
 
 if TYPE_CHECKING:
@@ -16,8 +16,12 @@ if TYPE_CHECKING:
 
 def stated_flags(instances: Iterable[Instance], target: Target, flags: Sequence[str] | None) -> str:
     """For a header's comment. `flags` default to CK's options for these instances."""
-    usual = default_flags({instance.family.op for instance in instances})
-    return shlex.join(compile_flags(target, usual if flags is None else flags))
+    families = [instance.family for instance in instances]
+    if flags is None:
+        flags = default_flags({family.op for family in families})
+    if not all(family.bears_inlining for family in families):
+        flags = draft_flags(flags)
+    return shlex.join(compile_flags(target, flags))
 
 
 def _template_name(instance: Instance) -> str:

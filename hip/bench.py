@@ -139,8 +139,13 @@ class Bench:
         return stock_instances(self.toolchain.ck, family, problem)
 
     def build(self, instances: Sequence[Instance], *, draft: bool = False) -> list[Build | Failure]:
-        """A `draft` leaves out CK's two inlining options, which make a build much slower."""
-        return (self.drafter if draft else self.builder).build(instances)
+        """A `draft` leaves out CK's two inlining options, which make a build much slower. So
+        does every build of a family that does not bear them."""
+        full = [each for each in instances if each.family.bears_inlining and not draft]
+        drafts = [each for each in instances if each not in full]
+        built = [*self.builder.build(full), *self.drafter.build(drafts)]
+        by_instance = dict(zip([*full, *drafts], built, strict=True))
+        return [by_instance[each] for each in instances]
 
     def has_draft(self, instance: Instance) -> bool:
         return self.drafter.cached(instance) is not None

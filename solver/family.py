@@ -34,6 +34,7 @@ class Family:
     # Further template arguments, for a build that runs with these values alone.
     harness_arguments: Callable[[Values], tuple[str, ...]] = lambda _: ()
     truncates: bool = False  # a bf16 output, where the others round it
+    bears_inlining: bool = True  # whether CK's inlining options leave its compile time bounded
     stock: tuple[str, ...]  # patterns for the files of CK's tree that list its shipped instances
     fixed: tuple[str, ...]
     optional: tuple[str, ...] = ()

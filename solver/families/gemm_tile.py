@@ -214,6 +214,7 @@ FAMILY = Family(
         ("false", "true") if values["KBatch"] > 1 else ("true", "false")
     ),
     truncates=True,
+    bears_inlining=False,  # with those options, clang 21 takes over ten minutes instead of 20 s
     stock=(),
     fixed=("ALayout", "BLayout", "CLayout", "ADataType"),
     parameters=PARAMETERS,

@@ -96,6 +96,14 @@ def test_split_k_has_the_error_that_the_model_expects(outcomes):
     assert result.error == pytest.approx(split_error("fp16", 2), rel=0.15)
 
 
+def test_ck_tile_is_built_and_stated_without_the_inlining_options(outcomes, build_settings):
+    tile, v3 = (outcomes[name].result()[0].instance for name in ("gemm-tile", "gemm-xdl-v3"))
+    with Bench.open(find_target("gfx942"), "cpu", settings=build_settings) as own:
+        assert own.build([tile]) == [own.drafter.cached(tile)]
+        texts = [header(each, own.device.target) for each in ([tile], [v3], [v3, tile])]
+    assert ["-amdgpu-early-inline-all" in text for text in texts] == [False, True, False]
+
+
 def test_gfx11_machine_code_never_names_half_of_a_register(build_settings):
     """clang miscompiles this instance with true16, whose instructions alone do so."""
 
