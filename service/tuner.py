@@ -107,10 +107,12 @@ class Tuner:
         return time.monotonic() - self._started
 
     def _reserve(self, budget: float) -> float:
-        has_final = self._bench.is_timed or self._bench.device.backend.runs_machine_code
-        return (
-            min(budget / 4, _INLINING_SECONDS + _FINAL_SECONDS * len(self._standings)) * has_final
-        )
+        needed = _INLINING_SECONDS + _FINAL_SECONDS * len(self._standings)
+        return min(budget / 4, needed) if self._has_final() else 0
+
+    def _has_final(self) -> bool:
+        """An untimed run of the IR could say no more of a full build than it did of the draft."""
+        return self._bench.is_timed or self._bench.device.backend.runs_machine_code
 
     def _network(self) -> Network:
         layers = (x for x in self._request.workload.layers if x.problem in self._standings)
@@ -198,14 +200,12 @@ class Tuner:
         return self._network().pick(self._request.pick) if self._request.pick else None
 
     def _contenders(self, standings: Standings, picked: set[Row] | None) -> list[Instance]:
-        """With times, all that the report will show. Without, the winner alone, and that only where
-        machine code runs: its IR could say no more of the compiler than its draft's did."""
+        """All that the report may show. A full build may have another time, or other spills."""
+        if not self._has_final():
+            return []
         yours = standings.best_of(self._baselines[standings], inf)
-        if self._bench.is_timed:
-            ranked = [*candidates(standings, picked)[:_FINALISTS], yours, *standings.defenders()]
-            return list(dict.fromkeys(each.instance for each in ranked if each))
-        ours = self._ours(standings, picked)
-        return [ours.instance] if ours and self._bench.device.backend.runs_machine_code else []
+        ranked = [*candidates(standings, picked)[:_FINALISTS], yours, *standings.defenders()]
+        return list(dict.fromkeys(each.instance for each in ranked if each))
 
     def _ours(self, standings: Standings, picked: set[Row] | None) -> Measurement | None:
         yours = standings.best_of(self._baselines[standings], inf)

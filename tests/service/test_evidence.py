@@ -122,10 +122,25 @@ def test_an_emulators_results_stay_apart_from_a_gpus(run, use_bench, store):
     emulator = use_bench(backend="emulator")
     answer = run().to_json()
     assert (answer["best"]["evidence"], answer["best"]["verified_on"]) == ("verified", "emulator")
-    assert [each.row for each in emulator.in_final] == [answer["best"]["row"]]
+    assert {answer["best"]["row"], STOCK.row} <= {each.row for each in emulator.in_final}
     assert best_json(store, DENOISER, Setup(GFX1030, backend="rocm")) == answer | {"match": "exact"}
     gpu = use_bench()
     assert run().evidence == "measured" and STOCK in gpu.measured
+
+
+def test_an_untimed_winner_that_spills_in_its_full_build_gives_way(run, use_bench):
+    emulator, spilling = use_bench(backend="emulator"), []
+
+    def measure(plan, give_up_ms, usual=emulator.measure):
+        result = usual(plan, give_up_ms)
+        if emulator.in_final == [plan.instance]:  # the best of the drafts
+            spilling.append(plan.instance)
+            return replace(result, resources=replace(result.resources, vgprs=256, vgpr_spills=900))
+        return result
+
+    emulator.measure = measure
+    best = run().best
+    assert len(spilling) == 1 and best.instance != spilling[0] and not best.resources.vgpr_spills
 
 
 def test_another_products_winner_is_not_called_measured(run, use_bench, new_service):
