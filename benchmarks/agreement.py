@@ -21,15 +21,15 @@ from cases import Case, is_modest, mutants, proposals
 from record import Record
 
 from cktune.codegen import instance_line
-from cktune.hip.bench import Bench
-from cktune.hip.builder import LARGEST_BATCH
-from cktune.hip.outcomes import Measurement
+from cktune.hip.builds.builder import LARGEST_BATCH
+from cktune.hip.executor import Bench
+from cktune.hip.results import Measurement
 from cktune.hip.settings import load_settings
-from cktune.service.proving import prove
+from cktune.service.tuning.verify import prove
 from cktune.solver import Family, Instance, Target, find_target
-from cktune.solver.families import FAMILIES
-from cktune.solver.probes import probes
-from cktune.solver.verdict import violations
+from cktune.solver.engine.probes import probes
+from cktune.solver.engine.verdict import violations
+from cktune.solver.ops import FAMILIES
 
 TARGETS = "gfx942 gfx950 gfx90a gfx908 gfx906 gfx1100 gfx1151 gfx1201 gfx1030"
 COLUMNS = (

@@ -18,11 +18,11 @@ from typing import Any
 
 from cktune.codegen import compile_flags, harness
 from cktune.codegen.flags import draft_flags
-from cktune.hip.bench import Bench
-from cktune.hip.builder import LARGEST_BATCH
-from cktune.hip.code_object import machine_code
+from cktune.hip.builds.builder import LARGEST_BATCH
+from cktune.hip.builds.code_object import machine_code
+from cktune.hip.executor import Bench
 from cktune.hip.settings import load_settings
-from cktune.service.proving import prove
+from cktune.service.tuning.verify import prove
 from cktune.solver import Instance, find_target, read_problem, solve
 
 PROBLEM = read_problem("conv-fwd fp16 N=8 C=64 K=64 input=56x56 filter=3 pad=1")

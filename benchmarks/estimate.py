@@ -17,11 +17,11 @@ from itertools import islice
 from pathlib import Path
 
 from cktune.hip.settings import load_settings
-from cktune.hip.stock import stock_instances
-from cktune.hip.toolchain import find_toolchains
+from cktune.hip.toolchain.find import find_toolchains
+from cktune.hip.toolchain.stock import stock_instances
 from cktune.solver import Instance, NotFoundError, Problem, Space, read_problem
-from cktune.solver.legality import is_legal
-from cktune.solver.problem import CHANNELS_LAST, layout_name
+from cktune.solver.engine.legality import is_legal
+from cktune.solver.model.problem import CHANNELS_LAST, layout_name
 
 Tile = tuple[int, int]
 FIRSTS = (1, 5, 10)

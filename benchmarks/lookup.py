@@ -20,14 +20,14 @@ from urllib.parse import urlencode
 
 from sqlalchemy import func, insert, select
 
-from cktune.hip.outcomes import Environment, Resources
+from cktune.hip.results import Environment, Resources
 from cktune.hip.settings import BuildSettings
-from cktune.hip.toolchain import PINNED_CK
-from cktune.service import tables
+from cktune.hip.toolchain.find import PINNED_CK
 from cktune.service.client import Client, JobRequest
-from cktune.service.database import Database
-from cktune.service.records import InstanceRecord
-from cktune.service.store import kind_of, row_id
+from cktune.service.store import tables
+from cktune.service.store.database import Database
+from cktune.service.store.records import InstanceRecord
+from cktune.service.store.store import kind_of, row_id
 from cktune.solver import Problem, read_problem, solve
 
 ARCH = "gfx1030"

@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 from cktune.codegen import instance_line
-from cktune.hip.outcomes import Measurement, Outcome
+from cktune.hip.results import Measurement, Outcome
 from cktune.solver import Instance, Target
-from cktune.solver.probes import probes
+from cktune.solver.engine.probes import probes
 
 
 def _key(target: Target, instance: Instance) -> str:

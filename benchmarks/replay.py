@@ -17,7 +17,7 @@ import numpy as np
 import optuna
 from optuna.trial import TrialState
 
-from cktune.service.sampler import PARAMETER, CandidateSampler
+from cktune.service.search.sampler import PARAMETER, CandidateSampler
 
 Table = dict[tuple[int, ...], float | None]
 

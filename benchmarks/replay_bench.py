@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from cktune.hip.devices import Device
-from cktune.hip.outcomes import Backend, Environment, Measurement, Outcome
 from cktune.hip.processes import Processes
+from cktune.hip.results import Backend, Environment, Measurement, Outcome
+from cktune.hip.run.devices import Device
 from cktune.solver import Family, Instance, Problem, find_target
-from cktune.solver.targets import Chip
+from cktune.solver.hardware.targets import Chip
 
 
 class ReplayBench:

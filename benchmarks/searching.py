@@ -22,12 +22,12 @@ from replay_bench import ReplayBench
 from sqlalchemy import update
 from table import RECORDED, Table
 
-from cktune.hip.outcomes import Measurement
-from cktune.service.database import Database
+from cktune.hip.results import Measurement
 from cktune.service.request import Request
-from cktune.service.store import Store
-from cktune.service.tables import problems
-from cktune.service.tuner import Tuner
+from cktune.service.store.database import Database
+from cktune.service.store.store import Store
+from cktune.service.store.tables import problems
+from cktune.service.tuning.tuner import Tuner
 from cktune.solver import Instance, Problem, Space, Target
 
 GOAL, TRIALS, PEER_TRIALS = 0.97, 16, 256

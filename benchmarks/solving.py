@@ -17,9 +17,9 @@ from itertools import islice, product
 from pathlib import Path
 from statistics import quantiles
 
-from cktune.solver.families import FAMILIES
-from cktune.solver.parameter import show
-from cktune.solver.problem import OPS
+from cktune.solver.model.parameter import show
+from cktune.solver.model.problem import OPS
+from cktune.solver.ops import FAMILIES
 
 ARCHS = ("gfx1030", "gfx942", "gfx1201")
 WIDTHS = (32, 64, 128, 80)  # the last is outside the usual values

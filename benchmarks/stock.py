@@ -19,11 +19,11 @@ from replay_bench import ReplayBench
 from table import RECORDED, Table
 
 from cktune.service.answer import Answer
-from cktune.service.database import Database
 from cktune.service.request import Request
-from cktune.service.store import Store
-from cktune.service.transfer.importing import import_results
-from cktune.service.tuner import Tuner
+from cktune.service.store.database import Database
+from cktune.service.store.store import Store
+from cktune.service.store.transfer.importing import import_results
+from cktune.service.tuning.tuner import Tuner
 from cktune.solver import Instance, find_target
 
 Times = dict[Instance, float | None]

@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from cktune.codegen import instance_line, read_instances
-from cktune.hip.outcomes import Environment, Measurement
+from cktune.hip.results import Environment, Measurement
 from cktune.solver import Instance, Problem, read_problem
-from cktune.solver.targets import Chip
+from cktune.solver.hardware.targets import Chip
 
 RECORDED = Path(__file__).with_name("dl_conv.jsonl")
 

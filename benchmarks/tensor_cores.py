@@ -13,11 +13,11 @@ from statistics import median
 
 import torch
 
-from cktune.hip.bench import Bench
-from cktune.service.database import Database
+from cktune.hip.executor import Bench
 from cktune.service.request import Request
-from cktune.service.store import Store
-from cktune.service.tuner import tune
+from cktune.service.store.database import Database
+from cktune.service.store.store import Store
+from cktune.service.tuning.tuner import tune
 from cktune.solver import Instance, Target, find_target, read_problem
 
 PROBLEM = read_problem("conv-fwd fp16 N=128 C=192 K=256 input=71x71 filter=3 stride=2 pad=1")

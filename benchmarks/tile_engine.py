@@ -18,13 +18,13 @@ from itertools import product
 from pathlib import Path
 
 from cktune.codegen.tile_engine import kernel_name
-from cktune.hip.bench import Bench
+from cktune.hip.executor import Bench
 from cktune.hip.settings import load_settings
-from cktune.service.proving import prove
+from cktune.service.tuning.verify import prove
 from cktune.solver import Instance, Target, find_target
-from cktune.solver.families.gemm_tile import FAMILY
+from cktune.solver.engine.verdict import violations
+from cktune.solver.ops.gemm.tile import FAMILY
 from cktune.solver.readers.tile_space import TILE_KEYS, read_tile_space
-from cktune.solver.verdict import violations
 
 KINDS = list(product(("fp16", "bf16", "fp8"), ("rcr", "rrr", "crr", "ccr")))
 

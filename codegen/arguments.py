@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 from cktune.solver import Family, InputError, Instance, Signature
 from cktune.solver.errors import quoted, unknown
-from cktune.solver.families.parts.shuffle import NARROW, TYPE, WIDE
-from cktune.solver.parameter import FLAGS, Value
-from cktune.solver.problem import CHANNELS_LAST, EPILOGUES, MAJORS, as_operands, layout_name
-from cktune.solver.signature import PADDINGS
+from cktune.solver.kernels.matrix.shuffle import NARROW, TYPE, WIDE
+from cktune.solver.model.parameter import FLAGS, Value
+from cktune.solver.model.problem import CHANNELS_LAST, EPILOGUES, MAJORS, as_operands, layout_name
+from cktune.solver.model.signature import PADDINGS
 
 _DEVICE = "ck::tensor_operation::device::"
 _ELEMENTWISE = "ck::tensor_operation::element_wise::"

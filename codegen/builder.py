@@ -5,8 +5,8 @@ from typing import Any
 
 from cktune.codegen.writer import render, stated_flags
 from cktune.solver import InputError, Instance, Target
-from cktune.solver.families.parts.shuffle import TYPE, WIDE
-from cktune.solver.parameter import Values
+from cktune.solver.kernels.matrix.shuffle import TYPE, WIDE
+from cktune.solver.model.parameter import Values
 
 # By the Builder's names. A value is a number, a flag, a sequence, an enumerator or more fields.
 Fields = dict[str, Any]

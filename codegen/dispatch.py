@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from cktune.codegen.writer import instance_line, render, stated_flags
 from cktune.solver import Instance, Problem, Target
-from cktune.solver.problem import DTYPE_BYTES, EPILOGUES
+from cktune.solver.model.problem import DTYPE_BYTES, EPILOGUES
 from cktune.solver.readers.workload import Layer
 
 

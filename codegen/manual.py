@@ -7,10 +7,10 @@ from pathlib import Path
 
 from cktune.codegen.writer import instance_line, render
 from cktune.solver import Family, Instance, Target, solve
-from cktune.solver.families import FAMILIES
-from cktune.solver.matrix_cores import GENERATIONS, sizes
-from cktune.solver.rules import Kind
-from cktune.solver.targets import TARGETS
+from cktune.solver.hardware.matrix_cores import GENERATIONS, sizes
+from cktune.solver.hardware.targets import TARGETS
+from cktune.solver.model.rules import Kind
+from cktune.solver.ops import FAMILIES
 
 # What the drawings show: a tile that is small enough to see, and has several waves each way.
 _EXAMPLE = {"MPerBlock": 64, "NPerBlock": 128}

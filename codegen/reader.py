@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from cktune.codegen.filling import OPEN, fill
 from cktune.solver import InputError, Instance, Problem, Target
+from cktune.solver.engine.verdict import violations
 from cktune.solver.errors import quoted
-from cktune.solver.families import BY_DEVICE_OP
-from cktune.solver.signature import PADDINGS
-from cktune.solver.verdict import violations
+from cktune.solver.model.signature import PADDINGS
+from cktune.solver.ops import BY_DEVICE_OP
 
 LONGEST_TEXT = 8 * 2**20
 _DEEPEST = 8

@@ -3,7 +3,7 @@
 import json
 
 from cktune.solver import InputError, Instance
-from cktune.solver.families import gemm_tile
+from cktune.solver.ops.gemm import tile as gemm_tile
 from cktune.solver.readers.tile_space import BLOCKS, EVIDENCE, TILE_KEYS, TRAIT_KEYS
 
 

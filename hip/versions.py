@@ -5,13 +5,12 @@ from pathlib import Path
 
 from cktune.hip.cache import digest
 
-_EMULATION = ("retarget.py", "instructions.py", "accumulators.py", "native/*.cpp")
+_SOURCES = ("emulation/*.py", "verify/*.py", "native/*.cpp")
 _HEADERS = ("native/instructions.hpp", "native/matrix.hpp", "native/standin.hpp")
-_VERIFICATION = ("reference.py", "truth.py", "numbers.py", "layout.py")
 
 
 @cache
 def emulation_version() -> str:
-    patterns = (*_EMULATION, *_HEADERS, *_VERIFICATION)
+    patterns = (*_SOURCES, *_HEADERS)
     files = sorted(file for pattern in patterns for file in Path(__file__).parent.glob(pattern))
     return f"emulation {digest(files)[:12]}"

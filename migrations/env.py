@@ -1,7 +1,7 @@
 from alembic import context
 
 from cktune.migrations import VERSION_TABLE
-from cktune.service.tables import metadata
+from cktune.service.store.tables import metadata
 
 context.configure(
     connection=context.config.attributes["connection"],

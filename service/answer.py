@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from cktune.codegen import instance_json
-from cktune.hip.outcomes import Backend, Environment, Measurement
-from cktune.hip.toolchain import PINNED_CK
+from cktune.hip.results import Backend, Environment, Measurement
+from cktune.hip.toolchain.find import PINNED_CK
 from cktune.hip.versions import emulation_version
 from cktune.service.replies import AnswerReply, Difference
 from cktune.solver import Problem, read_problem

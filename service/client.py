@@ -13,7 +13,7 @@ from cktune.service import replies
 from cktune.service.replies import Job, State
 from cktune.service.schemas import JobRequest
 from cktune.solver import CktuneError, InputError, Problem, Violation
-from cktune.solver.pins import Pins
+from cktune.solver.engine.pins import Pins
 
 __all__ = ["Client", "Job", "JobRequest", "ServiceError", "State"]
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 from math import hypot, sqrt
 from statistics import median
 
-from cktune.hip.outcomes import Measurement
+from cktune.hip.results import Measurement
 from cktune.solver import Problem, Target
-from cktune.solver.accuracy import split_error
-from cktune.solver.estimate import cost
+from cktune.solver.model.accuracy import split_error
+from cktune.solver.model.estimate import cost
 
 LEAST_GAIN = 0.01
 

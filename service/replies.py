@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from cktune.codegen import read_instance
-from cktune.hip.outcomes import Environment, Measurement, NvidiaResources, Outcome, Resources
+from cktune.hip.results import Environment, Measurement, NvidiaResources, Outcome, Resources
 from cktune.solver import Instance, Violation
 
 Difference = Literal["compute_units", "device", "ck", "compiler"]

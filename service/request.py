@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from cktune.solver import CktuneError, InputError, Instance, NotFoundError, Problem, Space, Target
-from cktune.solver.accuracy import checked_max_error
+from cktune.solver.engine.pins import Pins
 from cktune.solver.errors import quoted
-from cktune.solver.pins import Pins
+from cktune.solver.model.accuracy import checked_max_error
 from cktune.solver.readers.workload import Layer, Refusal, Workload
 
 MOST_TRIALS = 2000

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt
 from cktune.codegen import instance_line, read_instances
 from cktune.service.request import MOST_LAYERS, MOST_TRIALS, Request, read_budget
 from cktune.solver import InputError, Instance, Problem, find_target, read_problem
-from cktune.solver.accuracy import LARGEST_MAX_ERROR
+from cktune.solver.model.accuracy import LARGEST_MAX_ERROR
 from cktune.solver.readers import LONGEST_LINE, read_directions
 from cktune.solver.readers.files import Given
 from cktune.solver.readers.short import EXAMPLE

@@ -1,15 +1,15 @@
 """The constraint model: legal instances of CK's device ops, with no compiler and no GPU."""
 
-from cktune.solver.conflicts import ConflictError
+from cktune.solver.engine.conflicts import ConflictError
+from cktune.solver.engine.space import Space, solve
+from cktune.solver.engine.verdict import Verdict, check
 from cktune.solver.errors import CktuneError, InputError, NotFoundError
-from cktune.solver.family import Family, Instance
-from cktune.solver.problem import Conv, Gemm, Problem
+from cktune.solver.hardware.targets import Target, find_target
+from cktune.solver.model.family import Family, Instance
+from cktune.solver.model.problem import Conv, Gemm, Problem
+from cktune.solver.model.rules import Violation
+from cktune.solver.model.signature import Signature
 from cktune.solver.readers import read_problem
-from cktune.solver.rules import Violation
-from cktune.solver.signature import Signature
-from cktune.solver.space import Space, solve
-from cktune.solver.targets import Target, find_target
-from cktune.solver.verdict import Verdict, check
 
 __all__ = [
     "CktuneError",

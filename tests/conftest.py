@@ -6,8 +6,8 @@ import pytest
 from hypothesis import settings
 
 from cktune.hip.settings import BuildSettings
-from cktune.service.database import Database
-from cktune.service.store import Store
+from cktune.service.store.database import Database
+from cktune.service.store.store import Store
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

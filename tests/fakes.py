@@ -11,16 +11,16 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from cktune.codegen.flags import default_flags
-from cktune.hip.bench import Plan
-from cktune.hip.builder import Build
+from cktune.hip.builds.builder import Build
 from cktune.hip.cache import Cache, digest
-from cktune.hip.devices import Device
-from cktune.hip.outcomes import Backend, Environment, Measurement, Outcome, Resources
+from cktune.hip.executor import Plan
 from cktune.hip.processes import Processes
+from cktune.hip.results import Backend, Environment, Measurement, Outcome, Resources
+from cktune.hip.run.devices import Device
 from cktune.hip.settings import BuildSettings
-from cktune.hip.toolchain import PINNED_CK
+from cktune.hip.toolchain.find import PINNED_CK
 from cktune.hip.versions import emulation_version
-from cktune.service.lookup import Setup, exact_answer
+from cktune.service.store.lookup import Setup, exact_answer
 from samples import DENOISER_LINE, GFX1030, HALF_COPY
 
 STOCK = HALF_COPY
@@ -171,21 +171,21 @@ class SharedFakeBench(FakeBench):
 
 def install():
     """Makes this process's `serve` or `worker` use the fake bench."""
-    from cktune.service import benches
+    from cktune.service.tuning import executors
 
-    benches.Bench = SharedFakeBench
+    executors.Bench = SharedFakeBench
     if "worker" in sys.argv:
-        from cktune.service.cluster import board, keeper, worker
+        from cktune.service.cluster import broker, executor_cache, worker
 
         compiler = os.environ.get("FAKE_COMPILER", "clang")
         toolchain = SimpleNamespace(cache=Path.cwd(), compiler=compiler, ck_digest=PINNED_CK)
-        toolchain.ck_flags, keeper.Bench = default_flags, SharedFakeBench
+        toolchain.ck_flags, executor_cache.Bench = default_flags, SharedFakeBench
         device = replace(FakeBench().device, backend=Backend.CUDA)
         worker.choose_device = lambda settings, backend, target, processes: (
             toolchain,
             replace(device, target=target),
         )
-        board.SILENCE_SECONDS = 6
+        broker.SILENCE_SECONDS = 6
 
 
 def stored_answer(store, problem, target, **setup):

@@ -2,7 +2,7 @@
 
 from math import ceil
 
-from cktune.hip.outcomes import Measurement, Outcome
+from cktune.hip.results import Measurement, Outcome
 from fakes import RESOURCES, STOCK, FakeBench
 
 

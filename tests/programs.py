@@ -5,9 +5,9 @@ import os
 from functools import partial
 from pathlib import Path
 
-from cktune.hip.builder import Build
-from cktune.hip.code_object import read_kernels
-from cktune.hip.outcomes import Backend
+from cktune.hip.builds.builder import Build
+from cktune.hip.builds.code_object import read_kernels
+from cktune.hip.results import Backend
 
 
 def run_program(bench, source, folder):

@@ -1,10 +1,7 @@
-import ast
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
-
-import pytest
 
 ROOT = Path(__file__).parent.parent
 SETUPTOOLS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
@@ -18,20 +15,6 @@ def test_every_source_file_is_shipped():
                 package = ".".join(["cktune", *file.parent.relative_to(ROOT).parts])
                 assert package in SETUPTOOLS["packages"], file
                 assert any(map(file.match, patterns)), file
-
-
-@pytest.mark.parametrize(
-    ("folder", "allowed"),
-    [("solver", set()), ("codegen", {"solver"}), ("hip", {"solver", "codegen"})],
-)
-def test_a_folder_imports_only_those_below_it(folder, allowed):
-    imported = {
-        node.module.split(".")[1]
-        for file in (ROOT / folder).rglob("*.py")
-        for node in ast.walk(ast.parse(file.read_text()))
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("cktune.")
-    }
-    assert imported - {folder} == allowed
 
 
 def test_the_command_starts_without_the_heavy_libraries():

@@ -1,7 +1,7 @@
 // AMD's instructions for the host and for NVPTX. Compiled to bitcode, and linked into a kernel.
 //
 // The result comes first, and every value is passed by reference, which keeps vectors clear of the
-// C calling convention. `instructions.py` says which function serves which intrinsic.
+// C calling convention. `intrinsics.py` says which function serves which intrinsic.
 #pragma once
 
 using u8 = unsigned char;

@@ -1,7 +1,7 @@
 // MFMA and WMMA on NVIDIA's tensor cores, which want other lanes to hold each element.
 //
 // The operands change lanes through shared memory. The sums stay in NVIDIA's arrangement from one
-// instruction to the next: `accumulators.py` converts them only where other code reads or makes
+// instruction to the next: `tensor_cores.py` converts them only where other code reads or makes
 // them.
 #include "matrix.hpp"
 

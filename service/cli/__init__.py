@@ -10,7 +10,8 @@ from typing import Annotated
 
 import typer
 
-from cktune.service.cli import best, check, doctor, problems, profile, solve, team, tune
+from cktune.service.cli import team
+from cktune.service.cli.commands import best, check, doctor, problems, profile, solve, tune
 from cktune.service.cli.output import MessageHandler, say
 from cktune.solver import CktuneError, NotFoundError
 

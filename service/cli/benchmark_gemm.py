@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from cktune.codegen.tile_engine import kernel_name
 from cktune.solver import Gemm
-from cktune.solver.problem import MAJORS
-from cktune.solver.readers.benchmark_gemm import Benchmark
+from cktune.solver.model.problem import MAJORS
+from cktune.solver.readers.tools.benchmark_gemm import Benchmark
 
 if TYPE_CHECKING:
     from cktune.service.answer import Answer

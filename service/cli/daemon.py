@@ -9,7 +9,7 @@ from typer import Option
 from cktune.solver import InputError
 
 if TYPE_CHECKING:
-    from cktune.service.cluster.board import Board
+    from cktune.service.cluster.broker import Board
 
 BROKER = Option(envvar="CKTUNE_BROKER", help="The cluster's Redis, as redis://host:6379/0.")
 Broker = Annotated[str | None, BROKER]
@@ -31,10 +31,10 @@ def start_log() -> None:
 
 
 def open_board(url: str) -> "Board":
-    from cktune.service.labs import UnavailableError
+    from cktune.service.tuning.pools import UnavailableError
 
     try:
-        from cktune.service.cluster.board import Board
+        from cktune.service.cluster.broker import Board
     except ImportError as error:
         raise InputError(
             f"a cluster needs the Python package {error.name}; install cktune's extra `cluster`"

@@ -12,11 +12,11 @@ from typer import Argument, Option
 from cktune.service.cli.output import say
 from cktune.service.request import MOST_TRIALS, read_budget
 from cktune.solver import InputError, Problem, find_target
+from cktune.solver.engine.pins import Pins, split_pins
 from cktune.solver.errors import quoted
-from cktune.solver.pins import Pins, split_pins
 from cktune.solver.readers.short import EXAMPLE
-from cktune.solver.readers.tile_engine import LONGEST_TEXT
 from cktune.solver.readers.tile_space import TileSpace, read_tile_space
+from cktune.solver.readers.tools.tile_engine import LONGEST_TEXT
 
 INTERRUPTED = 130
 

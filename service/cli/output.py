@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console
 
 from cktune.solver import Instance
-from cktune.solver.parameter import show
+from cktune.solver.model.parameter import show
 
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from rich import progress as bars
 
-from cktune.hip.outcomes import Measurement
+from cktune.hip.results import Measurement
 from cktune.service.cli.output import messages, say, tile_summary
 from cktune.service.request import Progress
 

@@ -3,11 +3,16 @@
 import shlex
 
 from cktune.codegen import instance_line
-from cktune.hip.outcomes import Measurement
+from cktune.hip.results import Measurement
 from cktune.service.answer import Answer
 from cktune.service.cli.formats import Format, print_instances
 from cktune.service.cli.output import print_json, print_table
-from cktune.service.remarks import build_remarks, error_remarks, evidence_remark, stock_remark
+from cktune.service.tuning.remarks import (
+    build_remarks,
+    error_remarks,
+    evidence_remark,
+    stock_remark,
+)
 from cktune.solver import find_target
 
 

@@ -2,7 +2,7 @@
 
 import typer
 
-from cktune.service.cli import serve, transfer, worker
+from cktune.service.cli.commands import serve, transfer, worker
 
 commands = typer.Typer()
 for command in (serve.serve, worker.worker, transfer.export, transfer.import_):

@@ -8,9 +8,9 @@ from cktune.codegen.reader import LONGEST_TEXT
 from cktune.service.cli.formats import Format
 from cktune.service.cli.options import check_writable, open_text
 from cktune.service.cli.output import print_json, print_table, say
-from cktune.service.workload.page import page
-from cktune.service.workload.report import SIDES, Report, figure
-from cktune.service.workload.spreadsheet import spreadsheet
+from cktune.service.reports.page import page
+from cktune.service.reports.spreadsheet import spreadsheet
+from cktune.service.tuning.report import SIDES, Report, figure
 from cktune.solver import InputError, Instance
 
 

@@ -16,17 +16,17 @@ from importlib.metadata import version
 from multiprocessing.connection import wait
 
 from cktune.hip.cache import Cache, digest
-from cktune.hip.devices import Device, backends_with_drivers, choose_device
-from cktune.hip.outcomes import Backend, SetupError
 from cktune.hip.processes import Processes
+from cktune.hip.results import Backend, SetupError
+from cktune.hip.run.devices import Device, backends_with_drivers, choose_device
 from cktune.hip.settings import BuildSettings
-from cktune.hip.toolchain import NATIVE, Toolchain
-from cktune.service.cluster.board import Board
-from cktune.service.cluster.desk import Desk
-from cktune.service.cluster.keeper import Keeper
-from cktune.service.cluster.orders import TASK, build_queue, measure_queues
-from cktune.service.labs import UnavailableError
+from cktune.hip.toolchain.find import NATIVE, Toolchain
+from cktune.service.cluster.broker import Board
+from cktune.service.cluster.executor_cache import Keeper
+from cktune.service.cluster.messages import TASK, build_queue, measure_queues
+from cktune.service.cluster.tasks import Desk
 from cktune.service.replies import Worker
+from cktune.service.tuning.pools import UnavailableError
 from cktune.solver import Target, find_target
 
 log = logging.getLogger(__name__)

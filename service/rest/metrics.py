@@ -11,9 +11,9 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from cktune.service.database import DatabaseError
-from cktune.service.jobs import JobQueue
-from cktune.service.labs import Lab, UnavailableError
+from cktune.service.jobs.queue import JobQueue
+from cktune.service.store.database import DatabaseError
+from cktune.service.tuning.pools import Lab, UnavailableError
 
 log = logging.getLogger(__name__)
 

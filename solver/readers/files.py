@@ -8,10 +8,11 @@ from io import StringIO
 from typing import NamedTuple, TextIO
 
 from cktune.solver.errors import InputError, unknown
-from cktune.solver.problem import DTYPE_BYTES, EPILOGUES, Gemm
-from cktune.solver.readers import aiter, lines, tile_engine
+from cktune.solver.model.problem import DTYPE_BYTES, EPILOGUES, Gemm
+from cktune.solver.readers import lines
 from cktune.solver.readers.lines import LONGEST_LINE
 from cktune.solver.readers.reading import Reading, with_epilogue
+from cktune.solver.readers.tools import aiter, tile_engine
 from cktune.solver.readers.words import require_text
 
 _START = 2**16  # characters that tell JSON from lines

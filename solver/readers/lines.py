@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from cktune.solver.problem import EPILOGUES, OPS
-from cktune.solver.readers import blas, ckprofiler, miopen, miopen_db, short, tunableop
+from cktune.solver.model.problem import EPILOGUES, OPS
+from cktune.solver.readers import short
 from cktune.solver.readers.reading import Reading, two_epilogues
+from cktune.solver.readers.tools import blas, ckprofiler, miopen, miopen_db, tunableop
 
 LONGEST_LINE = 10_000
 _LONGEST_NAME = 80

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from cktune.solver.errors import InputError
-from cktune.solver.problem import DTYPE_BYTES, Gemm, Problem
+from cktune.solver.model.problem import DTYPE_BYTES, Gemm, Problem
 
 _SHAPE_ONLY = "fp32"  # fills the place of a type that `beyond` overrules
 

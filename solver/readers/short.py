@@ -1,7 +1,7 @@
 """cktune's own short form of a problem, which `str(problem)` prints."""
 
 from cktune.solver.errors import InputError, quoted, unknown
-from cktune.solver.problem import (
+from cktune.solver.model.problem import (
     CHANNELS_FIRST,
     CHANNELS_LAST,
     DTYPE_BYTES,

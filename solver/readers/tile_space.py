@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from cktune.solver.errors import InputError, quoted, unknown
-from cktune.solver.problem import DTYPE_BYTES, Gemm, usual_output
-from cktune.solver.readers import tile_engine
+from cktune.solver.model.problem import DTYPE_BYTES, Gemm, usual_output
+from cktune.solver.readers.tools import tile_engine
 from cktune.solver.readers.words import whole_number
 
 TILE_KEYS = tuple(f"{stem}_{x}" for stem in ("tile", "warp", "warp_tile") for x in "mnk")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TextIO
 
 from cktune.solver.errors import InputError
-from cktune.solver.problem import Problem
+from cktune.solver.model.problem import Problem
 from cktune.solver.readers.files import Given, Line, read_lines
 
 MOST_PROBLEMS = 200_000

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from cktune.codegen import builder_header, compile_flags, cpp_type
-from cktune.hip.bench import Bench
+from cktune.hip.executor import Bench
 from cktune.solver import InputError, find_target
 from samples import CONV_LARGE, CONV_WMMA, CONV_XDL, CONV_XDL_V3, GEMM_XDL, HALF_COPY, signed
 

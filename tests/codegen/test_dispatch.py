@@ -4,7 +4,7 @@ import pytest
 from programs import run_program
 
 from cktune.codegen.dispatch import dispatch_header
-from cktune.hip.bench import Bench
+from cktune.hip.executor import Bench
 from cktune.solver import find_target, read_problem, solve
 from cktune.solver.readers.workload import Layer
 

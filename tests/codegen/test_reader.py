@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from cktune.codegen import cpp_type, header, instance_line, read_instance, read_instances
 from cktune.solver import InputError, Signature, find_target
-from cktune.solver.problem import CHANNELS_LAST, GROUPS_FIRST, layout_name
+from cktune.solver.model.problem import CHANNELS_LAST, GROUPS_FIRST, layout_name
 from samples import (
     CONV_XDL,
     GEMM_XDL_V3,

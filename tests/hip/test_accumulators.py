@@ -1,4 +1,4 @@
-from cktune.hip.accumulators import keep_on_tensor_cores
+from cktune.hip.emulation.tensor_cores import keep_on_tensor_cores
 
 SUMS = "<4 x float>"
 

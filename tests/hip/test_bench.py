@@ -13,19 +13,19 @@ from elftools.elf.elffile import ELFFile
 
 from cktune.codegen import compile_flags, header
 from cktune.codegen.flags import draft_flags
-from cktune.hip.bench import Bench, Plan
-from cktune.hip.builder import CODE_OBJECT, Build
+from cktune.hip.builds.builder import CODE_OBJECT, Build
+from cktune.hip.builds.code_object import bundle, machine_code
+from cktune.hip.builds.prelude import FIRST_TO_PRECOMPILE, Prelude
 from cktune.hip.cache import Cache
-from cktune.hip.clang import LINK_SHARED
-from cktune.hip.code_object import bundle, machine_code
-from cktune.hip.outcomes import Backend, Outcome, SetupError
-from cktune.hip.prelude import FIRST_TO_PRECOMPILE, Prelude
-from cktune.hip.rocm import find_runtime
-from cktune.hip.runtimes import Runtimes
-from cktune.hip.session import Program, Session
-from cktune.hip.stock import stock_instances
-from cktune.hip.toolchain import NATIVE, PINNED_CK, major_version
-from cktune.service.proving import prove
+from cktune.hip.executor import Bench, Plan
+from cktune.hip.results import Backend, Outcome, SetupError
+from cktune.hip.run.hip_api import Program, Session
+from cktune.hip.run.runtimes import Runtimes
+from cktune.hip.toolchain.clang import LINK_SHARED
+from cktune.hip.toolchain.find import NATIVE, PINNED_CK, major_version
+from cktune.hip.toolchain.rocm import find_runtime
+from cktune.hip.toolchain.stock import stock_instances
+from cktune.service.tuning.verify import prove
 from cktune.solver import check, read_problem, solve
 from samples import DENOISER, GARBAGE, GFX1030, SMALL, UNCOMPILABLE
 

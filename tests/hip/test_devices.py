@@ -7,14 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from cktune.hip import gpu_lock, rocm
-from cktune.hip.bench import Bench, Plan
-from cktune.hip.devices import Gpu
-from cktune.hip.gpu_lock import GpuLocks
-from cktune.hip.outcomes import Outcome, SetupError
+from cktune.hip.executor import Bench, Plan
 from cktune.hip.processes import Processes, StoppedError
-from cktune.hip.session import Program
-from cktune.hip.toolchain import NATIVE, set_up_toolchain
+from cktune.hip.results import Outcome, SetupError
+from cktune.hip.run import gpu_lock
+from cktune.hip.run.devices import Gpu
+from cktune.hip.run.gpu_lock import GpuLocks
+from cktune.hip.run.hip_api import Program
+from cktune.hip.toolchain import rocm
+from cktune.hip.toolchain.find import NATIVE, set_up_toolchain
 from cktune.solver import find_target, read_problem
 from samples import GEMM_XDL, SMALL
 
@@ -109,7 +110,7 @@ def test_a_runtime_that_is_too_old_for_the_card_says_so(machine, tmp_path, monke
     (tmp_path / "1").mkdir()
     (tmp_path / "1/properties").write_text("simd_count 1024\ngfx_target_version 90500\n")
     warnings = []
-    monkeypatch.setattr("cktune.hip.devices.log.warning", lambda *given: warnings.append(given))
+    monkeypatch.setattr("cktune.hip.run.devices.log.warning", lambda *given: warnings.append(given))
     assert machine(MI355X, INTEGRATED).device.target.name == "gfx1036"
     assert "too old for gfx950" in str(warnings)
 

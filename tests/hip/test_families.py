@@ -7,13 +7,13 @@ from unittest import mock
 import pytest
 
 from cktune.codegen import header, read_instance, read_instances
-from cktune.hip.bench import Bench
-from cktune.hip.code_object import machine_code
-from cktune.hip.outcomes import Backend
-from cktune.service.proving import prove
+from cktune.hip.builds.code_object import machine_code
+from cktune.hip.executor import Bench
+from cktune.hip.results import Backend
+from cktune.service.tuning.verify import prove
 from cktune.solver import find_target, read_problem, solve
-from cktune.solver.accuracy import split_error
-from cktune.solver.families import FAMILIES
+from cktune.solver.model.accuracy import split_error
+from cktune.solver.ops import FAMILIES
 from cktune.solver.readers.tile_space import read_tile_space
 from samples import arch_of, broken
 
@@ -79,7 +79,7 @@ def outcomes(bench, build_settings):
             lowered = (own.runtimes.lower(Backend.CUDA, build, name) for name in names)
             return result, "".join(each.path.read_text() for each in lowered)
 
-    with mock.patch("cktune.hip.builder.log") as log, bench.processes.pool(2) as pool:
+    with mock.patch("cktune.hip.builds.builder.log") as log, bench.processes.pool(2) as pool:
         return {name: pool.submit(run, name) for name in CASES}
 
 

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cktune.hip.layout import tensors
-from cktune.hip.numbers import decode, encode, for_arch
-from cktune.hip.reference import CASES, Case
-from cktune.hip.truth import compute
+from cktune.hip.verify.cases import CASES, Case
+from cktune.hip.verify.dtypes import decode, encode, for_arch
+from cktune.hip.verify.layout import tensors
+from cktune.hip.verify.reference import compute
 from cktune.solver import read_problem
-from cktune.solver.accuracy import split_error
+from cktune.solver.model.accuracy import split_error
 
 PROBLEM = read_problem("conv-fwd fp16 G=2 N=2 C=32 K=8 input=6x7 filter=3 pad=1")
 

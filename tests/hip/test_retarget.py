@@ -1,7 +1,7 @@
 import pytest
 
-from cktune.hip.instructions import UnknownInstructionError
-from cktune.hip.retarget import retarget
+from cktune.hip.emulation.intrinsics import UnknownInstructionError
+from cktune.hip.emulation.retarget import retarget
 
 
 def module(body):

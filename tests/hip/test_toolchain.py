@@ -9,12 +9,12 @@ from pathlib import Path
 import psutil
 import pytest
 
-from cktune.hip import provision, rocm
 from cktune.hip.cache import Cache, digest
-from cktune.hip.outcomes import SetupError
 from cktune.hip.processes import Processes, StoppedError
+from cktune.hip.results import SetupError
 from cktune.hip.settings import BuildSettings
-from cktune.hip.toolchain import find_toolchains, set_up_toolchain
+from cktune.hip.toolchain import download, rocm
+from cktune.hip.toolchain.find import find_toolchains, set_up_toolchain
 from servers import eventually
 
 
@@ -32,7 +32,7 @@ def bare(tmp_path, monkeypatch):
 
 
 def test_a_bare_machine_gets_every_pinned_part(bare):
-    parts = {provision.CK, provision.CLANG, provision.HIP_HEADERS, provision.DEVICE_LIBRARIES}
+    parts = {download.CK, download.CLANG, download.HIP_HEADERS, download.DEVICE_LIBRARIES}
     assert set(find_toolchain(bare).missing) == parts
     assert not bare.cache.exists()
 
@@ -54,7 +54,7 @@ def install(root, runtime="lib/libamdhip64.so.7", clang="llvm/bin/clang++", majo
 def test_rocm_supplies_all_but_ck(bare, tmp_path):
     install(tmp_path)
     toolchain = find_toolchain(bare)
-    assert toolchain.missing == (provision.CK,)
+    assert toolchain.missing == (download.CK,)
     assert (toolchain.clang, toolchain.hip) == (tmp_path / "llvm/bin/clang++", tmp_path)
     assert rocm.find_runtime(bare, []) == tmp_path / "lib/libamdhip64.so.7"
 
@@ -83,7 +83,9 @@ def test_rocm_from_pip_or_a_distribution_is_found(bare, tmp_path, monkeypatch):
 @pytest.mark.compiles
 def test_a_rocm_that_cannot_compile_ck_is_passed_over_aloud(build_settings, tmp_path, monkeypatch):
     warnings = []
-    monkeypatch.setattr("cktune.hip.toolchain.log.warning", lambda *given: warnings.append(given))
+    monkeypatch.setattr(
+        "cktune.hip.toolchain.find.log.warning", lambda *given: warnings.append(given)
+    )
     settings = build_settings.model_copy(update={"rocm": install(tmp_path, refuses="probe.bc")})
     toolchain = set_up_toolchain(settings, None, Processes())
     assert not any(path.is_relative_to(tmp_path) for path in (toolchain.clang, toolchain.hip))
@@ -101,7 +103,7 @@ def test_the_digest_covers_ck_tile_and_keeps_the_pinned_name(bare, tmp_path, mon
         (tmp_path / "include" / name).parent.mkdir(parents=True)
         (tmp_path / "include" / name).write_text("pinned")
     classic, tile = (digest(list((tmp_path / "include" / x).iterdir())) for x in ("ck", "ck_tile"))
-    monkeypatch.setattr("cktune.hip.toolchain._PINNED_TILE", tile)
+    monkeypatch.setattr("cktune.hip.toolchain.find._PINNED_TILE", tile)
     settings = bare.model_copy(update={"ck": tmp_path})
     assert find_toolchain(settings).ck_digest == classic
     (tmp_path / "include/ck_tile/core.hpp").write_text("changed")
@@ -111,7 +113,7 @@ def test_the_digest_covers_ck_tile_and_keeps_the_pinned_name(bare, tmp_path, mon
 def test_conda_packages_come_from_the_named_mirror(tmp_path, monkeypatch):
     monkeypatch.setenv("CKTUNE_CONDA_CHANNEL", f"file://{tmp_path}/mirror")
     with pytest.raises(SetupError, match=f"{tmp_path.name}/mirror"):
-        provision.DEVICE_LIBRARIES.install(tmp_path)
+        download.DEVICE_LIBRARIES.install(tmp_path)
 
 
 @pytest.mark.parametrize("name", ["clang", "ck", "rocm"])
@@ -132,7 +134,7 @@ def part(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
     checksum = hashlib.sha256(wheel.read_bytes()).hexdigest()
-    return provision.WheelFolder(
+    return download.WheelFolder(
         "p", "a parcel", 1, "do without", "parcel==1.0", checksum, "parcel/inner/"
     )
 

@@ -13,11 +13,11 @@ from sqlalchemy import MetaData, NullPool, create_engine
 
 from cktune import migrations
 from cktune.migrations import VERSION_TABLE
-from cktune.service.database import Database, DatabaseError
-from cktune.service.jobs import JobQueue
+from cktune.service.jobs.queue import JobQueue
 from cktune.service.schemas import JobRequest
-from cktune.service.store import Store
-from cktune.service.tables import metadata
+from cktune.service.store.database import Database, DatabaseError
+from cktune.service.store.store import Store
+from cktune.service.store.tables import metadata
 from cktune.solver import CktuneError
 from fakes import stored_answer
 from samples import DENOISER, GFX1030, HALF_COPY, SMALL

@@ -2,12 +2,13 @@ import pytest
 from fastapi.testclient import TestClient
 
 from cktune.hip.settings import BuildSettings
-from cktune.service import benches, runner
-from cktune.service.api import create_app
-from cktune.service.database import Database
-from cktune.service.labs import LocalLab
+from cktune.service.jobs import scheduler
 from cktune.service.request import Request
-from cktune.service.tuner import tune
+from cktune.service.rest.app import create_app
+from cktune.service.store.database import Database
+from cktune.service.tuning import executors
+from cktune.service.tuning.pools import LocalLab
+from cktune.service.tuning.tuner import tune
 from fakes import FEW, FakeBench, Ledger
 from samples import DENOISER, GFX1030
 
@@ -25,7 +26,7 @@ def use_bench(monkeypatch):
 
     def use(**environment):
         bench = FakeBench(**environment)
-        monkeypatch.setattr(benches, "Bench", bench)
+        monkeypatch.setattr(executors, "Bench", bench)
         return bench
 
     return use
@@ -51,8 +52,8 @@ def ledger(tmp_path):
 @pytest.fixture
 def new_service(database, use_bench, monkeypatch):
     """A server inside this process. It runs within a `with` block."""
-    monkeypatch.setattr(runner, "POLL_SECONDS", 0.05)
-    monkeypatch.setattr(runner, "PAUSE_SECONDS", 0.5)
+    monkeypatch.setattr(scheduler, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(scheduler, "PAUSE_SECONDS", 0.5)
     use_bench()
 
     def new(**options):

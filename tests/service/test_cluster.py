@@ -9,8 +9,8 @@ from redis import Redis
 
 from cktune.codegen import instance_line
 from cktune.service.client import Client, JobRequest
-from cktune.service.cluster.orders import Order
-from cktune.service.records import InstanceRecord
+from cktune.service.cluster.messages import Order
+from cktune.service.store.records import InstanceRecord
 from fakes import JOB, STOCK, invented_ms
 from samples import DENOISER, SMALL
 from servers import PASSWORD, eventually, free_port, living, running_redis

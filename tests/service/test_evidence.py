@@ -9,17 +9,17 @@ from network_bench import NetworkBench
 from typer.testing import CliRunner
 
 from cktune.codegen import instance_line, read_instance
-from cktune.hip.outcomes import Failure, Measurement, Outcome
 from cktune.hip.processes import Processes
+from cktune.hip.results import Failure, Measurement, Outcome
 from cktune.hip.settings import BuildSettings
-from cktune.service import benches
 from cktune.service.cli import app
-from cktune.service.lookup import Setup, best_json
 from cktune.service.request import Request
-from cktune.service.tuner import tune
-from cktune.service.workload.rows import Row
+from cktune.service.store.lookup import Setup, best_json
+from cktune.service.tuning import executors
+from cktune.service.tuning.rows import Row
+from cktune.service.tuning.tuner import tune
 from cktune.solver import Space, find_target, read_problem, solve
-from cktune.solver.accuracy import split_error
+from cktune.solver.model.accuracy import split_error
 from cktune.solver.readers.tile_space import read_tile_space
 from fakes import FEW, STOCK, stored_answer
 from samples import DENOISER, GFX1030, SMALL
@@ -163,7 +163,7 @@ def test_another_products_winner_is_not_called_measured(run, use_bench, new_serv
 def test_every_format_says_what_it_rests_on(form, monkeypatch, tmp_path):
     bench = NetworkBench(backend="cpu", arch="gfx942")
     bench.device, bench.stock = replace(bench.device, target=GFX942), lambda *_: []
-    monkeypatch.setattr(benches, "Bench", bench)
+    monkeypatch.setattr(executors, "Bench", bench)
     tile = ["--family=tile", "--set=tile_m=64", "--set=tile_n=64", "--set=warp_m=2"]
     problem, pins = (
         (DEEP, tile) if form == "config" else (DENOISER, ["--set=MPerBlock=64", "--family=xdl"])

@@ -9,8 +9,8 @@ from pathlib import Path
 import anyio
 import pytest
 
-from cktune.service import jobs
-from cktune.service.rest import solvers
+from cktune.service.jobs import queue
+from cktune.service.rest import solver_pool
 from cktune.service.schemas import LARGEST_BODY, MOST_PROBLEMS
 from fakes import JOB
 
@@ -66,7 +66,7 @@ def test_the_limits_refuse_with_their_cause(service, monkeypatch):
         status, detail = refusal(path, json=body | {"arch": "gfx1030"})
         assert status == 422 and cause in detail
 
-    monkeypatch.setattr(jobs, "LONGEST_QUEUE", 0)
+    monkeypatch.setattr(queue, "LONGEST_QUEUE", 0)
     assert refusal("/v1/jobs", json=JOB)[0] == 429
 
 
@@ -85,23 +85,23 @@ def test_text_that_is_not_unicode_is_no_server_error(service):
 
 
 def test_the_solver_is_stopped_at_its_limit_and_its_queue_is_bounded(monkeypatch):
-    monkeypatch.setattr(solvers, "SOLVER_SECONDS", 1)
-    monkeypatch.setattr(solvers, "MOST_WAITING", 1)
+    monkeypatch.setattr(solver_pool, "SOLVER_SECONDS", 1)
+    monkeypatch.setattr(solver_pool, "MOST_WAITING", 1)
     errors = []
 
     async def ask(pool):
-        with pytest.raises((solvers.TooHardError, solvers.BusyError)) as raised:
+        with pytest.raises((solver_pool.TooHardError, solver_pool.BusyError)) as raised:
             await pool.ask(time.sleep, 3600)
         errors.append(raised.type)
 
     async def crowd():
-        pool = solvers.Solvers()
+        pool = solver_pool.Solvers()
         async with anyio.create_task_group() as group:
             for _ in range(4):
                 group.start_soon(ask, pool)
 
     anyio.run(crowd)
-    assert errors == [solvers.BusyError, *[solvers.TooHardError] * 3]
+    assert errors == [solver_pool.BusyError, *[solver_pool.TooHardError] * 3]
 
 
 def test_schemathesis_finds_no_server_error(launch, new_postgres_url, tmp_path):

@@ -7,15 +7,15 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import event
 
-from cktune.hip.outcomes import Outcome
 from cktune.hip.processes import Processes
+from cktune.hip.results import Outcome
 from cktune.hip.settings import BuildSettings
-from cktune.service import jobs
-from cktune.service.attempt import Attempt
-from cktune.service.jobs import JobQueue
-from cktune.service.labs import LocalLab
+from cktune.service.jobs import queue as jobs
+from cktune.service.jobs.queue import JobQueue
+from cktune.service.jobs.run import Attempt
 from cktune.service.schemas import JobRequest
-from cktune.service.store import Store
+from cktune.service.store.store import Store
+from cktune.service.tuning.pools import LocalLab
 from fakes import FEW, JOB, STOCK
 from samples import DENOISER
 from servers import eventually

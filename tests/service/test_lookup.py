@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 
 from cktune.codegen import instance_line, read_instance
-from cktune.service.lookup import Setup, best_json
-from cktune.service.rest import lookups
-from cktune.service.rest.memory import Memory
+from cktune.service.rest import best as lookups
+from cktune.service.rest.cache import Memory
+from cktune.service.store.lookup import Setup, best_json
 from cktune.solver import check, solve
-from cktune.solver.families import FAMILIES
+from cktune.solver.ops import FAMILIES
 from fakes import FEW
 from samples import A_LOAD, DENOISER, GARBAGE, GFX1030, HALF_COPY, SMALL
 from servers import eventually

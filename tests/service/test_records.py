@@ -7,15 +7,15 @@ from contextlib import suppress
 import pytest
 
 from cktune.codegen import instance_json
-from cktune.hip.outcomes import Measurement, Outcome
-from cktune.service.database import Database
-from cktune.service.records import InstanceRecord
+from cktune.hip.results import Measurement, Outcome
 from cktune.service.replies import InstanceReply
-from cktune.service.store import Store
-from cktune.service.transfer.exporting import export_results
-from cktune.service.transfer.importing import import_results
+from cktune.service.store.database import Database
+from cktune.service.store.records import InstanceRecord
+from cktune.service.store.store import Store
+from cktune.service.store.transfer.exporting import export_results
+from cktune.service.store.transfer.importing import import_results
 from cktune.solver import CktuneError, Space
-from cktune.solver.families import FAMILIES
+from cktune.solver.ops import FAMILIES
 from fakes import ENVIRONMENT
 
 

@@ -2,7 +2,7 @@ from itertools import product
 
 import numpy as np
 
-from cktune.service.surrogate import Surrogate
+from cktune.service.search.surrogate import Surrogate
 
 NUMBERS = np.array(list(product((1, 2, 3, 4, 6, 8), repeat=4)))
 

@@ -9,8 +9,8 @@ from network_bench import NetworkBench
 from typer.testing import CliRunner
 
 from cktune.codegen import tile_config
-from cktune.service import benches
 from cktune.service.cli import app
+from cktune.service.tuning import executors
 from cktune.solver import InputError, find_target
 from samples import TILE
 
@@ -21,7 +21,7 @@ PROFILE = "profile benchmark_gemm_bf16_rrr -m=512 -n=1024 -k=256 -stride_c=2048 
 def bench(monkeypatch):
     bench = NetworkBench(backend="rocm", arch="gfx942")
     bench.device = replace(bench.device, target=find_target("gfx942"))
-    monkeypatch.setattr(benches, "Bench", bench)
+    monkeypatch.setattr(executors, "Bench", bench)
     return bench
 
 

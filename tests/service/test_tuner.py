@@ -4,13 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from cktune.hip.outcomes import Measurement, Outcome
+from cktune.hip.results import Measurement, Outcome
 from cktune.hip.settings import BuildSettings
-from cktune.service.lookup import Setup, best_json
 from cktune.service.ranking import choose
 from cktune.service.request import Request, read_budget
-from cktune.service.search import Search
-from cktune.service.tuner import tune
+from cktune.service.search.study import Search
+from cktune.service.store.lookup import Setup, best_json
+from cktune.service.tuning.tuner import tune
 from cktune.solver import InputError, NotFoundError, Space, check, solve
 from fakes import STOCK, invented_ms, stored_answer
 from samples import DENOISER, GFX1030, SMALL

@@ -16,18 +16,18 @@ from network_bench import NetworkBench
 
 from cktune.codegen import cpp_type, read_instances
 from cktune.hip.processes import Processes
-from cktune.service import benches, tuner
+from cktune.service.reports.page import page
+from cktune.service.reports.spreadsheet import spreadsheet
 from cktune.service.request import Request
-from cktune.service.store import Store
-from cktune.service.workload.cover import cheapest_cover
-from cktune.service.workload.page import page
-from cktune.service.workload.report import Report
-from cktune.service.workload.rows import Row
-from cktune.service.workload.spreadsheet import spreadsheet
+from cktune.service.store.store import Store
+from cktune.service.tuning import executors, tuner
+from cktune.service.tuning.report import Report
+from cktune.service.tuning.rows import Row
+from cktune.service.tuning.set_cover import cheapest_cover
 from cktune.solver import InputError, NotFoundError, find_target, read_problem, solve
-from cktune.solver.legality import is_legal
+from cktune.solver.engine.legality import is_legal
+from cktune.solver.engine.verdict import violations
 from cktune.solver.readers.workload import read_workload
-from cktune.solver.verdict import violations
 from fakes import STOCK, stored_answer
 from samples import GARBAGE, GFX1030, SMALL
 
@@ -43,7 +43,7 @@ FEW_TILES = {"BlockSize": 128, "K1": 2, "K0PerBlock": 8}  # to solve quickly
 @pytest.fixture
 def bench(monkeypatch):
     bench = NetworkBench()
-    monkeypatch.setattr(benches, "Bench", bench)
+    monkeypatch.setattr(executors, "Bench", bench)
     return bench
 
 
@@ -183,7 +183,7 @@ def test_what_cannot_be_tuned_is_listed_and_the_rest_go_on(bench, store):
 
 def test_it_says_where_nothing_beat_the_users_own(bench, store, caplog, monkeypatch):
     warnings = []
-    monkeypatch.setattr("cktune.service.tuner.log.warning", lambda *x: warnings.append(x))
+    monkeypatch.setattr("cktune.service.tuning.tuner.log.warning", lambda *x: warnings.append(x))
     bench.penalty = lambda instance: 0.3 if instance.row == SMALL.row else 1
     report = tune(store, baseline=(SMALL, GARBAGE), pins={**FEW_TILES, "NPerBlock": 128})
     assert [warning[1] for warning in warnings] == [2]
@@ -223,7 +223,7 @@ def test_a_budget_ends_the_search_and_still_gives_a_report(bench, store):
 
 
 def test_without_a_gpu_nothing_is_called_a_time(monkeypatch, store):
-    monkeypatch.setattr(benches, "Bench", NetworkBench(backend="cpu"))
+    monkeypatch.setattr(executors, "Bench", NetworkBench(backend="cpu"))
     report = tune(store, pick=1)
     assert (report.total_ms("ours"), report.speedup("stock")) == (None, None)
     assert "Not timed" in report.remarks()[0]

@@ -11,10 +11,10 @@ from programs import run_program
 from typer.testing import CliRunner
 
 from cktune.codegen import instance_line
-from cktune.hip.bench import Bench
-from cktune.service import benches
+from cktune.hip.executor import Bench
 from cktune.service.cli import app
 from cktune.service.schemas import JobRequest
+from cktune.service.tuning import executors
 from cktune.solver import InputError, find_target
 from samples import DENOISER_LINE, GFX1030, SMALL
 
@@ -27,7 +27,7 @@ CONV = "conv2d_fwd 1 1 1 1 {} 128 256 192 3 3 71 71 2 2 1 1 1 1 1 1"
 @pytest.fixture
 def bench(monkeypatch):
     bench = NetworkBench(backend="rocm")
-    monkeypatch.setattr(benches, "Bench", bench)
+    monkeypatch.setattr(executors, "Bench", bench)
     return bench
 
 
@@ -143,7 +143,7 @@ def test_profile_fails_on_a_wrong_instance_if_it_is_to_verify(run, bench, verify
     ],
 )
 def test_profile_passes_nothing_off_as_an_amd_time(run, monkeypatch, backend, ending):
-    monkeypatch.setattr(benches, "Bench", NetworkBench(backend=backend))
+    monkeypatch.setattr(executors, "Bench", NetworkBench(backend=backend))
     output = run(f"profile {CONV.format('1 1 0 5')} {SEARCH}").stdout
     assert output.endswith(ending)
     assert ("Best Perf" in output) == (backend == "cuda")

@@ -3,7 +3,7 @@
 import pytest
 
 from cktune.solver import InputError, find_target, solve
-from cktune.solver.targets import PRODUCTS, TARGETS
+from cktune.solver.hardware.targets import PRODUCTS, TARGETS
 
 GRADIENT = "conv-bwd-weight {} N=32 C=128 K=128 input=28x28 filter=3 pad=1".format
 TILE = {"MPerBlock": 64, "NPerBlock": 64}

@@ -3,7 +3,7 @@
 import pytest
 
 from cktune.solver import ConflictError, solve
-from cktune.solver.families import FAMILIES
+from cktune.solver.ops import FAMILIES
 from samples import CONV_XDL, CONV_XDL_V3, GEMM_XDL, GEMM_XDL_V3, arch_of, broken, signed
 
 _AWKWARD = {

@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cktune.solver import check
-from cktune.solver.families import FAMILIES
-from cktune.solver.rules import Kind
+from cktune.solver.model.rules import Kind
+from cktune.solver.ops import FAMILIES
 from samples import (
     A_CLUSTER,
     A_LOAD,

@@ -14,10 +14,10 @@ from cktune.solver import (
     read_problem,
     solve,
 )
-from cktune.solver.pins import split_pins
-from cktune.solver.probes import probes
-from cktune.solver.reducing import reduced
-from cktune.solver.targets import TARGETS
+from cktune.solver.engine.pins import split_pins
+from cktune.solver.engine.probes import probes
+from cktune.solver.engine.reducing import reduced
+from cktune.solver.hardware.targets import TARGETS
 from samples import (
     A_CLUSTER,
     A_LOAD,
@@ -224,8 +224,8 @@ def test_a_pin_that_only_advice_forbids_keeps_the_other_advice():
 
 
 def test_a_search_that_gives_up_says_so_and_claims_no_conflict(monkeypatch):
-    monkeypatch.setattr("cktune.solver.conflicts._MUCH_EFFORT", 1000)
-    monkeypatch.setattr("cktune.solver.conflicts._MOST_EFFORT", 2000)
+    monkeypatch.setattr("cktune.solver.engine.conflicts._MUCH_EFFORT", 1000)
+    monkeypatch.setattr("cktune.solver.engine.conflicts._MOST_EFFORT", 2000)
     pins = {"BBlockTransferThreadClusterLengths_BK0_N_BK1": (16, 96, 1)}
     with pytest.raises(NotFoundError, match=r"gave up .* pin more") as raised:
         solve(arch="gfx950", family="xdl-v3", pins=pins)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from cktune.codegen import cpp_type, header, read_instance, tile_config
 from cktune.solver import ConflictError, InputError, Space, check, find_target, read_problem, solve
-from cktune.solver.census import LEGAL, census
+from cktune.solver.engine.rule_counts import LEGAL, census
 from cktune.solver.readers.tile_space import read_tile_space
 from samples import GEMM_XDL, TILE, broken, signed
 

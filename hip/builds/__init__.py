@@ -1,0 +1,1 @@
+"""Compiling instances for their AMD target, and reading the code objects."""

@@ -1,0 +1,162 @@
+"""Compiling instances for their AMD target, several to a translation unit."""
+
+import json
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from cktune.codegen import compile_flags, entry_point, harness
+from cktune.codegen.flags import backend_flags, draft_flags
+from cktune.hip.builds import prelude
+from cktune.hip.builds.code_object import bundle
+from cktune.hip.cache import Cache, digest
+from cktune.hip.processes import Processes
+from cktune.hip.results import Failure, Outcome
+from cktune.hip.toolchain.clang import LINK_SHARED, CompileError, run_compiler
+from cktune.hip.toolchain.find import NATIVE, PINNED_CK, Toolchain
+from cktune.solver import Instance, Target
+
+log = logging.getLogger(__name__)
+
+LARGEST_BATCH = 8
+_HARNESS_HEADERS = (
+    "ck/config.h",
+    "launch.hpp",
+    "op_launch.hpp",
+    "conv.hpp",
+    "gemm.hpp",
+    *prelude.HEADERS,
+)
+# Newer clangs default to version 6, which HIP 6.2 cannot load. The machine code is the same.
+CODE_OBJECT = "-mcode-object-version=5"
+_RECIPE = "3"  # raise this when `_compile` changes what it makes
+
+
+@dataclass(frozen=True)
+class Build:
+    """One instance within a compiled batch. It serves every problem and every back end."""
+
+    instance: Instance
+    folder: Path
+    entry_point: str
+
+    @property
+    def ir(self) -> Path:
+        """Optimised amdgcn IR."""
+        return self.folder / "device.ll"
+
+    @property
+    def code_object(self) -> Path:
+        return self.folder / "device.co"
+
+    @property
+    def library(self) -> Path:
+        """CK's host code with the code object inside. It takes HIP from whoever loads it."""
+        return self.folder / "host.so"
+
+
+class Builder:
+    def __init__(
+        self,
+        toolchain: Toolchain,
+        target: Target,
+        flags: Sequence[str],
+        cache: Cache,
+        processes: Processes,
+    ) -> None:
+        self._toolchain, self._target, self._flags = toolchain, target, flags
+        self._cache, self._processes = cache, processes
+        self._prelude = prelude.Prelude(toolchain, cache, processes)
+        self._salt = digest(
+            [NATIVE / name for name in _HARNESS_HEADERS],
+            *(_RECIPE, toolchain.ck_digest, toolchain.compiler, *compile_flags(target, flags)),
+        )
+
+    def _key(self, kind: str, instances: Sequence[Instance]) -> str:
+        return f"{kind}-{digest([], self._salt, harness(instances))}"
+
+    def cached(self, instance: Instance) -> Build | None:
+        key = self._key("instance", [instance])
+        if pointer := self._cache.find(key):
+            batch, index = json.loads((pointer / "batch.json").read_text())
+            if folder := self._cache.find(batch):
+                return Build(instance, folder, entry_point(index))
+            self._cache.forget(key)
+        return None
+
+    def build(self, instances: Sequence[Instance]) -> list[Build | Failure]:
+        """Those that are not cached share runs of the compiler, `LARGEST_BATCH` to a run."""
+        # Instances that differ only at run time have one source.
+        sources = [harness([instance]) for instance in instances]
+        types = dict(zip(sources, instances, strict=True))
+        found: dict[str, Build | Failure | None] = {t: self.cached(i) for t, i in types.items()}
+        missing = [name for name, build in found.items() if build is None]
+        # Inlining takes up to 3 GiB for one instance, and a batch of them takes the sum.
+        size = LARGEST_BATCH if list(self._flags) == draft_flags(self._flags) else 1
+        for start in range(0, len(missing), size):
+            batch = missing[start : start + size]
+            found.update(zip(batch, self._build_batch([types[t] for t in batch]), strict=True))
+        builds = map(found.__getitem__, sources)
+        return [
+            replace(build, instance=instance) if isinstance(build, Build) else build
+            for instance, build in zip(instances, builds, strict=True)
+            if build
+        ]
+
+    def _build_batch(self, instances: list[Instance]) -> list[Build | Failure]:
+        key = self._key("batch", instances)
+        try:
+            folder = self._cache.get(key, partial(self._make, instances))
+        except CompileError as error:
+            if len(instances) == 1:
+                return [Failure(Outcome.COMPILE_ERROR, str(error))]
+            half = len(instances) // 2
+            return self._build_batch(instances[:half]) + self._build_batch(instances[half:])
+        for index, instance in enumerate(instances):
+            self._point(instance, json.dumps([key, index]))
+        return [Build(each, folder, entry_point(index)) for index, each in enumerate(instances)]
+
+    def _point(self, instance: Instance, to: str) -> None:
+        key = self._key("instance", [instance])
+        self._cache.get(key, lambda folder: (folder / "batch.json").write_text(to))
+
+    def _make(self, instances: list[Instance], folder: Path) -> None:
+        """An instance has failed only if it fails without the prelude too."""
+        (folder / "harness.hip").write_text(harness(instances))
+        if self._toolchain.ck_digest != PINNED_CK:
+            return self._compile(folder, list)
+        try:
+            self._compile(folder, self._prelude.added_to)
+        except CompileError as error:
+            if len(instances) > 1:
+                raise
+            self._compile(folder, list)
+            log.warning("This compiler refuses cktune's shortcuts, so builds are slow: %s", error)
+
+    def _compile(self, folder: Path, complete: Callable[[list[str]], list[str]]) -> None:
+        """The steps of a plain HIP compile, taken one by one to keep the IR between them."""
+        clang, arch = self._toolchain.clang, self._target.name
+        hip = [*compile_flags(self._target, self._flags), *self._toolchain.search_flags]
+        hip += [CODE_OBJECT, "-w"]
+
+        def run(*arguments: str) -> None:
+            run_compiler(self._processes, [clang, *arguments], folder)
+
+        # The order of use lists decides ties in code generation, so the bitcode keeps it.
+        as_bitcode = ["-emit-llvm", "-c", "-Xclang", "-emit-llvm-uselists"]
+        run(*complete([*hip, "--cuda-device-only"]), *as_bitcode, "harness.hip", "-odevice.bc")
+        amdgcn = ["--target=amdgcn-amd-amdhsa", f"-mcpu={arch}", "-nogpulib", "-O3", CODE_OBJECT]
+        amdgcn += [*backend_flags(self._target, self._flags), "-w"]
+        amdgcn += ["-Xclang", "-disable-llvm-passes", "device.bc"]
+        run(*amdgcn, "-odevice.co")
+        run(*amdgcn, "-emit-llvm", "-S", "-odevice.ll")
+        (folder / "device.hipfb").write_bytes(bundle((folder / "device.co").read_bytes(), arch))
+        # The host side only fills in the kernel's arguments, so it is not worth optimising.
+        embed = ["-Xclang", "-fcuda-include-gpubinary", "-Xclang", "device.hipfb"]
+        host = complete([*hip, "--cuda-host-only", "-O0", "-fPIC"])
+        run(*host, *embed, "-c", "harness.hip", "-ohost.o")
+        run("--driver-mode=g++", *LINK_SHARED, "-s", "host.o", "-ohost.so")
+        for name in ("device.bc", "device.hipfb", "host.o"):
+            (folder / name).unlink()

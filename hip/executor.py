@@ -1,0 +1,281 @@
+"""The bench: instances go in, measurements come out. It hides which back end runs them."""
+
+import shlex
+import shutil
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from math import ceil, gcd, inf, prod
+from pathlib import Path
+from typing import TypeVar
+
+import psutil
+
+from cktune.codegen.flags import draft_flags
+from cktune.hip.builds.builder import Build, Builder
+from cktune.hip.builds.code_object import read_kernels
+from cktune.hip.cache import Cache, digest
+from cktune.hip.emulation.intrinsics import UnknownInstructionError
+from cktune.hip.processes import Processes
+from cktune.hip.results import (
+    Backend,
+    Environment,
+    Failure,
+    Measurement,
+    Outcome,
+    Resources,
+    SetupError,
+)
+from cktune.hip.run import timing
+from cktune.hip.run.devices import Device, choose_device
+from cktune.hip.run.gpu_lock import GpuLocks
+from cktune.hip.run.hip_api import Lowered, Program, Session
+from cktune.hip.run.runtimes import Runtimes
+from cktune.hip.settings import BuildSettings
+from cktune.hip.toolchain.clang import CompileError
+from cktune.hip.toolchain.find import Toolchain
+from cktune.hip.toolchain.stock import stock_instances
+from cktune.solver import Family, InputError, Instance, Problem, Target
+from cktune.solver.engine.reducing import reduced
+
+T = TypeVar("T")
+
+_MOST_CUDA_THREADS = 256  # `MostThreads` in native/instructions.hpp
+_SLIGHT_BYTES = 64 * 2**20  # of a problem that can be verified while others are
+LEAST_LAUNCH_SECONDS = 20  # a first launch also loads the code
+# Of one compute unit, or of the whole host. On a GPU it is under 1% of the slowest unit's peak.
+_SLOWEST_FLOPS = {Backend.ROCM: 1e9, Backend.CUDA: 1e9, Backend.CPU: 2e7, Backend.EMULATOR: 2e5}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A built instance, ready to run. Without a GPU, `problem` may be a reduced one."""
+
+    instance: Instance
+    problem: Problem
+    program: Program
+    resources: Resources
+
+
+class Bench:
+    """Safe to use from several threads. What is timed has the GPU to itself, in any process."""
+
+    def __init__(
+        self,
+        toolchain: Toolchain,
+        device: Device,
+        flags: Sequence[str],
+        processes: Processes,
+        data: Path,
+    ) -> None:
+        self.toolchain, self.device, self.processes = toolchain, device, processes
+        self.is_timed = device.is_timed
+        cache = Cache(toolchain.cache)
+        self.builder = Builder(toolchain, device.target, flags, cache, processes)
+        self.drafter = Builder(toolchain, device.target, draft_flags(flags), cache, processes)
+        self.runtimes = Runtimes(toolchain, cache, processes, device.hip_runtime)
+        self._data = data
+        self._gpus = GpuLocks(toolchain.cache, device.gpus, processes)
+        self._data_locks: dict[Problem, threading.Lock] = {}
+        self._assembled: set[Lowered] = set()
+        self.environment = Environment(
+            arch=device.target.name,
+            backend=device.backend,
+            device=device.name,
+            compute_units=device.compute_units,
+            ck=toolchain.ck_digest,
+            compiler=toolchain.compiler,
+            flags=shlex.join(flags),
+            method=timing.TIMING_METHOD if self.is_timed else "untimed",
+            runtime=device.runtime,
+        )
+
+    @classmethod
+    @contextmanager
+    def open(
+        cls,
+        target: Target | None,
+        backend: str | None = None,
+        *,
+        ops: Collection[str] = (),
+        flags: Sequence[str] = (),
+        settings: BuildSettings | None = None,
+        processes: Processes | None = None,
+    ) -> Iterator["Bench"]:
+        """Sets up what the toolchain lacks. Leaving the block stops all that still runs.
+
+        Builds get the options of CK's own build for `ops`, and then `flags`.
+        """
+        if not all(flag.isprintable() for flag in flags):
+            raise InputError("a compiler flag holds a control character")
+        processes = processes or Processes()
+        toolchain, device = choose_device(settings or BuildSettings(), backend, target, processes)
+        with Cache(toolchain.cache).scratch() as data:
+            try:
+                all_flags = [*toolchain.ck_flags(ops), *flags]
+                yield cls(toolchain, device.asked_for(backend), all_flags, processes, data)
+            finally:
+                processes.stop()
+
+    def check_room(self, problem: Problem) -> None:
+        """Refuse at once a problem that would run out of memory after minutes of compiling."""
+        if not self.device.backend.is_gpu:
+            return
+        size, memory = sum(problem.tensor_bytes), min(gpu.free_bytes for gpu in self.device.gpus)
+        for what, needed, free in (
+            (f"{self.device.name}'s memory", timing.device_bytes(problem), memory),
+            ("host memory for its reference", 10 * size, psutil.virtual_memory().available),
+            (f"disk under {self.toolchain.cache}", 10 * size, shutil.disk_usage(self._data).free),
+        ):
+            if needed > free:
+                raise SetupError(
+                    f"the problem needs {needed / 2**30:.1f} GiB of {what}, "
+                    f"and {free / 2**30:.1f} GiB is free"
+                )
+
+    def stock(self, family: Family, problem: Problem) -> list[Instance]:
+        return stock_instances(self.toolchain.ck, family, problem)
+
+    def build(self, instances: Sequence[Instance], *, draft: bool = False) -> list[Build | Failure]:
+        """A `draft` leaves out CK's two inlining options, which make a build much slower. So
+        does every build of a family that does not bear them."""
+        full = [each for each in instances if each.family.bears_inlining and not draft]
+        drafts = [each for each in instances if each not in full]
+        built = [*self.builder.build(full), *self.drafter.build(drafts)]
+        by_instance = dict(zip([*full, *drafts], built, strict=True))
+        return [by_instance[each] for each in instances]
+
+    def has_draft(self, instance: Instance) -> bool:
+        return self.drafter.cached(instance) is not None
+
+    def plan(self, build: Build, problem: Problem) -> Plan | Failure:
+        """Ask CK which kernels it launches for `problem`, and get those ready for the back end."""
+        split, truncates = build.instance.split, build.instance.family.truncates
+        program = Program(build.library, build.entry_point, split=split, truncates=truncates)
+        launches = self._dry_run(program, problem)
+        if isinstance(launches, Failure):
+            return launches
+        if not launches:
+            return Failure(Outcome.WRONG, "CK calls the problem supported, and launches nothing")
+        if not self.device.backend.is_gpu:
+            smaller = reduced(problem, build.instance, self.device.target)
+            if smaller != problem and self._dry_run(program, smaller) == launches:
+                problem = smaller
+        program = replace(program, launch_seconds=self._launch_seconds(build.instance, problem))
+        facts = read_kernels(build.code_object)
+        for name, threads in launches:
+            if threads > facts[name].launch_bound:
+                bound = facts[name].launch_bound
+                return Failure(
+                    Outcome.CRASHED, f"{threads} threads exceed the launch bound {bound}"
+                )
+            if threads > _MOST_CUDA_THREADS and self.device.backend is Backend.CUDA:
+                cause = f"the cuda back end runs blocks of up to {_MOST_CUDA_THREADS} threads"
+                return Failure(Outcome.COMPILE_ERROR, cause)
+        if not self.device.backend.runs_machine_code:
+            try:
+                aligned = _is_aligned(problem)
+                lower = partial(self.runtimes.lower, self.device.backend, build, aligned=aligned)
+                program = replace(program, kernels=tuple(lower(name) for name, _ in launches))
+            except (UnknownInstructionError, CompileError) as error:
+                return Failure(Outcome.COMPILE_ERROR, f"for {self.device.backend}: {error}")
+        if self.device.backend is Backend.CUDA:
+            self._assemble(program.kernels)
+        resources = max((facts[name].resources for name, _ in launches), key=lambda r: r.vgprs)
+        return Plan(build.instance, problem, program, resources)
+
+    def _assemble(self, kernels: Sequence[Lowered]) -> None:
+        """NVIDIA's driver takes seconds to compile PTX, and keeps the result on disk. Having it do
+        so now keeps those seconds out of the turns on the GPU. The turn reports any failure."""
+        for kernel in set(kernels) - self._assembled:
+            with self._gpus.room():
+                task = partial(Session.bind, kernel=kernel)
+                self.runtimes.call(Backend.CUDA, "", task, seconds=600, aside=True)
+            self._assembled.add(kernel)
+
+    def _dry_run(self, program: Program, problem: Problem) -> list[tuple[str, int]] | Failure:
+        task = partial(Session.dry_run, program=program, problem=problem)
+        return self.runtimes.call(Backend.CPU, self.device.target.name, task, seconds=120)
+
+    def reference(self, problem: Problem) -> Path:
+        """The folder with the problem's test data, which is computed on first use."""
+        folder = self._data / digest([], str(problem))
+        with self._data_locks.setdefault(problem, threading.Lock()):
+            if not folder.exists():
+                folder.mkdir()
+                task = partial(timing.write_cases, problem=problem, folder=folder)
+                if failure := self.runtimes.call(Backend.CPU, "", task, seconds=inf):
+                    raise SetupError(f"cannot compute the reference: {failure.message}")
+        return folder
+
+    def measure(self, plan: Plan, give_up_ms: float | None = inf) -> Measurement:
+        """Verify, then time where the back end can. See `trials.verify_and_time`."""
+        give_up_ms = give_up_ms if self.is_timed else None
+        task = partial(
+            timing.verify_and_time,
+            program=plan.program,
+            problem=plan.problem,
+            folder=self.reference(plan.problem),
+            give_up_ms=give_up_ms,
+        )
+        is_slight = give_up_ms is None and sum(plan.problem.tensor_bytes) < _SLIGHT_BYTES
+        result = self._run(task, self._time_limit(plan), alone=not is_slight)
+        if isinstance(result, Failure):
+            return Measurement(plan.instance, result.outcome, result.message, (), plan.resources)
+        samples, nvidia, error = result.samples_ms, result.nvidia, result.error
+        return Measurement(plan.instance, Outcome.OK, "", samples, plan.resources, nvidia, error)
+
+    def race(self, plans: Sequence[Plan]) -> list[tuple[float, ...]] | Failure:
+        """New samples for verified plans of one problem, interleaved on one GPU."""
+        problem, programs = plans[0].problem, [plan.program for plan in plans]
+        task = partial(
+            timing.race, programs=programs, problem=problem, folder=self.reference(problem)
+        )
+        return self._run(task, sum(map(self._time_limit, plans)))
+
+    def repeat(
+        self, plan: Plan, case: str, warmup: int, rounds: int
+    ) -> tuple[float, ...] | Failure:
+        """Exactly `rounds` samples, on the data of one of `reference.CASES` or on "zeros"."""
+        folder = self.reference(plan.problem)
+        task = partial(
+            timing.repeat,
+            program=plan.program,
+            problem=plan.problem,
+            folder=folder,
+            case=case,
+            counts=(warmup, rounds),
+        )
+        return self._run(task, self._time_limit(plan) * (1 + (warmup + rounds) / 20))
+
+    def _run(
+        self, task: Callable[[Session], T | Failure], seconds: float, *, alone: bool = True
+    ) -> T | Failure:
+        backend, first = self.device.backend, next(iter(self.device.gpus), None)
+        turn = self._gpus.turn(alone=alone) if backend.is_gpu else nullcontext(first)
+        with turn as gpu:
+            selector = gpu.selector if gpu else None
+            return self.runtimes.call(backend, self.device.target.name, task, seconds, gpu=selector)
+
+    def _time_limit(self, plan: Plan) -> float:
+        """For a whole task: its launches, and its work on the host."""
+        launches = 10 * self._launch_seconds(plan.instance, plan.problem)
+        return 60 + launches + sum(plan.problem.tensor_bytes) / 1e7
+
+    def _launch_seconds(self, instance: Instance, problem: Problem) -> int:
+        """The time for the padded work at a rate that only a hang falls below."""
+        m, n, k = (
+            -(-whole // part) for whole, part in zip(problem.gemm, instance.tile, strict=True)
+        )
+        blocks = problem.gemms * m * n
+        busy_units = max(min(blocks * instance.split, self.device.compute_units), 1)
+        rate = _SLOWEST_FLOPS[self.device.backend] * busy_units
+        return ceil(LEAST_LAUNCH_SECONDS + 2 * blocks * k * prod(instance.tile) / rate)
+
+
+def _is_aligned(problem: Problem) -> bool:
+    """Whether every vector that divides a tensor's rows also divides its stride."""
+    pairs = zip(problem.contiguous, problem.alignment, strict=True)
+    return all(gcd(length, 16) == gcd(alignment, 16) for length, alignment in pairs)

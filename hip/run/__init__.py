@@ -1,0 +1,1 @@
+"""Choosing a device, and running and timing kernels in child processes."""

@@ -1,0 +1,1 @@
+"""The compiler, the HIP headers and CK: finding them, or downloading them."""

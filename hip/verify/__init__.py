@@ -1,0 +1,1 @@
+"""Test data, reference results and tolerances."""

@@ -1,0 +1,144 @@
+"""The truth that a kernel is held to: test data, its result, and how near a kernel must come."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from math import prod, sqrt
+from pathlib import Path
+
+import numpy as np
+
+from cktune.hip.verify.dtypes import CHUNK, POISON, STORAGE, ULP, Array, decode, encode
+from cktune.hip.verify.layout import tensors
+from cktune.hip.verify.reference import compute
+from cktune.solver import Gemm, Problem
+
+# Small integers must come out exactly, which shows one misplaced term. Random values must come
+# out to the type's precision, which shows arithmetic done in a narrower type.
+CASES = ("integers", "random")
+_LARGEST = {"integers": 2, "random": 1}  # of the values drawn
+_MEAN_SQUARE = {"integers": 2.5, "random": 1 / 3}
+_FP32_ROUNDING = 0.425 * 2.0**-24  # the rms relative error of one
+_ERROR_SAMPLE = 2**18  # outputs
+
+
+@dataclass(frozen=True)
+class Case:
+    """One set of tensors, flat and in the order of memory. `expected` is float32, without gaps."""
+
+    problem: Problem
+    name: str
+    inputs: tuple[Array, ...]  # A, B and D
+    expected: Array
+
+    @classmethod
+    def load(cls, problem: Problem, name: str, folder: Path) -> "Case":
+        files = [folder / f"{name}-{part}.npy" for part in ("a", "b", "d", "expected")]
+        if not files[-1].exists():
+            for file, array in zip(files, _generate(problem, name), strict=True):
+                np.save(file.with_suffix(".partial.npy"), array.reshape(-1))
+                file.with_suffix(".partial.npy").rename(file)
+        *inputs, expected = (np.load(file, mmap_mode="r") for file in files)
+        return cls(problem, name, tuple(inputs), expected)
+
+    @property
+    def _dtype(self) -> str:
+        return self.problem.out_dtype if isinstance(self.problem, Gemm) else self.problem.dtype
+
+    def mismatch(self, output: Array, split: int = 1, truncates: bool = False) -> str | None:
+        """How `output`, the bytes that the kernel wrote, differs from the truth. `split` is the
+        number of partial sums that were each rounded and added to it."""
+        output, gap = output.view(STORAGE[self._dtype]), tensors(self.problem)[-1].gap
+        if gap:
+            rows = output.reshape(-1, self._row_length)
+            if (rows[:, -gap:].view(np.uint8) != POISON).any():
+                return "the kernel wrote between the rows of its output"
+            output = rows[:, :-gap].reshape(-1)
+
+        def wrong_in(start: int) -> tuple[int, int]:
+            """How many, and the first."""
+            got = decode(output[start : start + CHUNK], self._dtype)
+            right = self._is_right(got, self.expected[start : start + CHUNK], split, truncates)
+            return len(right) - int(np.count_nonzero(right)), start + int(right.argmin())
+
+        with ThreadPoolExecutor(8) as pool:
+            wrong = [each for each in pool.map(wrong_in, range(0, len(output), CHUNK)) if each[0]]
+        if not wrong:
+            return None
+        i, total = wrong[0][1], sum(count for count, _ in wrong)
+        return (
+            f"{total} of {len(output)} outputs are wrong on {self.name}; "
+            f"output {i} is {decode(output[i : i + 1], self._dtype)[0]:g}, "
+            f"not {self.expected[i]:g}"
+        )
+
+    def error(self, output: Array, truncates: bool) -> float:
+        """The rms error of a right `output`, as a multiple of the unsplit kernel's: one that adds
+        its terms in fp32, and rounds the sum once."""
+        if self._dtype == "int8":
+            return 1.0
+        rows = output.view(STORAGE[self._dtype]).reshape(-1, self._row_length)
+        step = max(len(self.expected) // _ERROR_SAMPLE, 1) | 1  # odd, so that it meets all columns
+        got = decode(rows[:, : self.problem.contiguous[2]].flat[::step], self._dtype)
+        expected = np.array(self.expected[::step])
+        rounded = decode(encode(expected, self._dtype), self._dtype)
+        if truncates and self._dtype == "bf16":
+            rounded = (expected.view(np.uint32) & 0xFFFF0000).view(np.float32)
+        # Each addition rounds a partial sum, whose mean square is on average half the result's.
+        summing = _FP32_ROUNDING**2 * (self.problem.gemm.k + 1) / 2 * _mean_square(expected)
+        unsplit = _mean_square(rounded - expected) + summing
+        return round(sqrt(_mean_square(got - expected) / unsplit), 3) if unsplit else 1.0
+
+    @property
+    def _row_length(self) -> int:
+        return self.problem.contiguous[2] + tensors(self.problem)[-1].gap
+
+    def _is_right(self, got: Array, expected: Array, split: int, truncates: bool) -> Array:
+        dtype, terms = self._dtype, self.problem.gemm.k
+        equal: Array = got == (
+            decode(encode(expected, dtype), dtype) if self.name == "integers" else expected
+        )
+        if dtype == "bf16" and truncates:
+            equal |= got.view(np.uint32) == expected.view(np.uint32) & 0xFFFF0000
+        if dtype == "int8" or equal.all():
+            return equal
+        # How much larger than the result a value can be when it is rounded to the output's type:
+        # by the bias or residual, and with split-K by what partial sums wander.
+        larger = _LARGEST[self.name] * (self.problem.epilogue != "none")
+        wander = sqrt(terms) * _MEAN_SQUARE[self.name] * (split > 1)
+        size = abs(expected) + larger
+        near = abs(got - expected) <= ULP[dtype] * sqrt(split) * (size + 2 * wander) + (
+            # fp32 roundings add up like a random walk, over sums of about sqrt(terms).
+            2.0**-21 * terms
+        )
+        if self.name == "random":
+            return np.asarray(near)
+        is_rounded_early = bool(larger or wander) & (size + 6 * wander > 2 / ULP[dtype])
+        return np.asarray(equal | (near & is_rounded_early))
+
+
+def _mean_square(values: Array) -> float:
+    return float(np.mean(np.square(values, dtype=np.float64)))
+
+
+def _generate(problem: Problem, name: str) -> list[Array]:
+    rng, dtype = np.random.default_rng(CASES.index(name)), problem.dtype
+
+    def draw(count: int) -> Array:
+        if name == "integers":  # never zero, so that no term can go missing unseen
+            return encode(np.array([-2, -1, 1, 2]), dtype).take(rng.integers(0, 4, count, np.int8))
+        if dtype == "int8":
+            return np.asarray(rng.integers(-128, 128, count, np.int8))
+        values = rng.random(count, np.float32) * 2 - 1
+        # Clear of the subnormals, which some GPUs flush to zero.
+        least = 2**-6 if dtype == "fp8" else 2**-10
+        return encode(np.copysign(np.maximum(abs(values), least), values), dtype)
+
+    *sources, output = tensors(problem)
+    inputs = [draw(prod(tensor.stored_lengths)) for tensor in sources]
+    a, b, extra = (
+        t.logical(decode(array, dtype)) for t, array in zip(sources, inputs, strict=True)
+    )
+    packed = replace(output, gap=0)
+    expected = np.empty(prod(packed.lengths), np.float32)
+    compute(problem, a, b, extra, packed.logical(expected))
+    return [*inputs, expected]

@@ -1,0 +1,98 @@
+"""What each op computes, in float64. All arrays have CK's order of dimensions."""
+
+from collections.abc import Iterator
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from cktune.hip.verify.dtypes import CHUNK, Array, encode
+from cktune.solver import Conv, Problem
+
+
+def compute(problem: Problem, a: Array, b: Array, extra: Array, out: Array) -> None:
+    """`extra` is the bias or the residual."""
+    if not isinstance(problem, Conv):
+        _multiply(problem, a, b, extra, out)
+    elif problem.direction == "bwd_weight":
+        _correlate(problem, a, b, out)
+    else:
+        _convolve(problem, a, b, extra, out)
+
+
+def _multiply(problem: Problem, a: Array, b: Array, extra: Array, out: Array) -> None:
+    columns = max(CHUNK * 8 // problem.gemm.k, 1)
+    rows = max(CHUNK // max(problem.gemm.k, min(columns, problem.gemm.n)), 1)
+    for n in range(0, problem.gemm.n, columns):
+        right = b[:, n : n + columns].astype(np.float64)
+        for m in range(0, problem.gemm.m, rows):
+            total = a[m : m + rows].astype(np.float64) @ right
+            out[m : m + rows, n : n + columns] = _finish(problem, total, extra[:, n : n + columns])
+
+
+def _finish(problem: Problem, total: Array, extra: Array) -> Array:
+    if problem.epilogue != "none":
+        total += extra
+    if problem.dtype == "int8":  # as in CK, a sum that overflows wraps before the ReLU
+        total = encode(total, "int8")
+    return np.maximum(total, 0) if problem.epilogue.endswith("relu") else total
+
+
+def _chunks(problem: Conv, space: tuple[int, ...]) -> Iterator[tuple[Array, ...]]:
+    """The pixels of all images of that size, some at a time, as indices."""
+    pixels = problem.N * prod(space)
+    chunk = max(CHUNK // (problem.G * max(problem.C, problem.K)), 1)
+    for start in range(0, pixels, chunk):
+        yield np.unravel_index(np.arange(start, min(start + chunk, pixels)), (problem.N, *space))
+
+
+def _gather(problem: Conv, source: Array, at: tuple[Array, ...], tap: tuple[int, ...]) -> Array:
+    """For each pixel, the one of `source` that a filter tap joins it to, or zeros if there is none.
+    Its dimensions are group, pixel and channel."""
+    places, missing = [], np.zeros(len(at[0]), bool)
+    for i, offset in enumerate(tap):
+        shift, stride = offset * problem.dilations[i] - problem.left_pads[i], problem.strides[i]
+        if problem.direction == "bwd_data":
+            place, between = np.divmod(at[i + 1] - shift, stride)
+            missing |= between != 0
+        else:
+            place = at[i + 1] * stride + shift
+        places.append(np.clip(place, 0, source.shape[2 + i] - 1))
+        missing |= place != places[-1]
+    pixel: Any = (slice(None), at[0], *places)
+    terms: Array = source[pixel].astype(np.float64)
+    terms[:, missing] = 0
+    return terms
+
+
+def _taps(problem: Conv) -> Iterator[tuple[int, ...]]:
+    return product(*map(range, problem.filter))
+
+
+def _convolve(problem: Conv, source: Array, weight: Array, extra: Array, out: Array) -> None:
+    """Forward, or backward to the data."""
+    source, extra, out = (np.moveaxis(array, 2, -1) for array in (source, extra, out))
+    extra = np.broadcast_to(extra, out.shape)
+    weight = np.moveaxis(
+        weight, (0, 2, 1) if problem.direction == "fwd" else (0, 1, 2), (-3, -2, -1)
+    )
+    for at in _chunks(problem, out.shape[2:-1]):
+        where: Any = (slice(None), *at)
+        total: Array = np.zeros((problem.G, len(at[0]), out.shape[-1]))
+        for tap in _taps(problem):
+            total += _gather(problem, source, at, tap) @ weight[tap].astype(np.float64)
+        out[where] = _finish(problem, total, extra[where])
+
+
+def _correlate(problem: Conv, gradient: Array, image: Array, out: Array) -> None:
+    """Backward to the weights."""
+    gradient, image = (np.moveaxis(array, 2, -1) for array in (gradient, image))
+    total: Array = np.zeros(out.shape)
+    for at in _chunks(problem, problem.output):
+        where: Any = (slice(None), *at)
+        left = gradient[where].astype(np.float64).swapaxes(1, 2)
+        for tap in _taps(problem):
+            weights: Any = (..., *tap)
+            total[weights] += left @ _gather(problem, image, at, tap)
+    out[...] = _finish(problem, total, total)

@@ -1,0 +1,59 @@
+"""`cktune serve`."""
+
+import logging
+import os
+import socket
+from typing import Annotated
+
+from typer import Option
+
+from cktune.service.cli.daemon import Broker, open_board, start_log
+from cktune.service.cli.options import BackendChoice, BackendOption, Db
+from cktune.solver import InputError
+
+log = logging.getLogger(__name__)
+
+
+def serve(
+    db: Db = None,
+    host: Annotated[str, Option(help="Any but loopback needs CKTUNE_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    backend: BackendOption = BackendChoice.AUTO,
+    broker: Broker = None,
+) -> None:
+    """Serve the winners over REST and as a web page, and run tuning jobs: here, or on a cluster."""
+    import uvicorn
+
+    from cktune.hip.settings import load_settings
+    from cktune.service.rest.app import create_app
+    from cktune.service.rest.auth import is_loopback
+    from cktune.service.store.database import Database
+    from cktune.service.tuning.pools import Lab, LocalLab
+
+    token = os.environ.get("CKTUNE_TOKEN", "").strip()  # an option would show in `ps`
+    if not token and not is_loopback(host):
+        raise InputError(
+            f"serving on {host} lets other machines start jobs; set CKTUNE_TOKEN first"
+        )
+    database = Database(db)
+    lab: Lab = LocalLab(load_settings(), backend.named)
+    if broker:
+        board = open_board(broker)
+        from cktune.service.cluster.pool import ClusterLab
+
+        lab = ClusterLab(board, backend.named)
+    app = create_app(database, lab, token=token)
+    is_v6 = ":" in host
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if is_v6 else socket.AF_INET
+        )
+    except OSError as error:
+        raise InputError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    address = f"{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}"
+    start_log()
+    log.info("Serving %s at http://%s", database.name, address)
+    log.info("Jobs run %s", f"on the workers of {board.name}" if broker else "on this machine")
+    config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=5)
+    uvicorn.Server(config).run([listener])

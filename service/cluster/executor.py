@@ -1,0 +1,154 @@
+"""A bench whose work is done by a cluster's workers."""
+
+import logging
+import sys
+import uuid
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Any
+
+from celery import Celery
+
+from cktune.hip.processes import Processes
+from cktune.hip.results import Backend, Environment, Failure, Measurement, Outcome, SetupError
+from cktune.hip.run.devices import Device
+from cktune.service.cluster.broker import Board
+from cktune.service.cluster.messages import (
+    TASK,
+    Order,
+    Shipment,
+    build_queue,
+    measure_queue,
+    serves,
+)
+from cktune.service.replies import Worker
+from cktune.service.store.records import InstanceRecord, ResultRecord
+from cktune.service.tuning.pools import UnavailableError
+from cktune.solver import Family, Instance, Problem, Target
+from cktune.solver.hardware.targets import Chip
+
+log = logging.getLogger(__name__)
+
+_MOST_DEATHS = 3  # of workers that had the same order
+
+
+@dataclass(frozen=True)
+class Shipped:
+    """Both a build and, with its problem, a plan: the planning is done where the GPU is."""
+
+    instance: Instance
+    shipment: Shipment
+    problem: Problem | None = None
+
+
+class RemoteBench:
+    """Measures on every worker that is like `worker`. See `benches.AnyBench`."""
+
+    def __init__(
+        self,
+        board: Board,
+        celery: Celery,
+        worker: Worker,
+        target: Target,
+        ops: Collection[str],
+        backend: str | None,
+        processes: Processes,
+    ) -> None:
+        self._board, self._celery, self._worker = board, celery, worker
+        self._common = Order(
+            verb="describe",
+            arch=target.name,
+            session=uuid.uuid4().hex,
+            ops=tuple(sorted(ops)),
+            backend=backend,
+        )
+        self._built: dict[tuple[Instance, bool], Shipped | Failure] = {}
+        self.processes = processes
+        facts = self._order("describe")
+        self.environment = where = Environment(**facts["environment"])
+        own, chip = Backend(where.backend), facts["timed_chip"] and Chip(**facts["timed_chip"])
+        target = replace(target, chip=chip) if own is Backend.ROCM else target
+        self.device = Device(own, where.device, target, where.compute_units, chip)
+        self.is_timed = self.device.is_timed
+
+    def stock(self, family: Family, problem: Problem) -> list[Instance]:
+        found = self._order("stock", problem=str(problem), device_op=family.device_op)
+        return [InstanceRecord(**each).to_instance() for each in found]
+
+    def check_room(self, problem: Problem) -> None:
+        self._order("check_room", problem=str(problem))
+
+    def reference(self, problem: Problem) -> None:
+        """Each worker computes its own, when it first needs it."""
+
+    def has_draft(self, instance: Instance) -> bool:
+        return isinstance(self._built.get((instance, True)), Shipped)
+
+    def build(
+        self, instances: Sequence[Instance], *, draft: bool = False
+    ) -> list[Shipped | Failure]:
+        if new := [each for each in instances if (each, draft) not in self._built]:
+            records = list(map(InstanceRecord.of, new))
+            replies = self._order("build", instances=records, is_draft=draft)
+            for each, reply in zip(new, replies, strict=True):
+                self._built[each, draft] = _failure(reply) or Shipped(each, Shipment(**reply))
+        return [self._built[each, draft] for each in instances]
+
+    def plan(self, build: Shipped, problem: Problem) -> Shipped:
+        return replace(build, problem=problem)
+
+    def measure(self, plan: Shipped, give_up_ms: float | None = inf) -> Measurement:
+        limit = give_up_ms and min(give_up_ms, sys.float_info.max)  # JSON has no infinity
+        reply = self._order(
+            "measure", problem=str(plan.problem), shipments=[plan.shipment], give_up_ms=limit
+        )
+        return ResultRecord(**reply).to_measurement(plan.instance)
+
+    def race(self, plans: Sequence[Shipped]) -> list[tuple[float, ...]] | Failure:
+        shipments = [plan.shipment for plan in plans]
+        reply = self._order("race", problem=str(plans[0].problem), shipments=shipments)
+        return _failure(reply) or [tuple(samples) for samples in reply["samples_ms"]]
+
+    def _order(self, verb: Any, **details: Any) -> Any:
+        """Send an order, and again whenever it is lost."""
+        order = self._common.model_copy(update={"verb": verb, **details})
+        queue = measure_queue(self._worker, order.arch)
+        if verb == "build":
+            queue = build_queue(self._worker)
+        dead: list[str] = []
+        while len(dead) < _MOST_DEATHS:
+            with self._board.reached(), self._board.ticket() as ticket:
+                reply, taker = self._send(order, queue, ticket), self._board.taker(ticket)
+            if reply and "error" in reply:
+                raise SetupError(f"on the worker {taker}: {reply['error']}")
+            if reply:
+                return reply["value"]
+            log.warning("A %s order was lost with %s; sending it again", verb, taker or "its queue")
+            dead += filter(None, [taker])
+        raise SetupError(f"these workers died with the same {verb} order: {', '.join(dead)}")
+
+    def _send(self, order: Order, queue: str, ticket: str) -> dict[str, Any] | None:
+        """The reply, or nothing if the order was lost."""
+        self.processes.raise_if_stopped()
+        seen = self._serving(queue)
+        self._celery.send_task(TASK, (ticket, order.model_dump(mode="json")), queue=queue)
+        while (reply := self._board.await_reply(ticket, 0.5)) is None:
+            self.processes.raise_if_stopped()
+            if taker := self._board.taker(ticket):
+                is_lost = not self._board.is_alive(taker)
+            else:  # a worker can die between getting an order and saying so
+                living = self._serving(queue)
+                is_lost, seen = bool(seen - living), seen | living
+            if is_lost or not self._board.renew(ticket):
+                return None
+        return reply
+
+    def _serving(self, queue: str) -> set[str]:
+        if names := {worker.name for worker in self._board.workers() if serves(worker, queue)}:
+            return names
+        raise UnavailableError(f"a worker in place of the last one like {self._worker.name}")
+
+
+def _failure(reply: dict[str, Any]) -> Failure | None:
+    return Failure(Outcome(reply["outcome"]), reply["message"]) if "outcome" in reply else None

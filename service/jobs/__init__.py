@@ -1,0 +1,1 @@
+"""The queue of tuning jobs, and the scheduler that runs them."""

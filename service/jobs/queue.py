@@ -1,0 +1,131 @@
+"""The queue of jobs, kept in the database so that it outlives the server."""
+
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, func, insert, select, tuple_, update
+
+from cktune.service.jobs.leases import is_dead
+from cktune.service.replies import Job, JobPage, JobSummary, State
+from cktune.service.schemas import JobRequest
+from cktune.service.store.database import Database, Lock
+from cktune.service.store.tables import jobs
+from cktune.solver import CktuneError, InputError
+
+LONGEST_QUEUE = 1000
+LEASE_SECONDS = 30  # a running job whose runner is silent for this long is taken over
+
+_IS_OPEN = jobs.c.state.in_([State.QUEUED, State.RUNNING])
+
+
+class QueueFullError(CktuneError):
+    """Too many jobs are waiting."""
+
+
+@dataclass(frozen=True)
+class Vacancy:
+    """A job that nobody runs, and what it needs."""
+
+    id: str
+    arch: str
+    backend: str | None
+    device: str | None  # the kind of GPU that it began on
+    waiting_for: str | None
+    owner: str | None
+
+
+class JobQueue:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def submit(self, body: JobRequest) -> Job:
+        """A new job, unless one that asks the same is queued or running."""
+        row = {
+            "id": uuid.uuid4().hex,
+            "state": State.QUEUED,
+            "request": body.model_dump(mode="json", exclude_defaults=True),
+            "digest": body.digest(),
+            "arch": body.arch,
+            "backend": body.backend,
+            "alive_at": 0,
+        }
+        same = select(jobs).where(_IS_OPEN, jobs.c.digest == row["digest"])
+        waiting = select(func.count()).where(jobs.c.state == State.QUEUED)
+        with self._database.transaction(Lock.JOBS) as connection:
+            if found := connection.execute(same).first():
+                return _job(found)
+            if connection.execute(waiting).scalar_one() >= LONGEST_QUEUE:
+                raise QueueFullError(f"{LONGEST_QUEUE} jobs are waiting already; try again later")
+            added = insert(jobs).values(created_at=self._database.now(), **row).returning(jobs)
+            return _job(connection.execute(added).one())
+
+    def get(self, job_id: str) -> Job | None:
+        with self._database.transaction() as connection:
+            row = connection.execute(select(jobs).filter_by(id=job_id)).first()
+        return _job(row) if row else None
+
+    def page(self, state: State | None, before: str | None, limit: int) -> JobPage:
+        """The newest first, from the one after the job `before`."""
+        query = select(*(jobs.c[name] for name in JobSummary.model_fields))
+        query = query.order_by(jobs.c.created_at.desc(), jobs.c.id.desc()).limit(limit + 1)
+        if state:
+            query = query.filter_by(state=state)
+        if before:
+            if not (last := self.get(before)):
+                raise InputError("`before` is the id of a job, and there is no such job")
+            query = query.where(tuple_(jobs.c.created_at, jobs.c.id) < (last.created_at, last.id))
+        with self._database.transaction() as connection:
+            found = [JobSummary(**row) for row in connection.execute(query).mappings()]
+        return JobPage(jobs=found[:limit], next=found[limit - 1].id if found[limit:] else None)
+
+    def counts(self) -> dict[State, int]:
+        query = select(jobs.c.state, func.count()).group_by(jobs.c.state)
+        with self._database.transaction() as connection:
+            found = {State(state): count for state, count in connection.execute(query)}
+        return dict.fromkeys(State, 0) | found
+
+    def cancel(self, job_id: str) -> None:
+        """A job that has ended stays as it is."""
+        self._update((jobs.c.id == job_id) & _IS_OPEN, state=State.CANCELLED, waiting_for=None)
+
+    def vacancies(self) -> list[Vacancy]:
+        """The jobs that are queued or abandoned, the oldest first."""
+        columns = (jobs.c[name] for name in Vacancy.__dataclass_fields__)
+        query = select(self._is_free(), *columns).where(_IS_OPEN).order_by(jobs.c.created_at)
+        with self._database.transaction() as connection:
+            rows = connection.execute(query).all()
+        return [Vacancy(*row[1:]) for row in rows if row[0] or is_dead(row.owner)]
+
+    def claim(self, vacancy: Vacancy, owner: str, device: str | None = None) -> Job | None:
+        """Only one claimant gets it."""
+        is_free = self._is_free()
+        if vacancy.owner and is_dead(vacancy.owner):
+            is_free |= _IS_OPEN & (jobs.c.owner == vacancy.owner)
+        values = {"state": State.RUNNING, "owner": owner, "device": device, "waiting_for": None}
+        is_won = self._update((jobs.c.id == vacancy.id) & is_free, **values)
+        return self.get(vacancy.id) if is_won else None
+
+    def explain(self, vacancy: Vacancy, waiting_for: str) -> None:
+        """Say what keeps a job from running."""
+        if vacancy.waiting_for != waiting_for:
+            is_free = (jobs.c.id == vacancy.id) & self._is_free()
+            self._update(is_free, state=State.QUEUED, waiting_for=waiting_for)
+
+    def report(self, job_id: str, owner: str, **values: object) -> bool:
+        """Renew the lease, and set `values`. False if the job is no longer this owner's to run."""
+        is_mine = (jobs.c.id == job_id) & (jobs.c.owner == owner)
+        return self._update(is_mine & (jobs.c.state == State.RUNNING), **values)
+
+    def _is_free(self) -> ColumnElement[bool]:
+        silent = jobs.c.alive_at < self._database.now() - LEASE_SECONDS
+        return (jobs.c.state == State.QUEUED) | ((jobs.c.state == State.RUNNING) & silent)
+
+    def _update(self, condition: ColumnElement[bool], **values: object) -> bool:
+        statement = update(jobs).where(condition).values(alive_at=self._database.now(), **values)
+        with self._database.transaction() as connection:
+            return connection.execute(statement).rowcount == 1
+
+
+def _job(row: Row[Any]) -> Job:
+    return Job(**{name: getattr(row, name) for name in Job.model_fields})

@@ -1,0 +1,125 @@
+"""Takes jobs from the queue as the lab has room for them, and sees each to its end."""
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
+from typing import Any
+
+from cktune.hip.processes import Processes, StoppedError
+from cktune.service.jobs.leases import new_owner
+from cktune.service.jobs.queue import JobQueue
+from cktune.service.jobs.run import Attempt
+from cktune.service.replies import Job, State
+from cktune.service.store.database import Database, DatabaseError
+from cktune.service.tuning.pools import Lab, UnavailableError
+from cktune.solver import CktuneError, InputError, find_target
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.5
+PAUSE_SECONDS = 5  # after the database or the cluster has failed
+
+
+class JobRunner:
+    """`on_result` is called before a job is said to have succeeded."""
+
+    def __init__(self, database: Database, lab: Lab, on_result: Callable[[], None]) -> None:
+        self._database, self._lab, self._on_result = database, lab, on_result
+        self._queue = JobQueue(database)
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._serve, name="jobs")
+        self._busy: dict[str, tuple[threading.Thread, str | None]] = {}  # by job, with its device
+
+    def __enter__(self) -> None:
+        self._thread.start()
+
+    def __exit__(self, *_: object) -> None:
+        """A running job goes back to the queue, with all that it has measured."""
+        self._closing.set()
+        self._thread.join()
+        for thread, _device in self._busy.values():
+            thread.join()
+
+    def _serve(self) -> None:
+        while not self._closing.wait(POLL_SECONDS):
+            try:
+                self._schedule()
+            except Exception as error:  # whatever it was, the jobs must go on afterwards
+                log.error("%s", error, exc_info=not isinstance(error, CktuneError))
+                self._closing.wait(PAUSE_SECONDS)
+
+    def _schedule(self) -> None:
+        """Start what can start. A job that cannot holds up no other."""
+        self._busy = {job: run for job, run in self._busy.items() if run[0].is_alive()}
+        devices_for = cache(self._devices)
+        for vacancy in self._queue.vacancies():
+            if vacancy.id in self._busy:
+                continue
+            backend = vacancy.backend or self._lab.backend
+            devices = devices_for(vacancy.arch, backend, vacancy.device)
+            if isinstance(devices, str):
+                self._queue.explain(vacancy, devices)
+                continue
+            taken = [device for _, device in self._busy.values()]
+            free = [each for each in devices if devices.count(each) > taken.count(each)]
+            owner = new_owner()
+            if not free:
+                self._queue.explain(vacancy, "its turn")
+            elif job := self._queue.claim(vacancy, owner, free[0]):
+                attempt = Attempt(job, owner, self._database, self._lab, backend, free[0])
+                thread = threading.Thread(target=self._supervise, args=(job, owner, attempt))
+                self._busy[job.id] = thread, free[0]
+                thread.start()
+
+    def _devices(
+        self, arch: str, backend: str | None, begun_on: str | None
+    ) -> list[str | None] | str:
+        """Those that could run a job, or else what it waits for."""
+        try:
+            return self._lab.devices(find_target(arch), backend, begun_on)
+        except InputError:
+            return f"a server whose cktune knows {arch}"
+        except UnavailableError as error:
+            return str(error)
+
+    def _supervise(self, job: Job, owner: str, attempt: Attempt) -> None:
+        processes = Processes()
+        try:
+            with ThreadPoolExecutor(1) as pool:
+                future = pool.submit(attempt.run, processes)
+                try:
+                    while not wait([future], POLL_SECONDS).done:
+                        if self._closing.is_set() or not self._queue.report(job.id, owner):
+                            break
+                finally:
+                    processes.stop()
+            ending = _ending(future)
+            self._on_result()
+            if self._queue.report(job.id, owner, **ending):
+                cause = ending.get("error") or ending.get("waiting_for")
+                log.info("Job %s: %s%s", job.id, ending["state"], f" ({cause})" if cause else "")
+            else:
+                log.info("Job %s: stopped, being cancelled or taken over", job.id)
+            if ending.get("waiting_for"):
+                self._closing.wait(PAUSE_SECONDS)
+        except DatabaseError as error:
+            log.error("Job %s is interrupted until its lease runs out: %s", job.id, error)
+
+
+def _ending(future: Future[dict[str, Any] | None]) -> dict[str, Any]:
+    try:
+        result = future.result()
+    except StoppedError:
+        result = None
+    except UnavailableError as error:
+        return {"state": State.QUEUED, "waiting_for": str(error)}
+    except DatabaseError as error:
+        return {"state": State.QUEUED, "waiting_for": f"the database ({error})"}
+    except (CktuneError, OSError) as error:
+        return {"state": State.FAILED, "error": str(error).replace("\0", "")}
+    except Exception:
+        log.exception("A job failed")
+        return {"state": State.FAILED, "error": "an internal error; see the server's log"}
+    return {"state": State.SUCCEEDED, "result": result} if result else {"state": State.QUEUED}

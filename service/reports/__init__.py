@@ -1,0 +1,1 @@
+"""A workload's report as HTML or CSV."""

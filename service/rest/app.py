@@ -1,0 +1,118 @@
+"""The REST service."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse, PlainTextResponse
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from cktune.service import queries
+from cktune.service.jobs.queue import JobQueue, QueueFullError
+from cktune.service.jobs.scheduler import JobRunner
+from cktune.service.replies import Refusal, Solution, Verdicts, Workers
+from cktune.service.rest.auth import Guard
+from cktune.service.rest.best import lookup_routes
+from cktune.service.rest.cache import Memory, Recall
+from cktune.service.rest.jobs import job_routes
+from cktune.service.rest.metrics import Gauges, Meter
+from cktune.service.rest.solver_pool import BusyError, Solvers
+from cktune.service.schemas import CheckRequest, SolveRequest
+from cktune.service.store.database import Database, DatabaseError
+from cktune.service.store.store import Store
+from cktune.service.tuning.pools import Lab, UnavailableError
+from cktune.solver import CktuneError, ConflictError
+
+_PAGE = Path(__file__).parent / "static"
+_STATUS = {QueueFullError: 429, BusyError: 429, DatabaseError: 503}
+
+
+def create_app(database: Database, lab: Lab, *, token: str | None = None) -> FastAPI:
+    store, queue, solvers = Store(database), JobQueue(database), Solvers()
+    memory, gauges = Memory(store), Gauges(queue, lab)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with memory.kept_fresh(), JobRunner(database, lab, on_result=memory.refresh):
+            yield
+
+    app = FastAPI(
+        title="cktune",
+        version=version("cktune"),
+        lifespan=lifespan,
+        responses={"4XX": {"model": Refusal}},
+        docs_url=None,  # FastAPI's documentation pages load scripts from the internet
+        redoc_url=None,
+    )
+    app.add_middleware(Recall, memory)
+    app.add_middleware(Guard, token)
+    app.add_middleware(Meter)  # the last added is the first to see a request
+    app.exception_handler(CktuneError)(_refuse)
+    app.exception_handler(UnavailableError)(_ask_for_patience)
+    app.exception_handler(RequestValidationError)(_refuse_malformed)
+
+    @app.get("/healthz")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    def metrics() -> Response:
+        return Response(gauges.exposition(), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/v1/model")
+    def model() -> dict[str, Any]:
+        """The targets, and the families with their parameters."""
+        return queries.model_json()
+
+    @app.post("/v1/solve", response_model=Solution)
+    async def solve(body: SolveRequest) -> Response:
+        """Legal instances, best first. If there is none, the refusal names the rules."""
+        return JSONResponse(await solvers.ask(queries.solve_json, body))
+
+    @app.post("/v1/check", response_model=Verdicts)
+    async def check(body: CheckRequest) -> Response:
+        """For each instance, the rules that it breaks and the nearest legal one."""
+        return JSONResponse(await solvers.ask(queries.check_json, body))
+
+    @app.get("/v1/workers")
+    def workers() -> Workers:
+        """The cluster's living workers. Without a broker there are none."""
+        return Workers(workers=lab.workers())
+
+    @app.get("/", include_in_schema=False)
+    def page() -> Response:
+        return FileResponse(_PAGE / "index.html")
+
+    app.include_router(lookup_routes(store, memory, solvers))
+    app.include_router(job_routes(queue, solvers))
+    # An editable install may be a tree of links.
+    app.mount("/page", StaticFiles(directory=_PAGE, follow_symlink=True))
+    return app
+
+
+def _refuse(_: Request, error: CktuneError) -> JSONResponse:
+    body: dict[str, Any] = {"detail": _printable(str(error))}
+    if isinstance(error, ConflictError):
+        body["violations"] = [asdict(violation) for violation in error.violations]
+    return JSONResponse(body, _STATUS.get(type(error), 422))
+
+
+def _ask_for_patience(_: Request, error: UnavailableError) -> JSONResponse:
+    return JSONResponse({"detail": f"waiting for {error}"}, 503)
+
+
+def _refuse_malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+    if isinstance(error.body, bytes):  # FastAPI parses no other type of content
+        return JSONResponse({"detail": "send the header `Content-Type: application/json`"}, 415)
+    causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:10])
+    return JSONResponse({"detail": _printable("; ".join(causes))}, 422)
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="replace").decode()

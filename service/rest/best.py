@@ -1,0 +1,83 @@
+"""The routes that read winners."""
+
+import time
+from collections import OrderedDict
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
+
+from cktune.service.queries import predicted_json
+from cktune.service.replies import Batch, Best, WinnerPage
+from cktune.service.rest.cache import Memory
+from cktune.service.rest.metrics import LOOKUPS
+from cktune.service.rest.solver_pool import Solvers, TooHardError
+from cktune.service.schemas import LARGEST_PAGE, Asker, BatchRequest, BestQuery
+from cktune.service.store.database import DatabaseError
+from cktune.service.store.lookup import Setup, prediction_key, stored_json
+from cktune.service.store.store import Store
+from cktune.solver import CktuneError, Problem, find_target, read_problem
+
+BATCH_SECONDS = 60
+_MOST_PREDICTIONS = 5000
+
+
+def lookup_routes(store: Store, memory: Memory, solvers: Solvers) -> APIRouter:
+    router = APIRouter()
+    predictions: OrderedDict[object, dict[str, Any]] = OrderedDict()
+
+    async def look_up(line: str, asker: Asker, may_solve: bool = True) -> dict[str, Any]:
+        problem, setup = read_problem(line, epilogue=asker.epilogue), Setup.of(asker)
+        found = await run_in_threadpool(stored_json, store, problem, setup, memory.compilers)
+        found = found or await predict(problem, setup, may_solve)
+        LOOKUPS.labels(found["match"]).inc()
+        return found
+
+    async def predict(problem: Problem, setup: Setup, may_solve: bool) -> dict[str, Any]:
+        key = await run_in_threadpool(prediction_key, store, problem, setup)
+        if not (found := predictions.get(key)):
+            if not may_solve:
+                raise TooHardError(f"a batch has {BATCH_SECONDS} s; send it again for the rest")
+            found = predictions[key] = await solvers.ask(predicted_json, *key)
+            if len(predictions) > _MOST_PREDICTIONS:
+                predictions.popitem(last=False)
+        return found
+
+    @router.get("/v1/best", response_model=Best)
+    async def best(query: Annotated[BestQuery, Query()]) -> Response:
+        """The problem's winner; else a near shape's, if it is legal here; else the model's best."""
+        mark = memory.mark
+        found = await look_up(query.problem, query)
+        if found["match"] == "exact":
+            memory.keep(found, Setup.of(query), mark)
+        return JSONResponse(found)
+
+    @router.post("/v1/best", response_model=Batch)
+    async def batch(body: BatchRequest) -> Response:
+        """An answer for each problem, in order. One that has none says why, and the rest go on."""
+        find_target(body.arch)
+        deadline = time.monotonic() + BATCH_SECONDS
+        answers = {}
+        for line in dict.fromkeys(body.problems):
+            try:
+                answers[line] = await look_up(line, body, time.monotonic() < deadline)
+            except DatabaseError:
+                raise
+            except CktuneError as error:
+                answers[line] = {"problem": line, "error": str(error)}
+        return JSONResponse({"answers": [answers[line] for line in body.problems]})
+
+    @router.get("/v1/winners", response_model=WinnerPage)
+    def winners(
+        arch: str | None = None,
+        search: Annotated[str, Query(max_length=200, pattern=r"^[^\x00]*$")] = "",
+        before: Annotated[int | None, Query(ge=1, lt=2**31)] = None,
+        limit: Annotated[int, Query(ge=1, le=LARGEST_PAGE)] = 50,
+    ) -> Response:
+        """The winner of each problem in each environment, the last stored first."""
+        name = find_target(arch).name if arch else None
+        answers, following = store.browse(name, search.split(), before, limit)
+        return JSONResponse({"winners": [each.to_json() for each in answers], "next": following})
+
+    return router

@@ -1,0 +1,124 @@
+"""Exact look-ups are answered from memory, until their problem gets a new winner or a fault."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+from urllib.parse import parse_qsl
+
+from pydantic_core import to_json
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from cktune.service.rest.metrics import LOOKUPS
+from cktune.service.schemas import BestQuery
+from cktune.service.store.database import DatabaseError
+from cktune.service.store.lookup import Setup, exact_json, stored_answers
+from cktune.service.store.store import Mark, Store
+from cktune.solver import CktuneError, find_target, read_problem
+
+REFRESH_SECONDS = 0.2  # how late another process's winner can show
+_MOST_REPLIES = 20_000  # of about 7 kB
+_LONGEST_QUERY = 1000
+
+Key = tuple[str, Setup]  # the problem's short form, and the asker's setup
+
+
+class Memory:
+    """`mark` moves on whenever the store gets a winner or a fault."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._replies: OrderedDict[Key, bytes] = OrderedDict()
+        self._lock, self._refreshing = threading.Lock(), threading.Lock()
+        self.mark = store.mark()
+        self.compilers = store.compilers()
+
+    def recall(self, key: Key) -> bytes | None:
+        return self._replies.get(key)
+
+    def keep(self, found: dict[str, Any], setup: Setup, mark: Mark) -> None:
+        """`mark` is from before `found` was read. If it has moved, that may be outdated."""
+        reply = to_json(found)
+        with self._lock:
+            if mark == self.mark:
+                self._replies[found["problem"]["text"], setup] = reply
+                if len(self._replies) > _MOST_REPLIES:
+                    self._replies.popitem(last=False)
+
+    def refresh(self) -> None:
+        with self._refreshing:
+            mark, changed = self._store.changes(self.mark)
+            if not changed:
+                return
+            compilers = self._store.compilers()
+            with self._lock:
+                moved = {arch for (arch, _), _ in compilers.items() ^ self.compilers.items()}
+                for key in list(self._replies):
+                    if key[0] in changed or key[1].target.name in moved:
+                        del self._replies[key]
+                self.compilers, self.mark = compilers, mark
+
+    def _preload(self) -> None:
+        """Only winners with AMD times, on problems with no fault. Any other answer takes a read of
+        its problem's measurements, which waits for the first look-up."""
+        mark, doubtful = self.mark, self._store.problems_with_faults()
+        for winners in self._store.recent_winners(_MOST_REPLIES):
+            problem, setup = winners[0].problem, Setup(find_target(winners[0].environment.arch))
+            if any(map(setup.heeds_times, winners)) and str(problem) not in doubtful:
+                for answer in islice(
+                    stored_answers(self._store, problem, setup, winners, set()), 1
+                ):
+                    self.keep(exact_json(answer, setup, self.compilers), setup, mark)
+
+    @contextmanager
+    def kept_fresh(self) -> Iterator[None]:
+        """Learns the recent winners, and then watches for new ones."""
+        self._preload()
+        closing = threading.Event()
+
+        def watch() -> None:
+            while not closing.wait(REFRESH_SECONDS):
+                with suppress(DatabaseError):  # the job runner logs it
+                    self.refresh()
+
+        thread = threading.Thread(target=watch, name="winners")
+        thread.start()
+        try:
+            yield
+        finally:
+            closing.set()
+            thread.join()
+
+
+class Recall:
+    """ASGI middleware that answers from memory where it can, before any routing."""
+
+    def __init__(self, app: ASGIApp, memory: Memory) -> None:
+        self._app, self._memory = app, memory
+        self._count = LOOKUPS.labels("exact")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        is_lookup = (scope.get("method"), scope.get("path")) == ("GET", "/v1/best")
+        query = scope["query_string"] if is_lookup else b""
+        key = _key(query) if 0 < len(query) <= _LONGEST_QUERY else None
+        if key and (reply := self._memory.recall(key)):
+            self._count.inc()
+            scope["route_path"] = scope["path"]
+            app = Response(reply, media_type="application/json")
+        await app(scope, receive, send)
+
+
+@lru_cache(_MOST_REPLIES)
+def _key(query_string: bytes) -> Key | None:
+    try:
+        pairs = parse_qsl(query_string.decode("latin-1"), keep_blank_values=True)
+        query = BestQuery.model_validate(dict(pairs))
+        problem = read_problem(query.problem, epilogue=query.epilogue)
+        return str(problem), Setup.of(query)
+    except (ValueError, CktuneError):  # the route will say why
+        return None

@@ -1,0 +1,1 @@
+"""Choosing which instance to try next."""

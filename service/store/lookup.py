@@ -1,0 +1,201 @@
+"""Answering from the store: the problem's own winner, a near shape's, or the model's best."""
+
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from math import log
+from typing import Any
+
+from cktune.codegen import instance_line
+from cktune.codegen.flags import user_flags
+from cktune.hip.results import Backend, Environment, Measurement
+from cktune.hip.toolchain.find import PINNED_CK
+from cktune.service.answer import Answer
+from cktune.service.queries import predicted_json, unrun_json
+from cktune.service.ranking import choose, is_accurate, score
+from cktune.service.replies import Difference
+from cktune.service.schemas import Asker
+from cktune.service.store.store import Store
+from cktune.solver import Instance, Problem, Target, find_target
+from cktune.solver.engine.verdict import violations
+from cktune.solver.hardware.targets import named_target
+from cktune.solver.model.accuracy import DEFAULT_MAX_ERROR, checked_max_error
+
+_NEAR = 4.0  # the furthest that a shape can be and still say more than the estimate
+
+# By target and back end, the one in use: what an asker that names none is taken to have.
+Compilers = Mapping[tuple[str, str], str]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the asker has, and asks for. A `None` is unknown."""
+
+    target: Target
+    compute_units: int | None = None
+    compiler: str | None = None  # a part of its version
+    ck: str = PINNED_CK
+    backend: str | None = None
+    max_error: float = DEFAULT_MAX_ERROR
+
+    @classmethod
+    def of(cls, asker: Asker) -> "Setup":
+        target, units = find_target(asker.arch), asker.compute_units
+        if units:
+            target = replace(target, chip=replace(target.chip, compute_units=units))
+        elif target.product:
+            units = target.chip.compute_units
+        max_error = checked_max_error(asker.max_error)
+        return cls(target, units, asker.compiler, asker.ck or PINNED_CK, asker.backend, max_error)
+
+    def admits(self, environment: Environment) -> bool:
+        return Backend(environment.backend).serves(self.backend)
+
+    def heeds_times(self, answer: Answer) -> bool:
+        """An NVIDIA time counts only for an asker that names its back end."""
+        return bool(answer.best.time_ms) and answer.environment.backend in ("rocm", self.backend)
+
+    def differences(self, environment: Environment) -> tuple[Difference, ...]:
+        is_amd, asked = environment.backend == Backend.ROCM, self.target.product
+        named = named_target(environment.device) if asked else None
+        has_other_units = self.compute_units not in (None, environment.compute_units)
+        differs: dict[Difference, bool] = {
+            "compute_units": is_amd and has_other_units,
+            "device": is_amd and not has_other_units and bool(named and named.product != asked),
+            "ck": self.ck != environment.ck,
+            "compiler": (self.compiler or "") not in environment.compiler,
+        }
+        return tuple(name for name, is_other in differs.items() if is_other)
+
+    def preference(self, answer: Answer) -> tuple[bool, ...]:
+        """The asker's setup; then no flags of a user's, a current verdict, and CK's options."""
+        differs = self.differences(answer.environment)
+        own = user_flags(flags := shlex.split(answer.environment.flags))
+        others = (name in differs for name in ("compute_units", "device", "ck", "compiler"))
+        return *others, bool(own), answer.is_expired, own == flags
+
+
+def faulty_instances(store: Store, problem: Problem, target: Target) -> frozenset[Instance]:
+    return frozenset(fault.measurement.instance for fault in store.faults(problem, target.name))
+
+
+def stored_answers(
+    store: Store, problem: Problem, setup: Setup, winners: Sequence[Answer], faulty: Set[Instance]
+) -> Iterator[Answer]:
+    """One for each environment that has a usable instance, the best first. `winners` come newest
+    first, which decides a tie."""
+
+    def is_usable(result: Measurement) -> bool:
+        return result.ok and result.instance not in faulty and is_accurate(result, setup.max_error)
+
+    def usable_results(winner: Answer) -> list[Measurement]:
+        return list(filter(is_usable, store.latest(problem, winner.environment).values()))
+
+    key = partial(score, problem=problem, target=setup.target)
+    admitted = [winner for winner in winners if setup.admits(winner.environment)]
+    for winner in sorted(filter(setup.heeds_times, admitted), key=setup.preference):
+        if winner.stock and not is_usable(winner.stock):
+            winner = replace(winner, stock=None)
+        if is_usable(winner.best) and setup.max_error <= DEFAULT_MAX_ERROR:
+            yield winner
+        elif results := usable_results(winner):
+            best = choose(results, [winner.stock, winner.best], key)
+            # Any other instance was not timed beside CK's, so no gain is known.
+            yield winner if best == winner.best else replace(winner, best=best, stock=None)
+    untimed = [
+        _by_estimate(winner, results, key)
+        for winner in admitted
+        if not setup.heeds_times(winner) and (results := usable_results(winner))
+    ]
+    backends = list(map(str, Backend))
+    yield from sorted(
+        untimed,
+        key=lambda a: (*setup.preference(a), key(a.best), backends.index(a.environment.backend)),
+    )
+
+
+def _by_estimate(
+    winner: Answer, results: list[Measurement], key: Callable[[Measurement], float]
+) -> Answer:
+    """The winner's environment with any times left out, and ranked again for the asker's GPU."""
+    untimed = {each.instance: replace(each, samples_ms=()) for each in results}
+    stock = untimed.get(winner.stock.instance) if winner.stock else None
+    incumbent = None if winner.best.time_ms else untimed.get(winner.best.instance)
+    return replace(winner, best=choose([*untimed.values()], [stock, incumbent], key), stock=stock)
+
+
+def _answers(store: Store, problem: Problem, setup: Setup) -> Iterator[Answer]:
+    winners = store.winners(problem, setup.target.name)
+    faulty = faulty_instances(store, problem, setup.target) if winners else frozenset()
+    return stored_answers(store, problem, setup, winners, faulty)
+
+
+def exact_answer(store: Store, problem: Problem, setup: Setup) -> Answer | None:
+    return next(_answers(store, problem, setup), None)
+
+
+def near_winners(store: Store, problem: Problem, setup: Setup) -> Iterator[tuple[Answer, Instance]]:
+    """The winners of near shapes, nearest first, each as a legal instance for `problem` that has
+    not failed on it."""
+
+    def distance(other: Problem) -> float:
+        # The best tile depends most on N, and little on M or K once they are large.
+        pairs = zip((*problem.gemm, problem.gemms), (*other.gemm, other.gemms), strict=True)
+        return sum(w * abs(log(a / b)) for w, (a, b) in zip((0.5, 4, 1, 0.5), pairs, strict=True))
+
+    faulty = faulty_instances(store, problem, setup.target)
+    for other in sorted(store.relatives(problem, setup.target.name), key=distance):
+        if distance(other) > _NEAR:
+            return
+        for answer in _answers(store, other, setup):
+            instance = answer.best.instance.fitted(problem)
+            if instance not in faulty and not violations(instance, setup.target, problem):
+                yield answer, instance
+                break
+
+
+def exact_json(answer: Answer, setup: Setup, compilers: Compilers) -> dict[str, Any]:
+    return _marked(answer, setup, compilers).to_json() | {"match": "exact"}
+
+
+def _marked(answer: Answer, setup: Setup, compilers: Compilers) -> Answer:
+    environment = answer.environment
+    compiler = setup.compiler or compilers.get((environment.arch, environment.backend))
+    return replace(answer, differs=replace(setup, compiler=compiler).differences(environment))
+
+
+def stored_json(
+    store: Store, problem: Problem, setup: Setup, compilers: Compilers
+) -> dict[str, Any] | None:
+    """An exact or a nearest match."""
+    if exact := exact_answer(store, problem, setup):
+        return exact_json(exact, setup, compilers)
+    for answer, instance in near_winners(store, problem, setup):
+        source = _marked(answer, setup, compilers)
+        return unrun_json(instance, problem, setup.target) | {
+            "match": "nearest",
+            **({"differs": list(source.differs)} if source.differs else {}),
+            "tuned_for": source.problem.to_json(),
+            "source": {
+                "evidence": source.evidence,
+                "time_ms": source.best.time_ms,
+                "environment": asdict(source.environment),
+            },
+        }
+    return None
+
+
+def prediction_key(
+    store: Store, problem: Problem, setup: Setup
+) -> tuple[Problem, Target, float, frozenset[str]]:
+    """The arguments of `predicted_json`, in a form that can go to another process."""
+    faulty = faulty_instances(store, problem, setup.target)
+    return problem, setup.target, setup.max_error, frozenset(map(instance_line, faulty))
+
+
+def best_json(store: Store, problem: Problem, setup: Setup) -> dict[str, Any]:
+    """What `GET /v1/best` says. Only an exact match has been run on this problem."""
+    return stored_json(store, problem, setup, store.compilers()) or predicted_json(
+        *prediction_key(store, problem, setup)
+    )

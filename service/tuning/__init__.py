@@ -1,0 +1,1 @@
+"""The tuner, for a problem or a whole workload."""

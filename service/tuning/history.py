@@ -1,0 +1,196 @@
+"""What is known of one problem on one bench, kept in step with the store."""
+
+import logging
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+from math import inf
+
+from cktune.hip.results import Failure, Measurement, Outcome
+from cktune.service.answer import Answer
+from cktune.service.ranking import choose, is_accurate, score
+from cktune.service.search.stock import StockSearch
+from cktune.service.store.store import Store
+from cktune.service.tuning.executors import AnyBench
+from cktune.solver import Instance, Space
+from cktune.solver.engine.legality import is_legal
+from cktune.solver.model.accuracy import DEFAULT_MAX_ERROR, split_error
+from cktune.solver.ops import FAMILIES
+
+log = logging.getLogger(__name__)
+
+GIVE_UP_FACTOR = 3  # one sample this much slower than the best is enough
+# Only these say something lasting about an instance. After any other, a later job tries again.
+_SETTLED = (Outcome.OK, Outcome.WRONG, Outcome.UNSUPPORTED)
+_MOST_FLUKES = 2  # finals that fail, though each of their instances passes alone
+
+
+class Standings:
+    def __init__(self, space: Space, store: Store, bench: AnyBench) -> None:
+        self.space, self.problem = space, space.problem
+        self._store, self._bench, self._environment = store, bench, bench.environment
+        self.shipped = dict.fromkeys(sorted(self._find_stock(), key=space.cost))
+        self._stock_searches: dict[float, StockSearch] = {}
+        self._stock_open: dict[float, int] = {}
+        self.results: dict[Instance, Measurement] = {}
+        self.finalists: list[Instance] = []
+        self.fastest_ms = self.fastest_stock_ms = inf
+        self._ids: dict[Instance, int] = {}  # of the stored results
+        self.read_store()
+
+    def _find_stock(self) -> Iterable[Instance]:
+        """A gain is over all of CK's families, whichever of them the job searches."""
+        of_op = [family for family in FAMILIES if family.op == self.problem.op]
+        for family in of_op if self._bench.is_timed else self.space.families:
+            for each in self._bench.stock(family, self.problem):
+                self._bench.processes.raise_if_stopped()
+                is_usual = split_error(self.problem.dtype, each.split) <= DEFAULT_MAX_ERROR
+                if (is_usual or self.space.allows_split(each.split)) and self.is_legal(each):
+                    yield each
+
+    def read_store(self) -> None:
+        """Take in the results of earlier jobs, and of any that run beside this one."""
+        self.winners = self._store.winners(self.problem, self.space.target.name)
+        self.earlier = self._store.of_job(self.problem, self._environment)  # if it was interrupted
+        for id_, stored in self._store.latest(self.problem, self._environment).items():
+            if stored.outcome in _SETTLED or id_ in self.earlier:
+                self._note(id_, stored)
+        self._note_final(self._store.of_job(self.problem, self._environment, final=True))
+        for backend, fault in self._store.faults(self.problem, self.space.target.name):
+            known = self.results.get(fault.instance)
+            if backend != self._environment.backend:  # no run here could clear it
+                self.results[fault.instance] = replace(
+                    fault, message=f"{fault.message} ({backend})"
+                )
+            elif known and known.ok:
+                del self.results[fault.instance]
+
+    def record(self, measurement: Measurement) -> None:
+        self._note(self._store.record(self.problem, self._environment, measurement), measurement)
+
+    def _note(self, id_: int, measurement: Measurement) -> None:
+        self._ids[measurement.instance], self.results[measurement.instance] = id_, measurement
+        if is_accurate(measurement, self.space.max_error):
+            self.fastest_ms = min(self.fastest_ms, measurement.time_ms or inf)
+            if measurement.instance in self.shipped:
+                self.fastest_stock_ms = min(self.fastest_stock_ms, measurement.time_ms or inf)
+
+    def _note_final(self, raced: dict[int, Measurement]) -> None:
+        for id_, measurement in raced.items():
+            self._note(id_, measurement)
+        self.finalists = [measurement.instance for measurement in raced.values()] or self.finalists
+
+    def is_legal(self, instance: Instance) -> bool:
+        return is_legal(instance, self.space.target, self.problem)
+
+    def score(self, measurement: Measurement) -> float:
+        return score(measurement, self.problem, self.space.target)
+
+    def is_eligible(self, measurement: Measurement, max_error: float | None = None) -> bool:
+        """Verified, and within `max_error`, which defaults to the job's."""
+        return measurement.ok and is_accurate(measurement, max_error or self.space.max_error)
+
+    def verified(
+        self, wanted: Callable[[Instance], bool] = lambda _: True, max_error: float | None = None
+    ) -> list[Measurement]:
+        """Best first. Where some were in the final, those alone, since only their times compare."""
+        results = self.results.values()
+        field = [x for x in results if self.is_eligible(x, max_error) and wanted(x.instance)]
+        raced = [each for each in field if each.instance in self.finalists]
+        return sorted(raced or field, key=self.score)
+
+    def best_of(
+        self, instances: Iterable[Instance], max_error: float | None = None
+    ) -> Measurement | None:
+        return next(iter(self.verified(set(instances).__contains__, max_error)), None)
+
+    def incumbent(self) -> Measurement | None:
+        own = (each for each in self.winners if each.environment == self._environment)
+        return self.best_of((each.best.instance for each in own), DEFAULT_MAX_ERROR)
+
+    def open_stock(
+        self, pending: Collection[Instance] = (), max_error: float | None = None
+    ) -> list[Instance]:
+        """The untried stock instances that could plausibly be CK's best."""
+        limit = max_error or self.space.max_error
+        if limit not in self._stock_searches:
+            within = [x for x in self.shipped if split_error(self.problem.dtype, x.split) <= limit]
+            self._stock_searches[limit] = StockSearch(within, self.space.cost)
+        times = {
+            instance: result.time_ms if self.is_eligible(result, limit) else None
+            for instance, result in self.results.items()
+        }
+        return self._stock_searches[limit].open(times, pending)
+
+    def close_search(self) -> None:
+        """Counts what is left open now, so that the final's new times do not reopen anything."""
+        for limit in {DEFAULT_MAX_ERROR, self.space.max_error} - self._stock_open.keys():
+            self._stock_open[limit] = len(self.open_stock(max_error=limit))
+
+    def defenders(self) -> list[Measurement | None]:
+        """Those that a final must hold: the best and CK's best, for the job and for the store."""
+        limits = {DEFAULT_MAX_ERROR, self.space.max_error}
+        best = (
+            self.best_of(own, limit) for own in (self.results, self.shipped) for limit in limits
+        )
+        return [*best, self.incumbent()]
+
+    def run_final(self, contenders: Callable[[], list[Instance]]) -> None:
+        """Verify and time the `contenders` again, side by side and built with all the flags. One
+        that fails is stored as failed, and gives its place to the next."""
+        flukes = 0
+        while flukes < _MOST_FLUKES and (instances := contenders()):
+            raced = self._race(instances)
+            if not isinstance(raced, Failure):
+                ids = self._store.record_final(self.problem, self._environment, raced)
+                self._note_final(dict(zip(ids, raced, strict=True)))
+                return
+            alone = [self._race([each]) for each in instances] if instances[1:] else [raced]
+            for instance, result in zip(instances, alone, strict=True):
+                if isinstance(result, Failure):
+                    log.warning("In the final, %s is %s.", instance.row, result.outcome)
+                    self.record(Measurement.failed(instance, result))
+            if not any(isinstance(result, Failure) for result in alone):
+                log.warning("The final %s: %s", raced.outcome, raced.message)
+                flukes += 1
+
+    def _race(self, instances: Sequence[Instance]) -> list[Measurement] | Failure:
+        bench, plans = self._bench, []
+        for build in bench.build(instances):
+            plan = build if isinstance(build, Failure) else bench.plan(build, self.problem)
+            if isinstance(plan, Failure):
+                return plan
+            plans.append(plan)
+        checked = [bench.measure(plan, None) for plan in plans]
+        if failed := next((each for each in checked if not each.ok), None):
+            return Failure(failed.outcome, failed.message)
+        raced = bench.race(plans) if bench.is_timed else [()] * len(plans)
+        if isinstance(raced, Failure):
+            return raced
+        return [replace(x, samples_ms=samples) for x, samples in zip(checked, raced, strict=True)]
+
+    def as_baseline(self, other: Measurement | None, best: Measurement) -> Measurement | None:
+        """None where the two were not timed side by side, since only a final shows a gain."""
+        is_raced = other and {other.instance, best.instance} <= set(self.finalists)
+        return other if is_raced or other == best or not self._bench.is_timed else None
+
+    def answer(self, best: Measurement, max_error: float | None = None) -> Answer:
+        self.close_search()
+        return Answer(
+            self.problem,
+            self._environment,
+            best,
+            self.as_baseline(self.best_of(self.shipped, max_error), best),
+            stock_tried=sum(instance in self.results for instance in self.shipped),
+            stock_shipped=len(self.shipped),
+            stock_open=self._stock_open[max_error or self.space.max_error],
+        )
+
+    def crown(self) -> None:
+        """Store the winner, pins or no pins. It has the default accuracy if any instance has."""
+        for limit in (DEFAULT_MAX_ERROR, self.space.max_error):
+            if field := self.verified(max_error=limit):
+                defenders = (self.best_of(self.shipped, limit), self.incumbent())
+                answer = self.answer(choose(field, defenders, self.score), limit)
+                stock_id = self._ids[answer.stock.instance] if answer.stock else None
+                self._store.crown(answer, self._ids[answer.best.instance], stock_id)
+                return

@@ -1,0 +1,44 @@
+"""A row: the tuning arguments that people paste into a table, whatever they then serve.
+
+One row becomes a C++ type, and so a build, for each epilogue and specialisation that it meets.
+Split-K is an argument at run time, so each layer has its own.
+"""
+
+from dataclasses import dataclass, field
+
+from cktune.codegen import cpp_type
+from cktune.solver import Family, Instance, Space
+from cktune.solver.engine.legality import is_legal
+from cktune.solver.model.parameter import Value
+
+
+@dataclass(frozen=True)
+class Row:
+    family: Family
+    values: tuple[Value, ...]
+    example: Instance = field(compare=False)
+
+    @classmethod
+    def of(cls, instance: Instance) -> "Row":
+        pairs = zip(instance.family.parameters, instance.values, strict=True)
+        return cls(instance.family, tuple(v for p, v in pairs if not p.is_runtime), instance)
+
+    def __str__(self) -> str:
+        """`DeviceOp: arguments`, unless a parameter that stands before those is unusual."""
+        if self.example.unusual.keys().isdisjoint(self.family.fixed):
+            return f"{self.family.device_op}: {self.example.row}"
+        return cpp_type(self.example)
+
+    def fits(self, space: Space) -> list[Instance]:
+        """Its legal instances for the space's problem, the most promising split of K first."""
+        if self.family.op != space.problem.op:
+            return []
+        splits = [self.example.with_params(KBatch=n) for n in space.splits(self.family)]
+        fitted = (
+            x.fitted(space.problem) for x in splits or [self.example] if space.honours_pins(x)
+        )
+        legal = [each for each in fitted if is_legal(each, space.target, space.problem)]
+        return sorted(legal, key=space.cost) if legal[1:] else legal
+
+    def fit(self, space: Space) -> Instance | None:
+        return next(iter(self.fits(space)), None)

@@ -1,0 +1,140 @@
+"""What a job builds and measures next: stock instances, the user's own, and proposed rows."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from math import ceil
+
+from cktune.codegen import cpp_type
+from cktune.hip.builds.builder import LARGEST_BATCH
+from cktune.hip.results import Measurement
+from cktune.service.request import Request
+from cktune.service.tuning.history import Standings
+from cktune.service.tuning.network import Network
+from cktune.service.tuning.pipeline import Batch
+from cktune.service.tuning.proposer import Proposer
+from cktune.service.tuning.rows import Row
+from cktune.solver import Instance
+
+_SPLITS = 3  # of K, for a row on a layer
+_Pair = tuple[Instance, Standings]
+
+
+class Schedule:
+    """After each layer's first stock instance and the baselines, proposed rows and stock instances
+    take turns, so that a budget is shared between them."""
+
+    def __init__(
+        self,
+        request: Request,
+        network: Network,
+        baselines: Mapping[Standings, Sequence[Instance]],
+        proposer: Proposer,
+        trials: int,
+        workers: int,
+        is_timed: bool,
+    ) -> None:
+        self._layers, self._proposer, self._workers = network.standings, proposer, workers
+        self._is_timed, self._has_budget = is_timed, bool(request.budget_seconds)
+        # Without times, more stock instances would only go further down the estimate's own order.
+        self._stock = 1 if request.stock is None and not is_timed else request.stock
+        self._pending: dict[Standings, set[Instance]] = {each: set() for each in self._layers}
+        self._open: dict[Standings, list[Instance]] = {}  # until the layer has another stock result
+        self._is_stocks_turn, self._batches = False, 0
+
+        earlier = [(x.instance, each) for each in self._layers for x in each.earlier.values()]
+        self.done = len(earlier)  # by an earlier run of this job, if it was interrupted
+        own = (x for x, each in earlier if x not in each.shipped and x not in baselines[each])
+        self.tried = dict.fromkeys(map(Row.of, own))
+        self._trials_left = max(trials - len(self.tried), 0)
+        untuned_first = sorted(self._layers, key=lambda each: bool(each.results))
+        self._ready: deque[_Pair] = deque()
+        for layer in untuned_first:
+            first = list(layer.shipped)[:1] if self._stock != 0 else []
+            self._claim([(each, layer) for each in (*first, *baselines[layer])])
+        for row in self.tried:
+            self._claim_row(row)
+
+    @property
+    def total(self) -> int:
+        """The measurements that the job is now expected to make."""
+        pending = sum(map(len, self._pending.values()))
+        stock = sum(len(self._open_stock(each)) for each in self._layers)
+        return self.done + pending + stock + self._trials_left * len(self._layers)
+
+    def next_batch(self) -> Batch:
+        batch: dict[Instance, list[Standings]] = {}
+        size, types = self._batch_size(), set[str]()
+        while len(types) < size and (self._ready or self._refill()):
+            types.add(cpp_type(self._ready[0][0]))
+            later: deque[_Pair] = deque()
+            for instance, layer in self._ready:  # those that differ only at run time go together
+                if cpp_type(instance) in types:
+                    batch.setdefault(instance, []).append(layer)
+                else:
+                    later.append((instance, layer))
+            self._ready = later
+        self._batches += bool(batch)
+        return batch
+
+    def tell(self, layer: Standings, result: Measurement) -> None:
+        self._pending[layer].remove(result.instance)
+        self.done += 1
+        if result.instance in layer.shipped:
+            self._open.pop(layer, None)
+        row = Row.of(result.instance)
+        if not any(Row.of(each) == row for each in self._pending[layer]):
+            self._proposer.tell(row, layer)
+
+    def _batch_size(self) -> int:
+        """Large batches compile faster. Small ones give the search its results sooner, and end
+        before a short budget does."""
+        stock = {each for layer in self._layers for each in self._open_stock(layer)}
+        left = len(stock | {each for each, _ in self._ready}) + self._trials_left
+        size = ceil(left / (self._workers * (3 if self._is_timed else 1)))
+        if self._is_timed or self._has_budget:
+            size = min(size, 1 + self._batches // self._workers)
+        return min(max(size, 1), LARGEST_BATCH)
+
+    def _refill(self) -> bool:
+        """False if there is nothing to start now."""
+        sources = (self._next_stock, self._next_row)
+        while not self._ready:
+            if not any(source() for source in sources[:: 1 if self._is_stocks_turn else -1]):
+                return False
+        return True
+
+    def _next_row(self) -> bool:
+        if not (self._trials_left and (row := self._proposer.ask())):
+            self._trials_left = 0
+            return False
+        self._trials_left -= 1
+        self.tried[row], self._is_stocks_turn = None, True
+        self._claim_row(row)
+        return True
+
+    def _next_stock(self) -> bool:
+        """The most promising row of the heaviest layer, on every layer where it is open."""
+        if not (first := next((x for y in self._layers for x in self._open_stock(y)), None)):
+            return False
+        self._is_stocks_turn, row = False, Row.of(first)
+        for layer in self._layers:
+            self._claim([(x, layer) for x in self._open_stock(layer) if Row.of(x) == row])
+        return True
+
+    def _open_stock(self, layer: Standings) -> list[Instance]:
+        pending = self._pending[layer]
+        if layer not in self._open:
+            count = None if self._stock == "all" else self._stock
+            chosen = layer.open_stock(pending) if self._stock is None else [*layer.shipped][:count]
+            self._open[layer] = chosen
+        return [x for x in self._open[layer] if x not in layer.results and x not in pending]
+
+    def _claim_row(self, row: Row) -> None:
+        for layer in self._layers:
+            self._claim([(each, layer) for each in row.fits(layer.space)[:_SPLITS]])
+
+    def _claim(self, pairs: list[_Pair]) -> None:
+        for instance, layer in pairs:
+            if instance not in layer.results and instance not in self._pending[layer]:
+                self._pending[layer].add(instance)
+                self._ready.append((instance, layer))

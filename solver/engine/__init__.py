@@ -1,0 +1,1 @@
+"""Solving, checking and explaining."""

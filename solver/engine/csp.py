@@ -1,0 +1,122 @@
+"""A family's rules as python-constraint problems: for the tile, for the mode, and for each part."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+from cktune.solver.engine.stage import Domains, Stage, Workings
+from cktune.solver.model.family import Family
+from cktune.solver.model.parameter import Value, Values, numbers_in
+from cktune.solver.model.rules import Rule
+
+
+@dataclass(frozen=True)
+class Model:
+    """Finds values from `domains` that satisfy `rules`.
+
+    The domains that are `listed` are the user's, and are never widened.
+    """
+
+    family: Family
+    rules: tuple[Rule, ...]
+    domains: Domains
+    workings: Workings
+    listed: frozenset[str] = frozenset()
+
+    @property
+    def known(self) -> Values:
+        """The rest of what the rules read: pins, the signature, the target, the problem."""
+        return self.workings.known
+
+    @cached_property
+    def _stages(self) -> list[Stage]:
+        """The tile, the mode, then the parts. A rule goes to the last of them that it reads."""
+        groups = [self.family.tile, self.family.mode, *self.family.parts]
+        place = {
+            name: i for i, names in enumerate(groups) for name in names if name in self.domains
+        }
+        rules: list[list[Rule]] = [[] for _ in groups]
+        for rule in self.rules:
+            rules[max((place.get(name, 0) for name in rule.over), default=0)].append(rule)
+        return [
+            self.workings.stage({name: self.domains[name] for name in names if name in place}, own)
+            for names, own in zip(groups, rules, strict=True)
+        ]
+
+    @cached_property
+    def _by_failure(self) -> list[Stage]:
+        """The parts, the last one to fail first: it is likely to fail on the next tile too."""
+        return self._stages[2:]
+
+    @cached_property
+    def _look_ahead(self) -> dict[Stage, Stage]:
+        """For each part that has failed, what of it can be decided by the tile alone."""
+        return {}
+
+    def with_pins(self, values: Values) -> Values:
+        """`values` and what is known, without the pins of any stage that is yet to be solved."""
+        merged = {**self.known, **values}
+        for free, pinned in self._partly_pinned:
+            if free not in values:
+                merged = {name: value for name, value in merged.items() if name not in pinned}
+        return merged
+
+    @cached_property
+    def _partly_pinned(self) -> list[tuple[str, set[str]]]:
+        """For each such stage, one of its free parameters, and its pinned ones."""
+        groups = [set(names) for names in (self.family.mode, *self.family.parts)]
+        split = [(names & self.domains.keys(), names & self.known.keys()) for names in groups]
+        return [(min(free), pinned) for free, pinned in split if free and pinned]
+
+    def tiles(self) -> Iterator[Values]:
+        """The tiles that break no rule on their own. Some cannot be completed."""
+        return self._stages[0].solve({})
+
+    def modes(self, tile: Values) -> Iterator[Values]:
+        """The tile together with each of its modes. Some cannot be completed."""
+        for mode in self._stages[1].solutions(tile):
+            if not all(stage.has_solution(tile) for stage in self._look_ahead.values()):
+                return
+            yield {**tile, **mode}
+
+    def parts(self, mode: Values) -> list[list[Values]] | None:
+        """For each part, all its solutions. None if a part has none."""
+        if not self.completes(mode):
+            return None
+        return [list(stage.solutions(mode)) for stage in self._stages[2:]]
+
+    def completes(self, mode: Values) -> bool:
+        for stage in self._by_failure:
+            if not stage.has_solution(mode):
+                self._by_failure.sort(key=lambda other: other is not stage)
+                if self.family.mode and stage not in self._look_ahead:
+                    self._look_ahead[stage] = stage.without(self.domains.keys() & self.family.mode)
+                return False
+        return True
+
+    def is_solvable(self, most_effort: float) -> bool | None:
+        """None if that is not known after about `most_effort` evaluations of rules."""
+        limit = self.workings.effort + most_effort
+        earlier = self.domains.keys() & {*self.family.tile, *self.family.mode}
+        for stage in self._stages[1:]:
+            if not stage.without(earlier - stage.names).has_solution({}):
+                return False
+        for tile in self.tiles():
+            for mode in self.modes(tile):
+                if self.completes(mode):
+                    return True
+                if self.workings.effort > limit:
+                    return None
+            if self.workings.effort > limit:
+                return None
+        return False
+
+
+def related_numbers(values: Iterable[Value], up_to: int = 1024) -> list[int]:
+    """The numbers whose odd factors all come from `values`.
+
+    The rules relate lengths by products, so no other number can be needed to complete them.
+    """
+    whole = prod(n for value in values for n in numbers_in(value) if n)
+    return [n for n in range(1, up_to + 1) if whole % (n // (n & -n)) == 0]

@@ -1,0 +1,252 @@
+"""Solving: the instances worth proposing, best first or at random."""
+
+import heapq
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice, product
+from math import inf, prod
+
+from cktune.solver.engine.conflicts import loosen_all
+from cktune.solver.engine.csp import Model
+from cktune.solver.engine.pins import Pins, families_with, pin_lists
+from cktune.solver.engine.stage import Workings
+from cktune.solver.engine.tiles import Tile
+from cktune.solver.errors import InputError, quoted, unknown
+from cktune.solver.hardware.targets import Chip, Target, find_target
+from cktune.solver.model.accuracy import checked_max_error, split_error
+from cktune.solver.model.estimate import cost
+from cktune.solver.model.family import Family, Instance
+from cktune.solver.model.parameter import Values
+from cktune.solver.model.problem import DTYPE_BYTES, Gemm, Problem
+from cktune.solver.model.rules import FACTS, Kind
+from cktune.solver.ops import FAMILIES, find_families
+from cktune.solver.readers import read_problem
+
+# These rank instances when no problem is given: large, and a whole number of every usual tile.
+_NOMINAL = {
+    "conv-fwd": "N=96 C=256 K=768 input=64x64 filter=3 pad=1",
+    "conv-bwd-data": "N=96 C=768 K=256 input=64x64 filter=3 pad=1",
+    "conv-bwd-weight": "N=96 C=768 K=768 input=64x64 filter=3 pad=1",
+    "gemm": "M=12288 N=12288 K=4096 layout={}",
+}
+_MOST_SOLVED_APART = 256  # combinations of pins
+
+
+class Space:
+    """All that cktune would propose for one question. Raises `ConflictError` if that is nothing.
+
+    With no `problem`, `op`, `dtype`, a GEMM's `layout` and `epilogue` say what the instances are
+    for. `chip` is the GPU to rank for, where that is not the target's usual one. With no `family`,
+    it holds every family that has the pinned parameters and serves the problem on the target.
+
+    It splits K only as far as `max_error` allows. By default, a pinned KBatch sets that limit.
+    The solver calls `checkpoint` often, which can stop it by raising.
+    """
+
+    def __init__(
+        self,
+        problem: Problem | str | None = None,
+        *,
+        arch: Target | str,
+        op: str | None = None,
+        family: str | None = None,
+        dtype: str | None = None,
+        layout: str | None = None,
+        epilogue: str | None = None,
+        pins: Pins | None = None,
+        chip: Chip | None = None,
+        max_error: float | None = None,
+        checkpoint: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.target = find_target(arch)
+        self.chip = chip or self.target.chip
+        self.problem = posed(problem, op, family, dtype, layout, epilogue)
+        self._has_problem = problem is not None
+        families = families_with(find_families(self.problem.op, family), pins or {})
+        self._pins = {each: pin_lists(each, pins or {}) for each in families}
+        self._checkpoint = checkpoint
+        self._limit_error(max_error)
+        usual = [model for each in families for model in self._usual_models(each)]
+        self._models = loosen_all(usual)
+        self.families = list(dict.fromkeys(model.family for model in self._models))
+
+    def _limit_error(self, max_error: float | None) -> None:
+        """`max_error` bounds what is measured, and `_expected_error` what is proposed."""
+        self.max_error = self._expected_error = checked_max_error(max_error)
+        for lists in self._pins.values():
+            splits = [split for split in lists.get("KBatch", ()) if isinstance(split, int)]
+            errors = [split_error(self.problem.dtype, split) for split in splits]
+            if max_error is None and max(errors, default=1) > self._expected_error:
+                self.max_error, self._expected_error = inf, max(errors)
+            elif min(errors, default=1) > self._expected_error:
+                raise InputError(
+                    f"KBatch={min(splits)} has about {min(errors):.1f} times the error of the "
+                    f"unsplit kernel, which is over --max-error {max_error:g}"
+                )
+            elif splits:
+                lists["KBatch"] = tuple(n for n in splits if self.allows_split(n))
+
+    def allows_split(self, split: int) -> bool:
+        return split_error(self.problem.dtype, split) <= self._expected_error
+
+    def splits(self, family: Family) -> tuple[int, ...]:
+        """The values of KBatch to try, where the family has it."""
+        parameter = family.by_name.get("KBatch")
+        values = self._pins.get(family, {}).get("KBatch", parameter.usual if parameter else ())
+        return tuple(n for n in values if isinstance(n, int) and self.allows_split(n))
+
+    def _usual_models(self, family: Family) -> list[Model]:
+        """One for each combination of pins, so that each is loosened by itself. Where there are
+        too many for that, the lists become the domains of one."""
+        lists = self._pins[family]
+        if prod(map(len, lists.values())) <= _MOST_SOLVED_APART:
+            choices = (dict(zip(lists, each, strict=True)) for each in product(*lists.values()))
+            return [self._model(family, pins) for pins in choices]
+        model = self._model(family, {})
+        asked_for = FACTS | lists.keys()
+        rules = (r for r in model.rules if r.kind is not Kind.ADVICE or set(r.over) - asked_for)
+        domains = {**model.domains, **lists}
+        return [
+            replace(model, rules=tuple(rules), domains=domains, listed=model.listed | set(lists))
+        ]
+
+    def _model(self, family: Family, pins: Values) -> Model:
+        facts = {"signature": family.signature(self.problem), "target": self.target}
+        domains = {p.name: p.usual for p in family.parameters if p.name not in pins}
+        limited = {"KBatch": self.splits(family)} if "KBatch" in domains else {}
+        return Model(
+            family,
+            tuple(r for r in family.rules if self._has_problem or r.kind is not Kind.PROBLEM),
+            {**domains, **limited},
+            Workings({**facts, "problem": self.problem, **pins}, self._checkpoint),
+            listed=frozenset(limited),
+        )
+
+    def honours_pins(self, instance: Instance) -> bool:
+        lists = self._pins.get(instance.family)
+        return lists is not None and all(instance.params[name] in lists[name] for name in lists)
+
+    def cost(self, instance: Instance) -> float:
+        return cost(instance.work(self.problem, self.target, self.chip), self.problem, self.chip)
+
+    def _cost(self, family: Family, values: Values) -> float:
+        self._checkpoint()
+        return cost(family.work(values, self.problem, self.chip), self.problem, self.chip)
+
+    def ranked(self) -> Iterator[Instance]:
+        """The best instance of each tile, cheapest first; then each tile's other instances."""
+        tiles = []
+        for tile, best in self._ranked_tiles(self._models):
+            tiles.append(tile)
+            yield best
+        yield from chain.from_iterable(islice(tile.instances(), 1, None) for tile in tiles)
+
+    def shortlist(self, tiles: int, at_least: int) -> list[Instance]:
+        """About `tiles` tiles with their nearest variations, and more if that is too few.
+
+        The estimate compares families less well than tiles, so each has a share of them.
+        """
+        share = -(-tiles // len(self.families))
+        varied = (
+            instance
+            for family in self.families
+            for models in [[model for model in self._models if model.family is family]]
+            for tile, _ in islice(self._ranked_tiles(models), share)
+            for instance in tile.variations(modes=8, each=2)
+        )
+        found = dict.fromkeys(sorted(varied, key=self.cost))
+        more = (instance for instance in self.ranked() if instance not in found)
+        return [*found, *islice(more, max(at_least - len(found), 0))]
+
+    def sample(self, size: int, seed: int) -> list[Instance]:
+        """Distinct instances at random: a tile, then a mode, then one solution of each part."""
+        rng = random.Random(seed)
+        tiles = list(self._tiles(self._models))
+        drawn: dict[Instance, None] = {}
+        while tiles and len(drawn) < size:
+            index = rng.randrange(len(tiles))
+            if instance := tiles[index].draw(rng):
+                drawn[instance] = None
+            else:
+                del tiles[index]
+        return list(drawn)
+
+    def _tiles(self, models: list[Model]) -> Iterator[Tile]:
+        def finish(instance: Instance) -> Instance:
+            return instance.fitted(self.problem) if self._has_problem else instance
+
+        for model in models:
+            rank = partial(self._cost, model.family)
+            yield from (Tile(model, values, rank, finish) for values in model.tiles())
+
+    def _ranked_tiles(self, models: list[Model]) -> Iterator[tuple[Tile, Instance]]:
+        """A tile waits in the heap at its ideal cost. Each time that it comes to the top, more of
+        it is solved, first its modes and then its parts, and it goes back in at that cost."""
+        heap = [(tile.ideal_cost(), i, 0, tile) for i, tile in enumerate(self._tiles(models))]
+        heapq.heapify(heap)
+        while heap:
+            _, order, solved, tile = heapq.heappop(heap)
+            if solved == 0:
+                if (with_mode := tile.mode_cost()) is not None:
+                    heapq.heappush(heap, (with_mode, order, 1, tile))
+            elif tile.best and solved == 1:
+                heapq.heappush(heap, (self.cost(tile.best), order, 2, tile))
+            elif tile.best:
+                yield tile, tile.best
+
+
+def posed(
+    problem: Problem | str | None,
+    op: str | None,
+    family: str | None,
+    dtype: str | None,
+    layout: str | None,
+    epilogue: str | None,
+) -> Problem:
+    """The problem, or one that stands for what the rest asks."""
+    if dtype is not None and dtype not in DTYPE_BYTES:
+        raise unknown("type", dtype, DTYPE_BYTES)
+    if problem is None:
+        its_op = next((f.op for f in FAMILIES if f.name == str(family).lower()), "conv-fwd")
+        first = find_families(op or ("gemm" if layout else its_op), family)[0]
+        Gemm.packed_strides(layout or "rcr", 1, 1, 1)
+        op, depth = first.op, "4x" * (first.short_form.ndim == 3)
+        problem = f"{op} {dtype or 'fp16'} {_NOMINAL[op].format(layout or 'rcr')}".replace(
+            "input=", f"input={depth}"
+        )
+    read = read_problem(str(problem), op=op, epilogue=epilogue)
+    if dtype not in (None, read.dtype):
+        raise InputError(f"the problem is {read.dtype}, but the type asked for is {dtype}")
+    if layout not in (None, read.layout):
+        raise InputError(f"the problem's layout is {read.layout}, not {quoted(str(layout))}")
+    return read
+
+
+def solve(
+    problem: Problem | str | None = None,
+    *,
+    arch: Target | str,
+    op: str | None = None,
+    family: str | None = None,
+    dtype: str | None = None,
+    layout: str | None = None,
+    epilogue: str | None = None,
+    pins: Pins | None = None,
+    max_error: float | None = None,
+    limit: int = 20,
+) -> list[Instance]:
+    """Legal instances, best first. Raises `ConflictError`, naming the rules, if there is none."""
+    space = Space(
+        problem,
+        arch=arch,
+        op=op,
+        family=family,
+        dtype=dtype,
+        layout=layout,
+        epilogue=epilogue,
+        pins=pins,
+        max_error=max_error,
+    )
+    return list(islice(space.ranked(), limit))

@@ -1,0 +1,1 @@
+"""AMD's targets and products, and their matrix instructions."""

@@ -1,0 +1,80 @@
+"""The `default` epilogue stores each output by itself, straight from the registers. `cshuffle`
+passes them through LDS, a row of warp tiles at a time, and stores vectors of up to 16 bytes. bf16
+outputs are truncated, not rounded, unless `CK_TILE_FLOAT_TO_BFLOAT16_DEFAULT` says otherwise.
+"""
+
+from cktune.solver.hardware.targets import Target
+from cktune.solver.kernels.ck_tile import tile_distribution, warp_tiles
+from cktune.solver.kernels.ck_tile.tile_distribution import KERNEL, Rake
+from cktune.solver.kernels.matrix.waves import Side
+from cktune.solver.model.problem import Gemm
+from cktune.solver.model.rules import Complaint, Kind, RuleBook, derived
+from cktune.solver.model.signature import Signature
+
+SHUFFLE = "cshuffle_epilogue.hpp"
+OUTPUT_BYTES = 2
+
+
+@derived("epilogue", "warp_n", "warp_tile_n")
+def vector(epilogue: str, waves: int, size: int) -> int:
+    return min(waves * size, 16 // OUTPUT_BYTES) if epilogue == "cshuffle" else 1
+
+
+@derived(warp_tiles.sides, vector, "target")
+def repeats_in_round(sides: tuple[Side, Side], vector: int, target: Target) -> int | None:
+    """Along M: enough to give each lane a whole vector. None without a shuffle."""
+    m, n = sides
+    each = max(m.size * n.size // target.wave, 1)
+    return min(max(vector // each, 1), m.repeats) if vector > 1 else None
+
+
+@derived(warp_tiles.sides, vector, repeats_in_round, "target")
+def rake(sides: tuple[Side, Side], vector: int, repeats: int, target: Target) -> Rake:
+    m, n = sides
+    longest = max(min(vector, repeats * m.size * n.size // target.wave), 1)
+    return Rake(
+        repeats * m.waves * m.size, n.waves * n.size, longest, m.waves * n.waves, target.wave
+    )
+
+
+def add_rules(rules: RuleBook) -> None:
+    @rules.add(Kind.TEMPLATE, "shuffle-rounds", [warp_tiles.sides, repeats_in_round], SHUFFLE)
+    def _(sides: tuple[Side, Side], count: int) -> Complaint:
+        """Where a lane has only 4 outputs of a warp tile, cshuffle takes two repeats along M at a
+        time, so a wave has one repeat or an even number. That rules out tile_m=192 with four waves
+        of 16 along M."""
+        return sides[0].repeats % count != 0 and (
+            f"a wave has {sides[0].repeats} repeats along M, and cshuffle takes {count} at a time"
+        )
+
+    @rules.add(Kind.TEMPLATE, "c-rake", [rake], tile_distribution.PATTERN)
+    def _(own: Rake) -> Complaint:
+        """What cshuffle takes at a time is raked as a tile of A or B is."""
+        return own.complaint("a round of cshuffle")
+
+    @rules.add(Kind.PROBLEM, "c-store-aligned", [vector, "problem"], KERNEL)
+    def _(length: int, problem: Gemm) -> Complaint:
+        """A store stays within one row of the output, so its length divides N."""
+        return (
+            problem.N % length != 0 and f"cshuffle's {length} elements do not divide N={problem.N}"
+        )
+
+    split = rules.where(["KBatch"], lambda count: count > 1)
+
+    @split.add(Kind.TEMPLATE, "split-epilogue", ["epilogue"], KERNEL)
+    def _(epilogue: str) -> Complaint:
+        """Split-K adds pairs of outputs, so it needs cshuffle."""
+        return epilogue != "cshuffle" and "with KBatch above 1, the epilogue must be cshuffle"
+
+    @split.add(
+        Kind.PROBLEM, "split-rows", ["tile_m", "signature", "target", "problem"], "buffer_view.hpp"
+    )
+    def _(rows: int, signature: Signature, target: Target, problem: Gemm) -> Complaint:
+        """With split-K, M is a whole number of tiles on gfx11, and for bf16 everywhere but on
+        gfx950. Those atomic adds do not check their range, and reach beyond the output."""
+        is_checked = target.matrix == "gfx950" or (
+            signature.dtype != "bf16" and target.matrix != "gfx11"
+        )
+        return not (is_checked or problem.M % rows == 0) and (
+            f"with KBatch above 1, M={problem.M} must be a multiple of tile_m={rows}"
+        )

@@ -1,0 +1,1 @@
+"""CK's DL kernel, which uses no matrix cores."""

@@ -1,0 +1,1 @@
+"""The parts of CK's WMMA and XDL kernels."""

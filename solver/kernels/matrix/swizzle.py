@@ -1,0 +1,77 @@
+"""Where LDS is not padded, CK *swizzles* it: it permutes each row's K1s with an XOR of the row's
+number, which avoids bank conflicts at no cost in space. For an operand that is transposed on its
+way to LDS, the permutation also depends on the cluster that copies it.
+"""
+
+from cktune.solver.kernels.matrix.block_copy import Copy, Route, Way
+from cktune.solver.kernels.matrix.v3_loop import VERSION
+from cktune.solver.model.parameter import Lengths, show
+from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived
+from cktune.solver.model.signature import Signature, runs_along_k
+
+_BANK_BYTES = 128  # of one row of LDS banks
+
+
+def route(extra: int, version: str) -> Route:
+    return Route(Way.PLAIN, extra) if extra or version == "v4" else Route(Way.SWIZZLED)
+
+
+def usual_route(copy: Copy) -> Derived:
+    return derived(copy.extra, VERSION.name)(route)
+
+
+def _xor_stays_within(rows: int, length: int) -> bool:
+    return min(rows, length) <= length & -length
+
+
+def add_rule(rules: RuleBook, copy: Copy, source: str) -> None:
+    """For an operand that runs along K."""
+    along_k = rules.where(["signature"], lambda signature: runs_along_k(copy.operand, signature))
+    name = f"{copy.matrix.lower()}-swizzle"
+
+    @copy.by(along_k, Way.SWIZZLED).add(Kind.TEMPLATE, name, [copy.tile, "signature"], source)
+    def _(tile: Lengths, signature: Signature) -> Complaint:
+        """The swizzle joins as many rows as fill 128 bytes. That number divides the rows, and the
+        K1s of the joined rows are a power of two, or the XOR leaves the row. CK checks neither,
+        and computes garbage. Padding LDS avoids it."""
+        k0, rows, k1 = tile
+        joined = max(_BANK_BYTES // (k0 * k1) // signature.size, 1)
+        if rows % joined:
+            return f"the swizzle joins {joined} rows, which do not divide {copy.rows}={rows}"
+        return not _xor_stays_within(rows // joined, k0 * joined) and (
+            f"the swizzle permutes {k0 * joined} K1s, not a power of two; set {copy.extra}=1"
+        )
+
+
+def add_transposed_rule(rules: RuleBook, copy: Copy, readers: Derived, source: str) -> None:
+    """`readers` holds the instruction's length along the rows, and then for each wave size that CK
+    compiles the layout for, the GPU's own first, how many lanes read one row."""
+    across = rules.where(["signature"], lambda signature: not runs_along_k(copy.operand, signature))
+    name = f"{copy.matrix.lower()}-transposed-swizzle"
+    takes = (copy.cluster, copy.tile, readers, "signature")
+
+    @copy.by(across, Way.SWIZZLED).add(Kind.TEMPLATE, name, takes, source)
+    def _(cluster: Lengths, tile: Lengths, reading: Lengths, signature: Signature) -> Complaint:
+        """The transposing swizzle folds the cluster's threads along K0 until their stores fill 128
+        bytes, and splits them among the lanes that read a row. Each of its divisions comes out
+        even. Otherwise it does not compile, or computes garbage. Padding LDS avoids it."""
+        (k0, rows, k1), (k_threads, row_threads, _), (size, *lanes) = tile, cluster, reading
+        if k0 % k_threads or rows % row_threads:
+            return False
+        fold = max(_BANK_BYTES // (k1 * row_threads * signature.size), 1)
+        pair = min(max(_BANK_BYTES // (k1 * size * signature.size), 1), row_threads)
+        splits = []
+        for count in lanes:
+            if not 0 < count <= k0:
+                return f"the swizzle shares K0={k0} among {count} lanes; set {copy.extra}=1"
+            splits.append(count // max(fold * (k0 // k_threads) // (k0 // count), 1))
+        is_even = (
+            all(splits)
+            and k_threads % (fold * splits[0]) == 0
+            and row_threads % pair == 0
+            and _xor_stays_within(splits[0] * rows // row_threads, fold * row_threads // pair)
+        )
+        return not is_even and (
+            f"the swizzle folds {fold} and splits {splits[0]} of the threads along K0 of "
+            f"{copy.cluster}={show(cluster)}, which does not come out even; set {copy.extra}=1"
+        )

@@ -1,0 +1,132 @@
+"""The loop over K is one of five pipelines:
+
+| version | what it does |
+|---|---|
+| v1 | loads the next step while it multiplies one |
+| v2 | holds 2 to 8 steps in registers, enough for 32 KiB of loads: for problems bound by memory |
+| v3 | also reads the next step's operands from LDS while it multiplies: for large problems |
+| v4 | is v3 with two LDS buffers, and one barrier a step |
+| v5 | is v3 with two steps in registers, and only one pack of operands |
+
+The Interwave scheduler gives a wave priority while it multiplies, so that the waves of a SIMD take
+turns. Intrawave interleaves the instructions within each wave.
+"""
+
+from collections.abc import Mapping
+
+from cktune.solver.hardware.matrix_cores import WMMA_GENERATIONS
+from cktune.solver.hardware.targets import Target
+from cktune.solver.kernels.matrix.block_copy import Copy
+from cktune.solver.kernels.matrix.matrix import Kernel, Loop
+from cktune.solver.model.parameter import Parameter
+from cktune.solver.model.problem import Mnk
+from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived
+from cktune.solver.model.signature import Signature
+
+SCHEDULER = Parameter(
+    "BlkGemmPipeSched",
+    "How waves share a SIMD.",
+    ("Intrawave", "Interwave"),
+    enum="BlockGemmPipelineScheduler",
+)
+VERSION = Parameter(
+    "BlkGemmPipelineVer",
+    "The pipeline of the loop over K.",
+    ("v1", "v2", "v3", "v4", "v5"),
+    cuda="main loop and stages",
+    enum="BlockGemmPipelineVersion",
+)
+_BOTH, _INTRAWAVE = ("Intrawave", "Interwave"), ("Intrawave",)
+XDL_PIPELINES = {"v1": _BOTH, "v2": _BOTH, "v3": _INTRAWAVE, "v4": _INTRAWAVE, "v5": _INTRAWAVE}
+WMMA_PIPELINES = {"v1": _BOTH, "v3": _INTRAWAVE}
+
+
+@derived(VERSION.name, "BlockSize", "MPerBlock", "NPerBlock", "KPerBlock", "signature", "target")
+def prefetch_stages(
+    version: str, block: int, m: int, n: int, k: int, signature: Signature, target: Target
+) -> int:
+    if version != "v2":
+        return {"v1": 1, "v3": 2}.get(version, 3)
+    in_flight = 32768 // max(4 * target.wave // block, 1)
+    return min(max(-(-in_flight // ((m + n) * k * signature.size)), 2), 8)
+
+
+def add(
+    kernel: Kernel,
+    pipelines: Mapping[str, tuple[str, ...]],
+    source: str,
+    stages: Derived = prefetch_stages,
+) -> Loop:
+    rules = kernel.rules
+
+    def exists(version: str, scheduler: str) -> Complaint:
+        if version not in pipelines:
+            return f"{VERSION.name} is {version}, not one of {', '.join(pipelines)}"
+        return scheduler not in pipelines[version] and f"pipeline {version} has no {scheduler}"
+
+    interwave = " and ".join(name for name, own in pipelines.items() if own == _BOTH)
+    exists.__doc__ = (
+        f"The pipeline is one of {', '.join(pipelines)}. Only {interwave} can be Interwave."
+    )
+    rules.add(Kind.TEMPLATE, "pipeline", [VERSION.name, SCHEDULER.name], source)(exists)
+
+    @rules.add(
+        Kind.PROBLEM, "enough-steps", [VERSION.name, stages, "KPerBlock", kernel.gemm], source
+    )
+    def _(version: str, count: int, k: int, gemm: Mnk) -> Complaint:
+        """But for v1, a block takes more steps than its pipeline has under way: 2 in v3, 3 in v4
+        and v5, and 2 to 8 in v2."""
+        steps = -(-gemm.k // k)
+        return (version != "v1" and steps <= count) and (
+            f"a block has {gemm.k} of K, or {steps} steps of KPerBlock={k}, "
+            f"but pipeline {version} needs more than {count}"
+        )
+
+    a, b = kernel.copies
+
+    @rules.add(Kind.ADVICE, "same-padding", [a.extra, b.extra])
+    def _(in_a: int, in_b: int) -> Complaint:
+        """A and B are both padded in LDS, or neither is."""
+        return in_a != in_b and "mixed padding"
+
+    @rules.add(
+        Kind.ADVICE, "memory-pipeline", [VERSION.name, "BlockSize", "MPerBlock", "NPerBlock"]
+    )
+    def _(version: str, block: int, m: int, n: int) -> Complaint:
+        """v2 is for tiles of at most 32 outputs a thread, and v3 to v5 for those of over 16."""
+        fits = {"v1": True, "v2": m * n <= 32 * block}.get(version, m * n > 16 * block)
+        return not fits and "a pipeline for other tiles"
+
+    @derived(VERSION.name, stages)
+    def register_buffers(version: str, count: int) -> int:
+        return {"v2": count, "v5": 2}.get(version, 1)
+
+    return Loop(
+        trailing=(SCHEDULER, VERSION),
+        stages=stages,
+        register_buffers=register_buffers,
+        lds_buffers=derived(VERSION.name)(lambda version: 2 if version == "v4" else 1),
+        operand_buffers=derived(VERSION.name)(lambda version: {"v4": 2, "v5": 0}.get(version, 1)),
+        introduction=str(__doc__),
+    )
+
+
+def add_scheduling_rule(rules: RuleBook, copy: Copy, vector: Derived) -> None:
+    """For the XDL pipelines. `vector` is the length of one load."""
+
+    def is_scheduled(version: str, target: Target) -> bool:
+        return version in ("v4", "v5") or (
+            version == "v3" and target.matrix not in WMMA_GENERATIONS
+        )
+
+    scheduled = rules.where([VERSION.name, "target"], is_scheduled)
+    name, source = f"{copy.matrix.lower()}-loads-to-schedule", "blkgemmpipe_scheduler.hpp"
+
+    @scheduled.add(Kind.TEMPLATE, name, [vector, copy.rows, "KPerBlock", "BlockSize"], source)
+    def _(length: int, rows: int, k: int, block: int) -> Complaint:
+        """v4, v5, and with MFMA v3, spread their other instructions among the loads, and divide
+        by their number. So the tile is 1 to 256 loads for every thread of the block."""
+        return not 1 <= rows * k // (block * length) <= 256 and (
+            f"{copy.rows}={rows} x KPerBlock={k} is {rows * k / (block * length):g} loads of "
+            f"{length} for each of {block} threads"
+        )

@@ -1,0 +1,145 @@
+"""A block computes an MPerBlock x NPerBlock tile of the output, and walks along K in steps of
+KPerBlock. Its waves form a grid over the tile. Each wave repeats one matrix instruction along M and
+along N, and the waves' pieces interleave:
+
+    MPerBlock = (repeats along M) x (waves along M) x (rows of the instruction)
+    NPerBlock = (repeats along N) x (waves along N) x (columns of the instruction)
+    BlockSize = (waves along M) x (waves along N) x (the GPU's wave size)
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cktune.solver.hardware.matrix_cores import WMMA_GENERATIONS
+from cktune.solver.hardware.targets import Target
+from cktune.solver.kernels import fit
+from cktune.solver.model.parameter import Parameter, is_power_of_two
+from cktune.solver.model.problem import Mnk
+from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook
+from cktune.solver.model.signature import Signature
+
+_LENGTHS = (16, 32, 48, 64, 96, 128, 192, 256)
+REPEATS = (1, 2, 3, 4, 6, 8, 12, 16)
+BLOCK = (
+    Parameter("BlockSize", "Threads in a block.", (32, 64, 128, 256), 256, "blockDim.x"),
+    Parameter("MPerBlock", "Rows of a block's tile.", _LENGTHS, 1024, "block tile M"),
+    Parameter("NPerBlock", "Columns of a block's tile.", _LENGTHS, 1024, "block tile N"),
+)
+STEP = Parameter("KPerBlock", "One step along K.", (8, 16, 32, 64, 128, 256), 512, "block tile K")
+
+
+class Side(NamedTuple):
+    """How the tile is split along M or along N."""
+
+    repeats: int
+    waves: int
+    size: int  # of the instruction
+
+
+@dataclass(frozen=True)
+class MatrixTile:
+    """What XDL and WMMA each call things, and how each splits the tile."""
+
+    parameters: tuple[Parameter, ...]  # from BlockSize on, in CK's order
+    k1: tuple[str, str]  # of A and of B
+    sizes: tuple[str, str]
+    repeats: tuple[str, str]
+    sides: Derived  # a `Side` for M and one for N; None where the waves do not cover the tile
+    shuffle_unit: str  # what the names of the CShuffle parameters call a repeat
+    ignored: tuple[str, ...] = ()  # parameters that CK works out again for itself
+
+    @property
+    def step(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(("KPerBlock", *self.k1)))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        later = (*self.step, *self.ignored)
+        return tuple(p.name for p in self.parameters if p.name not in later)
+
+
+def k1_parameter(name: str, of: str) -> Parameter:
+    meaning = f"Elements of K that lie together in LDS, in {of}. A lane reads them as one vector."
+    return Parameter(name, meaning, (8, 1, 2, 4, 16), 64, "vector width of a shared load")
+
+
+def thread_at(sides: tuple[Side, Side], target: Target, row: int, column: int) -> int:
+    m, n = sides
+    wave = row // m.size % m.waves * n.waves + column // n.size % n.waves
+    rows_together = 8 if target.matrix in WMMA_GENERATIONS else 4
+    group = row % m.size // rows_together % (target.wave // n.size)
+    return wave * target.wave + group * n.size + column % n.size
+
+
+def add_target_rule(rules: RuleBook, source: str) -> None:
+    @rules.add(Kind.TARGET, "target", ["target"], source)
+    def _(target: Target) -> Complaint:
+        """The GPU has matrix cores: gfx908, gfx90a, gfx942, gfx950, gfx11 or gfx12."""
+        return not target.matrix and f"{target.name} has no matrix cores; use the family dl"
+
+
+def add_rules(rules: RuleBook, tile: MatrixTile, source: str, gemm: Derived) -> None:
+    fit.add_launch_bound(rules)
+
+    @rules.add(Kind.TARGET, "whole-waves", ["BlockSize", "target"], source)
+    def _(block: int, target: Target) -> Complaint:
+        """A block is a whole number of waves, of 64 threads with MFMA and 32 with WMMA."""
+        return block % target.wave != 0 and (
+            f"BlockSize={block} is no multiple of {target.name}'s wave of {target.wave}"
+        )
+
+    @rules.add(Kind.TEMPLATE, "accumulators", ["BlockSize", "MPerBlock", "NPerBlock"], source)
+    def _(block: int, m: int, n: int) -> Complaint:
+        """A thread has at most 256 outputs. CK unrolls over them in one fold expression, which
+        clang ends at 256."""
+        return m * n > 256 * block and (
+            f"MPerBlock={m} x NPerBlock={n} / BlockSize={block} is {m * n / block:g} outputs for "
+            "each thread, more than 256"
+        )
+
+    for name in dict.fromkeys(tile.k1):
+        _add_k1_rule(rules, name)
+    _add_advice(rules, tile, gemm)
+
+
+def _add_k1_rule(rules: RuleBook, name: str) -> None:
+    @rules.add(Kind.TEMPLATE, f"{name.lower()}-length", [name], "dtype_vector.hpp")
+    def _(k1: int) -> Complaint:
+        """K1 is the length of a vector, and so a power of two."""
+        return not (is_power_of_two(k1) and k1 <= 256) and (
+            f"{name} is {k1}, not a power of two up to 256"
+        )
+
+
+def _add_advice(rules: RuleBook, tile: MatrixTile, gemm: Derived) -> None:
+    @rules.add(Kind.ADVICE, "thread-load", ["BlockSize", "MPerBlock", "NPerBlock", "target"])
+    def _(block: int, m: int, n: int, target: Target) -> Complaint:
+        """The accumulators take at most half of a thread's registers."""
+        return 2 * m * n > target.chip.thread_registers * block and "too many outputs"
+
+    @rules.add(Kind.ADVICE, "wave-shape", [tile.sides])
+    def _(sides: tuple[Side, Side]) -> Complaint:
+        """A wave repeats the instruction at most 8 times each way, and 32 times in all."""
+        m, n = (side.repeats for side in sides)
+        return (max(m, n) > 8 or m * n > 32) and "too many repeats"
+
+    def snug(axis: int) -> None:
+        @rules.add(Kind.ADVICE, "snug-tile", ["MNK"[axis] + "PerBlock", gemm])
+        def _(length: int, whole: Mnk) -> Complaint:
+            """Beyond 32, the tile is under twice as long as the problem, in every dimension."""
+            return length > 32 and length >= 2 * whole[axis] and "mostly padding"
+
+    for axis in range(3):
+        snug(axis)
+
+    @rules.add(Kind.ADVICE, "step-length", ["KPerBlock", "signature"])
+    def _(k: int, signature: Signature) -> Complaint:
+        """A step reads 32 to 256 bytes of each row."""
+        return not 32 <= k * signature.size <= 256 and "too short or too long a step"
+
+    takes = ["KPerBlock", "BlockSize", "MPerBlock", "NPerBlock", "signature"]
+
+    @rules.add(Kind.ADVICE, "staging", takes)
+    def _(k: int, block: int, m: int, n: int, signature: Signature) -> Complaint:
+        """On their way to LDS, a step's tiles take at most 64 registers of a thread."""
+        return (m + n) * k * signature.size > 256 * block and "too much to copy"

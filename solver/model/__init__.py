@@ -1,0 +1,1 @@
+"""Problems, and what a family is made of."""

@@ -1,0 +1,93 @@
+"""A tuning parameter, and the values that it can have."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+from typing import Any
+
+from cktune.solver.model.rules import Complaint
+
+Lengths = tuple[int, ...]
+Value = int | Lengths | str  # a string is an enumerator, without its enum
+Values = Mapping[str, Any]  # by CK's parameter names
+
+LARGEST_VALUE = 65_536
+FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1}
+
+
+@lru_cache(maxsize=8192)  # the solver words a complaint for each value that it rejects
+def show(value: Value) -> str:
+    """A value as CK's instance tables write it."""
+    return f"S<{','.join(map(str, value))}>" if isinstance(value, tuple) else str(value)
+
+
+def numbers_in(value: Value) -> Lengths:
+    return (value,) if isinstance(value, int) else () if isinstance(value, str) else value
+
+
+def is_power_of_two(number: int) -> bool:
+    return number > 0 and number & (number - 1) == 0
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """`usual` is where the solver looks first; if the argument is optional, the first is CK's
+    default. Where pins leave nothing there, the solver also tries values up to `limit`. A
+    parameter needs no limit if one of its usual values is always legal.
+    """
+
+    name: str
+    meaning: str
+    usual: tuple[Value, ...]
+    limit: Value | None = None
+    cuda: str = ""  # what CUDA programmers call it
+    enum: str = ""  # the C++ enum of its values; if it is not qualified, in namespace ck
+    spell: Callable[[str], str] = str  # from a value to its enumerator
+    is_flag: bool = False
+    is_order: bool = False
+    is_index: bool = False  # counts from 0, where a length counts from 1
+    is_runtime: bool = False  # an argument of MakeArgument, not of the template
+
+    @property
+    def is_choice(self) -> bool:
+        """Whether its usual values are all that it has."""
+        return self.is_flag or isinstance(self.usual[0], str)
+
+    @property
+    def length(self) -> int | None:
+        """How many numbers a sequence holds; None for a scalar."""
+        return len(self.usual[0]) if isinstance(self.usual[0], tuple) else None
+
+    def written(self, value: Value) -> str:
+        """As in CK's instance tables."""
+        return f"{self.enum}::{self.spell(show(value))}" if self.enum else show(value)
+
+    def malformed(self, value: Value) -> Complaint:
+        """What is wrong with `value` whatever the other parameters are."""
+        numbers = numbers_in(value)
+        least = 0 if self.is_order or self.is_index else 1
+        if self.is_choice:
+            if value in self.usual:
+                return False
+            need = "one of " + ", ".join(sorted(map(show, self.usual)))
+        elif isinstance(value, str) or self.length != (
+            None if isinstance(value, int) else len(value)
+        ):
+            need = f"a sequence of {self.length} numbers" if self.length else "one number"
+        elif self.is_order and sorted(numbers) != list(range(len(numbers))):
+            need = f"an order of the dimensions 0 to {len(numbers) - 1}, each once"
+        elif not all(least <= n <= LARGEST_VALUE for n in numbers):
+            need = f"from {least} to {LARGEST_VALUE}"
+        else:
+            return False
+        return f"{self.name} is {show(value)[:60]}, but must be {need}"
+
+    def widened(self, numbers: list[int]) -> tuple[Value, ...]:
+        """The usual values, then all up to the limit that are made of `numbers`."""
+        more: list[Value] = []
+        if isinstance(self.limit, int):
+            more += [n for n in numbers if n <= self.limit]
+        elif isinstance(self.limit, tuple):
+            more += product(*([n for n in numbers if n <= limit] for limit in self.limit))
+        return tuple(dict.fromkeys((*self.usual, *more)))

@@ -1,0 +1,1 @@
+"""The convolution families, in all three directions."""

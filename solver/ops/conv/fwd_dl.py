@@ -1,0 +1,72 @@
+"""The DL forward convolution, which every target runs."""
+
+from cktune.solver.kernels.dl import dl
+from cktune.solver.kernels.dl.dl import OUT_DIM, OUT_VECTOR
+from cktune.solver.model.problem import Conv
+from cktune.solver.model.rules import Complaint, Kind, RuleBook
+from cktune.solver.model.signature import Signature
+from cktune.solver.ops.conv.shared import conv
+
+DEVICE_OP = "device_grouped_conv_fwd_dl_multiple_d_nhwc_kyxc_nhwk.hpp"
+GRIDWISE = "gridwise_gemm_dl_multiple_d.hpp"
+
+rules = RuleBook()
+conv.add_channels_last_rule(rules, DEVICE_OP)
+
+
+@rules.add(Kind.TEMPLATE, "types", ["signature"], "binary_element_wise_operation.hpp")
+def _(signature: Signature) -> Complaint:
+    """The type is fp16, bf16, fp32 or int8. CK has no AddRelu for bf16 and no Add for int8."""
+    if signature.dtype not in dl.INNER_PRODUCTS:
+        return f"the DL convolution has no {signature.dtype}"
+    return (signature.dtype, signature.elementwise) in (("bf16", "AddRelu"), ("int8", "Add")) and (
+        f"CK has no {signature.elementwise} for the accumulator of {signature.dtype}"
+    )
+
+
+@rules.add(Kind.TEMPLATE, "output-dimension", [OUT_DIM], DEVICE_OP)
+def _(dim: int) -> Complaint:
+    """Stores run along the output channels, which are dimension 5."""
+    return dim != 5 and f"{OUT_DIM} is {dim}, not 5"
+
+
+@rules.add(Kind.TEMPLATE, "epilogue-vector", [OUT_VECTOR, "N1PerThread", "signature"], GRIDWISE)
+def _(vector: int, patch: int, signature: Signature) -> Complaint:
+    """With a bias or a residual, one store covers a patch's whole row. Otherwise CK rewinds its
+    place in that tensor twice at the end of each row, and adds the wrong elements."""
+    return (signature.elementwise != "PassThrough" and vector < patch) and (
+        f"with the epilogue {signature.elementwise}, {OUT_VECTOR}={vector} must equal "
+        f"N1PerThread={patch}"
+    )
+
+
+conv.add_problem_rules(rules, GRIDWISE)
+conv.add_offsets_rule(rules, GRIDWISE)
+
+
+@rules.add(Kind.PROBLEM, "whole-steps", ["K0PerBlock", "K1", "signature", "problem"], DEVICE_OP)
+def _(k0: int, k1: int, signature: Signature, problem: Conv) -> Complaint:
+    """The GEMM's K is a whole number of steps of K0PerBlock x K1. Padding helps little, because
+    CK pads K to a multiple of K0PerBlock alone. It then refuses most such problems, and on the
+    others drops the end of K."""
+    k = problem.gemm.k
+    padded = -(-k // k0) * k0 if "K" in signature.padding else k
+    return padded % (k0 * k1) != 0 and (
+        f"the GEMM's K (filter taps x C) is {k}, {padded} after padding, which is no multiple of "
+        f"K0PerBlock={k0} x K1={k1}"
+    )
+
+
+FAMILY = dl.family(
+    rules,
+    "conv-fwd",
+    DEVICE_OP,
+    GRIDWISE,
+    f"{__doc__}\n\n{conv.AS_GEMM}",
+    device_op="DeviceGroupedConvFwdDlMultipleD_NHWC_KYXC_NHWK",
+    stock=(conv.STOCK + "*_dl_instance.hpp",),
+    fixed=(
+        *("NDimSpatial", "ADataType", "BDataType", "DsDataType", "EDataType", "AccDataType"),
+        *("ALayout", "BLayout", "DsLayout", "ELayout", *conv.OPERATIONS),
+    ),
+)

@@ -1,0 +1,74 @@
+"""The XDL forward convolution with CK's newer pipelines, for every GPU with matrix cores."""
+
+from cktune.solver.hardware.targets import Target
+from cktune.solver.kernels import fit
+from cktune.solver.kernels.matrix import direct_load, swizzle, v3_loop, xdl
+from cktune.solver.kernels.matrix.block_copy import Copy, Route, Way
+from cktune.solver.kernels.matrix.direct_load import DIRECT_LOAD
+from cktune.solver.kernels.matrix.matrix import Kernel
+from cktune.solver.kernels.matrix.shuffle import Shuffle
+from cktune.solver.model.problem import CHANNELS_FIRST
+from cktune.solver.model.rules import Complaint, Kind, derived
+from cktune.solver.ops.conv.shared import channels_first, conv, large_offsets
+
+DEVICE_OP = "device_grouped_conv_fwd_multiple_abd_xdl_cshuffle_v3.hpp"
+GRIDWISE = "gridwise_gemm_xdl_cshuffle_v3_multi_d.hpp"
+
+
+def _route(extra: int, version: str, is_direct: int, target: Target) -> Route:
+    if is_direct:
+        return Route(Way.DIRECT)
+    return swizzle.route(1 if target.matrix == "gfx950" else extra, version)
+
+
+@derived(v3_loop.prefetch_stages, DIRECT_LOAD.name)
+def stages(usual: int, is_direct: int) -> int:
+    return min(usual, 2) if is_direct else usual
+
+
+kernel = Kernel(
+    xdl.TILE,
+    (Copy(0, "AK1", any_extra=True), Copy(1, "BK1", any_extra=True)),
+    Shuffle(xdl.TILE, "CDEBlockTransfer"),
+    GRIDWISE,
+)
+rules = kernel.rules
+xdl.add_rules(rules)
+xdl.add_v3_rules(rules)
+conv.add_problem_rules(rules, GRIDWISE)
+fit.add_whole_tiles(rules, "K", GRIDWISE)
+large_offsets.add_batch_rule(rules, conv.TRANSFORM)
+is_transposed = derived("signature")(lambda signature: signature.is_channels_first)
+channels_first.add(kernel, (CHANNELS_FIRST,), is_transposed, DEVICE_OP)
+for copy in kernel.copies:
+    copy.route = derived(copy.extra, v3_loop.VERSION.name, DIRECT_LOAD.name, "target")(_route)
+    copy.require_dimension(rules, DEVICE_OP)
+    swizzle.add_rule(rules, copy, GRIDWISE)
+    v3_loop.add_scheduling_rule(rules, copy, direct_load.load_length(copy))
+direct_load.add_rules(kernel, DEVICE_OP)
+
+
+@rules.add(Kind.ADVICE, "forced-padding", [kernel.copies[0].extra, DIRECT_LOAD.name, "target"])
+def _(extra: int, is_direct: int, target: Target) -> Complaint:
+    """On gfx950 CK pads LDS by one row whatever the parameters say, so they say so too."""
+    return (target.matrix == "gfx950" and extra != 1 - is_direct) and "a duplicate"
+
+
+FAMILY = kernel.family(
+    v3_loop.add(kernel, v3_loop.XDL_PIPELINES, GRIDWISE, stages),
+    name="xdl-v3",
+    op="conv-fwd",
+    device_op="DeviceGroupedConvFwdMultipleABD_Xdl_CShuffle_V3",
+    header=DEVICE_OP,
+    introduction=(
+        f"{__doc__}\n\n{conv.AS_GEMM}",
+        *(xdl.__doc__, channels_first.__doc__, swizzle.__doc__, direct_load.__doc__),
+    ),
+    stock=(conv.STOCK + "*_xdl_comp_instance.hpp", conv.STOCK + "*_xdl_mem_instance.hpp"),
+    fixed=conv.FIXED,
+    optional=(
+        *(v3_loop.SCHEDULER.name, v3_loop.VERSION.name),
+        *("AComputeDataType", "BComputeDataType", DIRECT_LOAD.name),
+    ),
+    more=(DIRECT_LOAD,),
+)

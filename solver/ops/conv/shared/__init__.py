@@ -1,0 +1,1 @@
+"""Parameters and rules that several convolution families share."""

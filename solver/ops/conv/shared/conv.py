@@ -1,0 +1,81 @@
+"""What CK's grouped convolutions share."""
+
+from cktune.solver.kernels import fit
+from cktune.solver.kernels.fit import TWO_GIB
+from cktune.solver.model.problem import CHANNELS_LAST, DTYPE_BYTES, GROUPS_FIRST, Conv, layout_name
+from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook
+from cktune.solver.model.signature import Signature
+
+AS_GEMM = """\
+CK computes each group as a GEMM: M runs over the output pixels, N over the output channels, and K
+over filter taps x input channels. A is the image, and B the weights."""
+TRANSFORM = "transform_conv_fwd_to_gemm.hpp"
+STOCK = "library/include/ck/library/tensor_operation_instance/gpu/grouped_conv_fwd/"
+OPERATIONS = (
+    *("AElementwiseOperation", "BElementwiseOperation", "CDEElementwiseOperation"),
+    *("ConvForwardSpecialization", "GemmSpec"),
+)
+# The fixed arguments of those with a CShuffle stage.
+FIXED = (
+    *("NDimSpatial", "ALayout", "BLayout", "DsLayout", "ELayout"),
+    *("ADataType", "BDataType", "AccDataType", "CShuffleDataType", "DsDataType", "EDataType"),
+    *OPERATIONS,
+)
+
+
+def is_channels_last(signature: Signature) -> bool:
+    known = (CHANNELS_LAST, GROUPS_FIRST)
+    return any(signature.problem_layout == layout_name(layout, signature.ndim) for layout in known)
+
+
+def add_channels_last_rule(rules: RuleBook, source: str) -> None:
+    @rules.add(Kind.TEMPLATE, "layout", ["signature"], source)
+    def _(signature: Signature) -> Complaint:
+        """Channels are the fastest dimension of input, weight and output."""
+        last = layout_name("NHWC", signature.ndim)
+        return not is_channels_last(signature) and (
+            f"the layout is {signature.problem_layout}, but this convolution needs channels last "
+            f"(in a MIOpenDriver line: -I {last} -f {last} -O {last})"
+        )
+
+
+def add_problem_rules(rules: RuleBook, source: str, gemm: Derived = fit.lengths) -> None:
+    fit.add_signature_rule(rules)
+
+    @rules.add(Kind.PROBLEM, "specialization", ("signature", "problem"), TRANSFORM)
+    def _(signature: Signature, problem: Conv) -> Complaint:
+        """A specialisation hard-codes the filter, stride or padding that it is named for.
+        Filter3x3 also reads only one input channel."""
+        best = Signature.of(problem).specialization
+        fits = {
+            "Filter1x1Stride1Pad0": best == "Filter1x1Stride1Pad0",
+            "Filter1x1Pad0": best != "Default",
+            "Filter3x3": set(problem.filter) == {3} and problem.C == 1,
+        }.get(signature.specialization, True)
+        return not fits and f"{signature.specialization} does not describe {problem}"
+
+    for letter in "MN":
+        fit.add_whole_tiles(rules, letter, source, gemm)
+
+
+def oversize(problem: Conv, batch: int, tile_m: int) -> Complaint:
+    """Whether `batch` images are too much for 32-bit offsets, with the output's rows padded."""
+    image, weight, _ = problem.tensor_bytes
+    row = problem.G * problem.K * DTYPE_BYTES[problem.dtype]
+    output = fit.rounded_up(problem.gemm.m // problem.N * batch, tile_m) * row
+    size, name = max(
+        (image // problem.N * batch, "input"), (weight, "weight"), (output, "padded output")
+    )
+    share = f" of {batch} of the {problem.N} images" if batch < problem.N else ""
+    return size > TWO_GIB and f"the {name}{share} is {size:,} bytes, more than 2 GiB"
+
+
+def add_offsets_rule(rules: RuleBook, source: str) -> None:
+    def fits(tile_m: int, problem: Conv) -> Complaint:
+        """Byte offsets are 32 bits, and the top bit marks a store to drop. So each tensor, and
+        the output with its padded rows, is at most 2 GiB."""
+        return oversize(problem, problem.N, tile_m)
+
+    declare = rules.add(Kind.PROBLEM, "offsets-fit-32-bits", ("MPerBlock", "problem"), source)
+    declare(fits)
+    rules.add(Kind.PROBLEM, "offsets-fit-32-bits", ["problem"], source)(lambda p: fits(1, p))

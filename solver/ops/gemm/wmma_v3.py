@@ -1,0 +1,143 @@
+"""The WMMA GEMM with CK's newer pipelines, of which it has v1 and v3, and with split-K.
+
+On gfx12, with no padding, pipeline v1 and a K1 of 8, each wave copies an operand in whole 16 x 16
+pieces, and can have the hardware transpose them. The copy's parameters then have no effect, but
+cktune holds them to their rules, since the same instance uses them on gfx11.
+"""
+
+from math import lcm
+
+from cktune.solver.hardware.targets import Target
+from cktune.solver.kernels import gemm, split_k
+from cktune.solver.kernels.matrix import swizzle, v3_loop, waves, wmma
+from cktune.solver.kernels.matrix.block_copy import Copy
+from cktune.solver.kernels.matrix.matrix import Kernel
+from cktune.solver.kernels.matrix.shuffle import Shuffle
+from cktune.solver.kernels.matrix.wmma import SIZE, WAVE
+from cktune.solver.model.parameter import Values
+from cktune.solver.model.problem import Problem
+from cktune.solver.model.rules import Complaint, Kind, derived
+from cktune.solver.model.signature import Signature, runs_along_k
+
+DEVICE_OP = "device_gemm_wmma_cshuffle_v3.hpp"
+GRIDWISE = "gridwise_gemm_wmma_cshuffle_v3_common.hpp"
+THREAD_TILES = "gridwise_ab_transfer_thread_tiles.hpp"
+VERSION = v3_loop.VERSION.name
+TILE = wmma.tile(waves.k1_parameter("AK1", "A"), waves.k1_parameter("BK1", "B"))
+
+kernel = Kernel(
+    TILE, (Copy(0, "AK1"), Copy(1, "BK1")), Shuffle(TILE, "CShuffleBlockTransfer"), GRIDWISE
+)
+rules = kernel.rules
+wmma.add_rules(rules, "device_gemm_wmma_cshuffle_v3_common.hpp")
+gemm.add_rules(rules, DEVICE_OP)
+split_k.add(kernel, GRIDWISE)
+
+
+@rules.add(Kind.TEMPLATE, "tile-k", ["KPerBlock", "AK1", "BK1"], GRIDWISE)
+def _(k: int, a: int, b: int) -> Complaint:
+    """A step is a whole number of packs, each as long as the longest of 16, AK1 and BK1. CK does
+    not check this, and drops the rest of each step."""
+    pack = max(lcm(a, b), SIZE)
+    return k % pack != 0 and f"KPerBlock={k} is no multiple of the pack, {pack}"
+
+
+@rules.add(
+    Kind.TARGET, "half-packs", ["AK1", "BK1", "target"], "blockwise_gemm_pipeline_wmmaops_base.hpp"
+)
+def _(a: int, b: int, target: Target) -> Complaint:
+    """On gfx12 each half of a wave reads half of a pack, so AK1 and BK1 are at most 8."""
+    return (target.matrix == "gfx12" and max(a, b) > 8) and f"AK1={a} or BK1={b} is above 8"
+
+
+@rules.add(Kind.TARGET, "same-k1", ["AK1", "BK1", "target"], THREAD_TILES)
+def _(a: int, b: int, target: Target) -> Complaint:
+    """On gfx12 the halves of a wave take K1s in turn, so AK1 equals BK1. Otherwise CK compiles, and
+    multiplies elements of A and B that do not belong together."""
+    return (target.matrix == "gfx12" and a != b) and f"AK1={a} differs from BK1={b}"
+
+
+@rules.add(Kind.TEMPLATE, "atomic-length", [kernel.shuffle.store, "signature", "target"], GRIDWISE)
+def _(vector: int, signature: Signature, target: Target) -> Complaint:
+    """With stores of an even length, CK compiles the split-K kernel whatever KBatch is. Its atomic
+    adds end at 16 bytes, and there are none for int8. gfx11 has no such kernel for 16-bit types."""
+    longest = 1 if signature.dtype == "int8" else 16 if target.matrix == "gfx11" else 8
+    return vector > longest and (
+        f"{kernel.shuffle.store} is {vector}, but for {signature.dtype} at most {longest}"
+    )
+
+
+@derived("problem")
+def _store_alignment(problem: Problem) -> int:
+    return 1 if problem.dtype == "int8" else problem.alignment[2]
+
+
+kernel.shuffle.alignment = _store_alignment
+
+
+def _waves_cover(operand: int, block: int, rows: int, k: int, of: Signature | Problem) -> bool:
+    """CK lays the waves along the rows if the operand runs along K, and otherwise along K."""
+    count = block // WAVE
+    first, second = (rows // SIZE, k // SIZE)[:: 1 if runs_along_k(operand, of) else -1]
+    major = min(first, count)
+    if not major or first % major:
+        major = 2 - first % 2
+    return count % major == 0 and count >= major and second % (count // major) == 0
+
+
+def _add_copy(copy: Copy, x: str) -> None:
+    @derived(copy.k1, VERSION, "signature", "target")
+    def is_by_waves(k1: int, version: str, signature: Signature, target: Target) -> bool:
+        return (target.matrix, signature.padding, version, k1) == ("gfx12", "", "v1", 8)
+
+    copy.route = swizzle.usual_route(copy)
+    copy.require_contiguous(rules)
+    swizzle.add_rule(rules, copy, THREAD_TILES)
+    swizzle.add_transposed_rule(rules, copy, derived()(lambda: (SIZE, 64 // SIZE)), THREAD_TILES)
+    takes = ["BlockSize", copy.rows, "KPerBlock", "signature"]
+
+    @rules.where([is_by_waves], bool).add(
+        Kind.TEMPLATE, f"{x}-waves-cover", takes, "gridwise_ab_transfer_wave_tiles.hpp"
+    )
+    def _(block: int, rows: int, k: int, signature: Signature) -> Complaint:
+        """Where waves copy whole pieces, they share them evenly. CK does not check this. Any
+        padding avoids it."""
+        return not _waves_cover(copy.operand, block, rows, k, signature) and (
+            f"{block // WAVE} waves do not share {rows // SIZE} x {k // SIZE} pieces of "
+            f"{copy.matrix} evenly"
+        )
+
+    @rules.add(Kind.ADVICE, "full-k1", [copy.k1, "signature"])
+    def _(k1: int, signature: Signature) -> Complaint:
+        """K1 is 8. For an operand that is transposed on its way to LDS it may also be 4 bytes,
+        which leaves each thread more rows to load at once."""
+        is_short = k1 * signature.size == 4 and not runs_along_k(copy.operand, signature)
+        return not (k1 == 8 or is_short) and "narrow reads"
+
+
+def _least_padding(values: Values, problem: Problem) -> str:
+    block, k = values["BlockSize"], values["KPerBlock"]
+    covered = (
+        _waves_cover(i, block, values[f"{x}PerBlock"], k, problem) for i, x in enumerate("MN")
+    )
+    return split_k.least_padding(values, problem) or ("" if all(covered) else "K")
+
+
+for each in kernel.copies:
+    _add_copy(each, each.matrix.lower())
+
+FAMILY = kernel.family(
+    v3_loop.add(kernel, v3_loop.WMMA_PIPELINES, GRIDWISE),
+    name="wmma-v3",
+    op="gemm",
+    device_op="DeviceGemm_Wmma_CShuffleV3",
+    header=DEVICE_OP,
+    introduction=(__doc__, wmma.__doc__, swizzle.__doc__, split_k.__doc__),
+    stock=(gemm.STOCK + "gemm_universal/device_gemm_wmma_universal_*/*.hpp",),
+    fixed=gemm.fixed("AccDataType"),
+    optional=(v3_loop.SCHEDULER.name, VERSION, *gemm.V3_OPTIONAL),
+    more=(split_k.K_BATCH,),
+    short_form=gemm.SHORT_FORM,
+    least_padding=_least_padding,
+    multiples=split_k.multiples,
+)

@@ -1,0 +1,35 @@
+"""The XDL GEMM, for every GPU with matrix cores."""
+
+from cktune.solver.kernels import fit, gemm
+from cktune.solver.kernels.matrix import classic_loop, xdl
+from cktune.solver.kernels.matrix.block_copy import Copy
+from cktune.solver.kernels.matrix.matrix import Kernel
+from cktune.solver.kernels.matrix.shuffle import Shuffle
+
+DEVICE_OP = "device_gemm_xdl_cshuffle.hpp"
+GRIDWISE = "gridwise_gemm_xdl_cshuffle_v1.hpp"
+
+kernel = Kernel(
+    xdl.TILE, (Copy(0, "AK1"), Copy(1, "BK1")), Shuffle(xdl.TILE, "CShuffleBlockTransfer"), GRIDWISE
+)
+rules = kernel.rules
+xdl.add_rules(rules)
+gemm.add_rules(rules, DEVICE_OP)
+for letter in "MNK":
+    fit.add_whole_tiles(rules, letter, GRIDWISE)
+for copy in kernel.copies:
+    copy.require_contiguous(rules)
+
+FAMILY = kernel.family(
+    classic_loop.add(kernel, has_version=True),
+    name="xdl",
+    op="gemm",
+    device_op="DeviceGemm_Xdl_CShuffle",
+    header=DEVICE_OP,
+    introduction=(__doc__, xdl.__doc__),
+    stock=(gemm.STOCK + "gemm/device_gemm_xdl_c_shuffle_*.cpp",),
+    fixed=gemm.fixed("GemmAccDataType"),
+    optional=("LoopSched", "PipelineVer", "ComputeTypeA", "ComputeTypeB"),
+    short_form=gemm.SHORT_FORM,
+    least_padding=gemm.least_padding,
+)

@@ -1,0 +1,1 @@
+"""One reader for each other tool's logs, commands or tables."""
