@@ -22,7 +22,7 @@ from record import Record
 
 from cktune.codegen import instance_line
 from cktune.hip.builds.builder import LARGEST_BATCH
-from cktune.hip.executor import Bench
+from cktune.hip.executor import LocalExecutor
 from cktune.hip.results import Measurement
 from cktune.hip.settings import load_settings
 from cktune.service.tuning.verify import prove
@@ -118,19 +118,23 @@ def main() -> None:
 
     with ExitStack() as stack, ThreadPoolExecutor(load_settings().compilers) as pool:
         here = [target for target in targets if target.name not in options.leave]
-        benches = {
-            (target, op): stack.enter_context(Bench.open(target, options.backend, ops=[op]))
+        executors = {
+            (target, op): stack.enter_context(LocalExecutor.open(target, options.backend, ops=[op]))
             for target in here
             for op in {family.op for family in families}
         }
-        first = next(iter(benches.values()))
+        first = next(iter(executors.values()))
 
         def run(
             kind: str, target: Target, instances: list[Instance]
         ) -> list[tuple[str, Target, Measurement]]:
             results = list(
                 prove(
-                    benches[target, instances[0].family.op], instances, None, 1, draft=options.draft
+                    executors[target, instances[0].family.op],
+                    instances,
+                    None,
+                    1,
+                    draft=options.draft,
                 )
             )
             for result in results:

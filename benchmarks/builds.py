@@ -20,7 +20,7 @@ from cktune.codegen import compile_flags, harness
 from cktune.codegen.flags import draft_flags
 from cktune.hip.builds.builder import LARGEST_BATCH
 from cktune.hip.builds.code_object import machine_code
-from cktune.hip.executor import Bench
+from cktune.hip.executor import LocalExecutor
 from cktune.hip.settings import load_settings
 from cktune.service.tuning.verify import prove
 from cktune.solver import Instance, find_target, read_problem, solve
@@ -55,28 +55,30 @@ def main() -> None:
         folder = Path(name)
         (folder / "toolchain").symlink_to(SETTINGS.cache.absolute() / "toolchain")
 
-        def on_bench(instance: Instance) -> Any:
+        def on_executor(instance: Instance) -> Any:
             target = find_target(FAMILIES[instance.family.name])
-            return Bench.open(target, "cpu", settings=SETTINGS.model_copy(update={"cache": folder}))
+            return LocalExecutor.open(
+                target, "cpu", settings=SETTINGS.model_copy(update={"cache": folder})
+            )
 
         def build(batch: list[Instance]) -> list[dict[str, bytes]]:
-            with on_bench(batch[0]) as bench:
-                return [machine_code(built.code_object) for built in bench.drafter.build(batch)]
+            with on_executor(batch[0]) as executor:
+                return [machine_code(built.code_object) for built in executor.drafter.build(batch)]
 
         def verify(batch: list[Instance]) -> bool:
-            with on_bench(batch[0]) as bench:
-                return all(result.ok for result in prove(bench, batch, PROBLEM, 1))
+            with on_executor(batch[0]) as executor:
+                return all(result.ok for result in prove(executor, batch, PROBLEM, 1))
 
         def compile_plainly(instance: Instance) -> dict[str, bytes]:
-            with on_bench(instance) as bench, TemporaryDirectory() as own:
+            with on_executor(instance) as executor, TemporaryDirectory() as own:
                 Path(own, "user.hip").write_text(harness([instance]))
                 flags = [
                     *compile_flags(
-                        bench.device.target, draft_flags(shlex.split(bench.environment.flags))
+                        executor.device.target, draft_flags(shlex.split(executor.environment.flags))
                     ),
-                    *bench.toolchain.search_flags,
+                    *executor.toolchain.search_flags,
                 ]
-                command = [bench.toolchain.clang, *flags, "-w", "-c", "user.hip"]
+                command = [executor.toolchain.clang, *flags, "-w", "-c", "user.hip"]
                 # The driver's two halves, since not every clang has the bundler that joins them.
                 device = ["--cuda-device-only", "--no-gpu-bundle-output", "-ouser.co"]
                 subprocess.run([*command, *device], cwd=own, check=True)

@@ -14,7 +14,7 @@ from pathlib import Path
 from table import Row, Table
 
 from cktune.hip.builds.builder import Build
-from cktune.hip.executor import Bench
+from cktune.hip.executor import LocalExecutor
 from cktune.hip.results import Failure, Measurement
 from cktune.hip.settings import load_settings
 from cktune.service.tuning.history import GIVE_UP_FACTOR
@@ -68,30 +68,30 @@ def draw(target: Target, seed: int) -> list[Instance]:
     return random.Random(seed).sample(sorted(drawn, key=lambda each: each.values), len(drawn))
 
 
-def record(bench: Bench, instances: list[Instance], table: Table, file: Path) -> None:
+def record(executor: LocalExecutor, instances: list[Instance], table: Table, file: Path) -> None:
     fastest = {p: min(filter(None, table.times(p).values()), default=inf) for p in table.problems}
 
     def measure(instance: Instance, build: Build | Failure, problem: Problem) -> Measurement | None:
-        if not is_legal(instance, bench.device.target, problem):
+        if not is_legal(instance, executor.device.target, problem):
             return None
-        plan = build if isinstance(build, Failure) else bench.plan(build, problem)
+        plan = build if isinstance(build, Failure) else executor.plan(build, problem)
         if isinstance(plan, Failure):
             return Measurement.failed(instance, plan)
-        result = bench.measure(plan, GIVE_UP_FACTOR * fastest[problem])
+        result = executor.measure(plan, GIVE_UP_FACTOR * fastest[problem])
         fastest[problem] = min(fastest[problem], result.time_ms or inf)
         return result
 
     def run(batch: list[Instance]) -> list[Row]:
         return [
             Row.of(instance, [measure(instance, build, problem) for problem in table.problems])
-            for instance, build in zip(batch, bench.build(batch, draft=True), strict=True)
+            for instance, build in zip(batch, executor.build(batch, draft=True), strict=True)
         ]
 
     done = {row.instance for row in table.rows}
     left = [instance for instance in instances if instance not in done]
     batches = [left[at : at + BATCH] for at in range(0, len(left), BATCH)]
-    with bench.processes.pool(load_settings().compilers) as pool:
-        list(pool.map(bench.reference, table.problems))
+    with executor.processes.pool(load_settings().compilers) as pool:
+        list(pool.map(executor.reference, table.problems))
         for finished in as_completed([pool.submit(run, batch) for batch in batches]):
             table.rows.extend(finished.result())
             table.write(file)
@@ -105,15 +105,15 @@ def main() -> None:
     parser.add_argument("--backend", default="rocm", choices=["rocm", "cuda"])
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    with Bench.open(options.arch, options.backend) as bench:
-        if not bench.is_timed:
+    with LocalExecutor.open(options.arch, options.backend) as executor:
+        if not executor.is_timed:
             parser.error("it needs a GPU")
-        table = Table(bench.environment, bench.device.chip, PROBLEMS, [])
+        table = Table(executor.environment, executor.device.chip, PROBLEMS, [])
         if options.table.exists():
             table = Table.read(options.table)
-        if table.environment != bench.environment:
+        if table.environment != executor.environment:
             parser.error(f"the table was recorded elsewhere: {table.environment}")
-        record(bench, draw(options.arch, options.seed), table, options.table)
+        record(executor, draw(options.arch, options.seed), table, options.table)
 
 
 if __name__ == "__main__":

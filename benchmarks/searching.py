@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from replay_bench import ReplayBench
+from replay_executor import ReplayExecutor
 from sqlalchemy import update
 from table import RECORDED, Table
 
@@ -54,8 +54,8 @@ def job(table: Table, problem: Problem, trials: int, store: Store) -> list[float
     times = {instance.fitted(problem): ms for instance, ms in table.times(problem).items()}
     request = TableRequest.of(problem, family="dl", trials=trials, candidates=tuple(times))
     results: list[Measurement | None] = []
-    bench = ReplayBench(table.environment, table.chip, times)
-    Tuner(request, store, bench, 1, lambda _, new: results.append(new)).run()
+    executor = ReplayExecutor(table.environment, table.chip, times)
+    Tuner(request, store, executor, 1, lambda _, new: results.append(new)).run()
     return [result.time_ms for result in results if result]
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import mean
 from tempfile import TemporaryDirectory
 
-from replay_bench import ReplayBench
+from replay_executor import ReplayExecutor
 from table import RECORDED, Table
 
 from cktune.service.answer import Answer
@@ -46,13 +46,13 @@ def recorded(file: Path, folder: Path) -> list[tuple[Answer, Times]]:
 def replay(winner: Answer, times: Times, workers: int, stock: int | None) -> tuple[float, float]:
     """The job's stock time over the best of all, and the share of the instances that it built."""
     chip = replace(H200, matrix=find_target(winner.environment.arch).matrix)
-    bench = ReplayBench(winner.environment, chip, times, list(times))
+    executor = ReplayExecutor(winner.environment, chip, times, list(times))
     with TemporaryDirectory() as folder, closing(Database(f"{folder}/job.db")) as database:
         request = Request.of(winner.problem, trials=0, stock=stock)
-        (layer,) = Tuner(request, Store(database), bench, workers, lambda *_: None).run().layers
+        (layer,) = Tuner(request, Store(database), executor, workers, lambda *_: None).run().layers
     assert stock or layer.answer.speedup, "a whole job reports its speed-up"
     best = min(filter(None, times.values()))
-    return layer.answer.stock.time_ms / best, len(bench.built) / len(times)
+    return layer.answer.stock.time_ms / best, len(executor.built) / len(times)
 
 
 def main() -> None:

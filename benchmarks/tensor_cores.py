@@ -13,7 +13,7 @@ from statistics import median
 
 import torch
 
-from cktune.hip.executor import Bench
+from cktune.hip.executor import LocalExecutor
 from cktune.service.request import Request
 from cktune.service.store.database import Database
 from cktune.service.store.store import Store
@@ -26,9 +26,9 @@ REPEATS = 3
 
 
 def time_again(instance: Instance, target: Target) -> list[float]:
-    with Bench.open(target, "cuda") as bench:
-        plan = bench.plan(bench.builder.cached(instance), PROBLEM)
-        return [bench.measure(plan).time_ms for _ in range(REPEATS)]
+    with LocalExecutor.open(target, "cuda") as executor:
+        plan = executor.plan(executor.builder.cached(instance), PROBLEM)
+        return [executor.measure(plan).time_ms for _ in range(REPEATS)]
 
 
 def cudnn_ms() -> float:

@@ -18,7 +18,7 @@ from itertools import product
 from pathlib import Path
 
 from cktune.codegen.tile_engine import kernel_name
-from cktune.hip.executor import Bench
+from cktune.hip.executor import LocalExecutor
 from cktune.hip.settings import load_settings
 from cktune.service.tuning.verify import prove
 from cktune.solver import Instance, Target, find_target
@@ -56,9 +56,11 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     target = find_target(options.arch)
-    with Bench.open(target, "cpu") as bench:
+    with LocalExecutor.open(target, "cpu") as executor:
         with contextlib.redirect_stdout(io.StringIO()):  # the filter prints
-            faults = {each: violations(each, target) for each in passed(bench.toolchain.ck, target)}
+            faults = {
+                each: violations(each, target) for each in passed(executor.toolchain.ck, target)
+            }
         refused = [each for each in faults if faults[each]]
         print(
             f"The filter passes {len(faults):,}, and the model refuses {len(refused):,} of those:"
@@ -66,7 +68,7 @@ def main() -> None:
         print(dict(Counter(faults[each][0].rule for each in refused)), flush=True)
         sample = random.Random(options.seed).sample(refused, min(options.sample, len(refused)))
         outcomes = Counter()
-        for result in prove(bench, sample, None, load_settings().compilers):
+        for result in prove(executor, sample, None, load_settings().compilers):
             outcomes[str(result.outcome)] += 1
             rule = faults[result.instance][0].rule
             print(

@@ -1,4 +1,4 @@
-"""The bench: instances go in, measurements come out. It hides which back end runs them."""
+"""The executor: instances go in, measurements come out. It hides which back end runs them."""
 
 import shlex
 import shutil
@@ -59,7 +59,7 @@ class Plan:
     resources: Resources
 
 
-class Bench:
+class LocalExecutor:
     """Safe to use from several threads. What is timed has the GPU to itself, in any process."""
 
     def __init__(
@@ -103,7 +103,7 @@ class Bench:
         flags: Sequence[str] = (),
         settings: BuildSettings | None = None,
         processes: Processes | None = None,
-    ) -> Iterator["Bench"]:
+    ) -> Iterator["LocalExecutor"]:
         """Sets up what the toolchain lacks. Leaving the block stops all that still runs.
 
         Builds get the options of CK's own build for `ops`, and then `flags`.

@@ -1,4 +1,4 @@
-"""A bench that invents its results, for testing what stands on top of the real one."""
+"""An executor that invents its results, for testing what stands on top of the real one."""
 
 import json
 import os
@@ -39,7 +39,7 @@ def invented_ms(instance):
     return 1 + abs(instance.params["MPerBlock"] - 64) / 256 + instance.params.get("K1", 8) / 20
 
 
-class FakeBench:
+class FakeExecutor:
     def __init__(self, **environment):
         backend = Backend(environment.get("backend", "rocm"))
         self.is_timed = backend.is_gpu and environment.get("method") != "untimed"
@@ -81,6 +81,7 @@ class FakeBench:
         return Plan(build.instance, problem, None, RESOURCES)
 
     def measure(self, plan, give_up_ms):
+        self.processes.raise_if_stopped()
         if give_up_ms is None:
             self.in_final.append(plan.instance)
             return Measurement(
@@ -96,7 +97,7 @@ class FakeBench:
 
 
 class Ledger:
-    """What the fake benches of several processes have done, and where they are to halt."""
+    """What the fake executors of several processes have done, and where they are to halt."""
 
     def __init__(self, folder):
         self._file, self._hold = Path(folder, "ledger"), Path(folder, "hold")
@@ -125,7 +126,7 @@ class Ledger:
             processes.run(["sh", "-c", wait, self._hold])
 
 
-class SharedFakeBench(FakeBench):
+class SharedFakeExecutor(FakeExecutor):
     """For a server or a worker in a process of its own. Its builds are files in its own cache."""
 
     def __init__(self, toolchain=None, device=None, flags=(), processes=None, data=None):
@@ -170,17 +171,17 @@ class SharedFakeBench(FakeBench):
 
 
 def install():
-    """Makes this process's `serve` or `worker` use the fake bench."""
+    """Makes this process's `serve` or `worker` use the fake executor."""
     from cktune.service.tuning import executors
 
-    executors.Bench = SharedFakeBench
+    executors.LocalExecutor = SharedFakeExecutor
     if "worker" in sys.argv:
         from cktune.service.cluster import broker, executor_cache, worker
 
         compiler = os.environ.get("FAKE_COMPILER", "clang")
         toolchain = SimpleNamespace(cache=Path.cwd(), compiler=compiler, ck_digest=PINNED_CK)
-        toolchain.ck_flags, executor_cache.Bench = default_flags, SharedFakeBench
-        device = replace(FakeBench().device, backend=Backend.CUDA)
+        toolchain.ck_flags, executor_cache.LocalExecutor = default_flags, SharedFakeExecutor
+        device = replace(FakeExecutor().device, backend=Backend.CUDA)
         worker.choose_device = lambda settings, backend, target, processes: (
             toolchain,
             replace(device, target=target),

@@ -10,17 +10,17 @@ from cktune.hip.builds.code_object import read_kernels
 from cktune.hip.results import Backend
 
 
-def run_program(bench, source, folder):
+def run_program(executor, source, folder):
     """Its exit status and its output. The child process must be able to import this module."""
     (folder / "harness.hip").write_text(source)
-    bench.drafter._compile(folder, bench.drafter._prelude.added_to)
-    build, runtimes = Build(None, folder, "main"), bench.runtimes
+    executor.drafter._compile(folder, executor.drafter._prelude.added_to)
+    build, runtimes = Build(None, folder, "main"), executor.runtimes
     kernels = [
         runtimes.lower(Backend.CPU, build, name, aligned=True)
         for name in read_kernels(build.code_object)
     ]
     task = partial(_call_main, library=build.library, kernels=kernels, output=folder / "output")
-    status = runtimes.call(Backend.CPU, bench.device.target.name, task, seconds=300)
+    status = runtimes.call(Backend.CPU, executor.device.target.name, task, seconds=300)
     return status, (folder / "output").read_text()
 
 

@@ -174,7 +174,7 @@ def broker(tmp_path):
 def launch(tmp_path, build_settings):
     """Starts `cktune serve` or `cktune worker`, each with a folder and a build cache of its own.
 
-    Unless it is `real`, its bench is `fakes.SharedFakeBench`.
+    Unless it is `real`, its executor is `fakes.SharedFakeExecutor`.
     """
     with ExitStack() as stack:
 

@@ -1,4 +1,4 @@
-"""The truth that a kernel is held to: test data, its result, and how near a kernel must come."""
+"""What a kernel is held to: test data, the reference result, and how near a kernel must come."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -45,7 +45,7 @@ class Case:
         return self.problem.out_dtype if isinstance(self.problem, Gemm) else self.problem.dtype
 
     def mismatch(self, output: Array, split: int = 1, truncates: bool = False) -> str | None:
-        """How `output`, the bytes that the kernel wrote, differs from the truth. `split` is the
+        """How `output`, the bytes that the kernel wrote, differs from the reference. `split` is the
         number of partial sums that were each rounded and added to it."""
         output, gap = output.view(STORAGE[self._dtype]), tensors(self.problem)[-1].gap
         if gap:

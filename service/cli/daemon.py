@@ -9,10 +9,10 @@ from typer import Option
 from cktune.solver import InputError
 
 if TYPE_CHECKING:
-    from cktune.service.cluster.broker import Board
+    from cktune.service.cluster.broker import Broker
 
 BROKER = Option(envvar="CKTUNE_BROKER", help="The cluster's Redis, as redis://host:6379/0.")
-Broker = Annotated[str | None, BROKER]
+BrokerUrl = Annotated[str | None, BROKER]
 _SECRET = re.compile(r"(?<=://)\S*(?=@)|(?<=password=)[^\s&]+")
 
 
@@ -30,16 +30,16 @@ def start_log() -> None:
     logger.handlers, logger.propagate = [], True
 
 
-def open_board(url: str) -> "Board":
+def open_broker(url: str) -> "Broker":
     from cktune.service.tuning.pools import UnavailableError
 
     try:
-        from cktune.service.cluster.broker import Board
+        from cktune.service.cluster.broker import Broker
     except ImportError as error:
         raise InputError(
             f"a cluster needs the Python package {error.name}; install cktune's extra `cluster`"
         ) from None
     try:
-        return Board(url)
+        return Broker(url)
     except UnavailableError as error:
         raise InputError(f"cannot use {error}") from None

@@ -1,5 +1,5 @@
 """Jobs on many machines. Celery carries orders to the workers; Redis holds all else they share.
 
-The server runs the search loop on a `bench.RemoteBench`. Each of its calls becomes an order, which
-a worker's `desk.Desk` carries out on a real bench.
+The server runs the search loop on an `executor.RemoteExecutor`. Each call becomes an order, which a
+worker's `tasks.TaskHandler` carries out on a local executor.
 """

@@ -25,7 +25,7 @@ _KEPT_SECONDS = 1800  # a reply that nobody reads, or a build
 _TIMEOUTS = {"socket_connect_timeout": 10, "socket_timeout": 30}
 
 
-class Board:
+class Broker:
     def __init__(self, url: str) -> None:
         try:
             parts = urlsplit(url)
@@ -62,7 +62,7 @@ class Board:
 
     @contextmanager
     def reached(self) -> Iterator[None]:
-        """Goes around every use of the board or of Celery."""
+        """Goes around every use of the broker or of Celery."""
         try:
             yield
         except (RedisError, OperationalError) as error:

@@ -1,4 +1,4 @@
-"""A bench whose work is done by a cluster's workers."""
+"""An executor whose work is done by a cluster's workers."""
 
 import logging
 import sys
@@ -13,7 +13,7 @@ from celery import Celery
 from cktune.hip.processes import Processes
 from cktune.hip.results import Backend, Environment, Failure, Measurement, Outcome, SetupError
 from cktune.hip.run.devices import Device
-from cktune.service.cluster.broker import Board
+from cktune.service.cluster.broker import Broker
 from cktune.service.cluster.messages import (
     TASK,
     Order,
@@ -42,12 +42,12 @@ class Shipped:
     problem: Problem | None = None
 
 
-class RemoteBench:
-    """Measures on every worker that is like `worker`. See `benches.AnyBench`."""
+class RemoteExecutor:
+    """Measures on every worker that is like `worker`. See `executors.Executor`."""
 
     def __init__(
         self,
-        board: Board,
+        broker: Broker,
         celery: Celery,
         worker: Worker,
         target: Target,
@@ -55,7 +55,7 @@ class RemoteBench:
         backend: str | None,
         processes: Processes,
     ) -> None:
-        self._board, self._celery, self._worker = board, celery, worker
+        self._broker, self._celery, self._worker = broker, celery, worker
         self._common = Order(
             verb="describe",
             arch=target.name,
@@ -118,8 +118,8 @@ class RemoteBench:
             queue = build_queue(self._worker)
         dead: list[str] = []
         while len(dead) < _MOST_DEATHS:
-            with self._board.reached(), self._board.ticket() as ticket:
-                reply, taker = self._send(order, queue, ticket), self._board.taker(ticket)
+            with self._broker.reached(), self._broker.ticket() as ticket:
+                reply, taker = self._send(order, queue, ticket), self._broker.taker(ticket)
             if reply and "error" in reply:
                 raise SetupError(f"on the worker {taker}: {reply['error']}")
             if reply:
@@ -133,19 +133,19 @@ class RemoteBench:
         self.processes.raise_if_stopped()
         seen = self._serving(queue)
         self._celery.send_task(TASK, (ticket, order.model_dump(mode="json")), queue=queue)
-        while (reply := self._board.await_reply(ticket, 0.5)) is None:
+        while (reply := self._broker.await_reply(ticket, 0.5)) is None:
             self.processes.raise_if_stopped()
-            if taker := self._board.taker(ticket):
-                is_lost = not self._board.is_alive(taker)
+            if taker := self._broker.taker(ticket):
+                is_lost = not self._broker.is_alive(taker)
             else:  # a worker can die between getting an order and saying so
                 living = self._serving(queue)
                 is_lost, seen = bool(seen - living), seen | living
-            if is_lost or not self._board.renew(ticket):
+            if is_lost or not self._broker.renew(ticket):
                 return None
         return reply
 
     def _serving(self, queue: str) -> set[str]:
-        if names := {worker.name for worker in self._board.workers() if serves(worker, queue)}:
+        if names := {worker.name for worker in self._broker.workers() if serves(worker, queue)}:
             return names
         raise UnavailableError(f"a worker in place of the last one like {self._worker.name}")
 

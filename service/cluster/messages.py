@@ -15,7 +15,7 @@ _Key = Annotated[str, Field(pattern=r"^[a-z0-9_-]{1,100}$")]  # safe as a name i
 
 
 class Shipment(Record):
-    """A built instance. `parcel` names the files of its batch, on the board and in any cache."""
+    """A built instance. `parcel` names the files of its batch, on the broker and in any cache."""
 
     instance: InstanceRecord
     parcel: _Key

@@ -6,24 +6,24 @@ from contextlib import contextmanager
 
 from cktune.hip.processes import Processes
 from cktune.hip.results import Backend
-from cktune.service.cluster.broker import Board
-from cktune.service.cluster.executor import RemoteBench
+from cktune.service.cluster.broker import Broker
+from cktune.service.cluster.executor import RemoteExecutor
 from cktune.service.replies import Worker
 from cktune.service.request import Request
-from cktune.service.tuning.executors import AnyBench
+from cktune.service.tuning.executors import Executor
 from cktune.service.tuning.pools import UnavailableError
 from cktune.solver import Target
 
 _MOST_THREADS = 32  # of one job; with more at once, its search would learn too late
 
 
-class ClusterLab:
-    def __init__(self, board: Board, backend: str | None = None) -> None:
-        self._board, self._celery, self.backend = board, board.celery(), backend
+class ClusterPool:
+    def __init__(self, broker: Broker, backend: str | None = None) -> None:
+        self._broker, self._celery, self.backend = broker, broker.celery(), backend
 
     def workers(self) -> list[Worker]:
-        with self._board.reached():
-            return self._board.workers()
+        with self._broker.reached():
+            return self._broker.workers()
 
     def devices(
         self, target: Target, backend: str | None, begun_on: str | None
@@ -33,17 +33,17 @@ class ClusterLab:
     @contextmanager
     def open(
         self, request: Request, backend: str | None, device: str | None, processes: Processes
-    ) -> Iterator[tuple[AnyBench, int]]:
+    ) -> Iterator[tuple[Executor, int]]:
         workers, target = self.workers(), request.target
         assert target, "a server's job names its target"
         able = _able(workers, target, backend, device)
         ((toolchain, gpus),) = Counter(worker.toolchain for worker in able).most_common(1)
         model = next(worker for worker in able if worker.toolchain == toolchain)
         compilers = sum(worker.compilers for worker in workers if worker.toolchain == toolchain)
-        bench = RemoteBench(
-            self._board, self._celery, model, target, request.ops, backend, processes
+        executor = RemoteExecutor(
+            self._broker, self._celery, model, target, request.ops, backend, processes
         )
-        yield bench, min(compilers + gpus, _MOST_THREADS)
+        yield executor, min(compilers + gpus, _MOST_THREADS)
 
 
 def _able(

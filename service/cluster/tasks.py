@@ -1,4 +1,4 @@
-"""Carrying out a server's orders on this machine's bench."""
+"""Carrying out a server's orders on this machine's executor."""
 
 import io
 import logging
@@ -14,11 +14,11 @@ from typing import Any
 
 from cktune.hip.builds.builder import Build
 from cktune.hip.cache import Cache
-from cktune.hip.executor import Bench, Plan
+from cktune.hip.executor import LocalExecutor, Plan
 from cktune.hip.processes import Processes, StoppedError
 from cktune.hip.results import Failure, Measurement
-from cktune.service.cluster.broker import Board
-from cktune.service.cluster.executor_cache import Keeper
+from cktune.service.cluster.broker import Broker
+from cktune.service.cluster.executor_cache import ExecutorCache
 from cktune.service.cluster.messages import Order, Shipment
 from cktune.service.store.records import InstanceRecord, result_json
 from cktune.service.tuning.pools import UnavailableError
@@ -29,22 +29,25 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Desk:
+class TaskHandler:
     """Takes one order at a time."""
 
     name: str
-    board: Board
-    keeper: Keeper
+    broker: Broker
+    executors: ExecutorCache
 
     def serve(self, ticket: str, message: dict[str, Any]) -> None:
         try:
-            with self.board.reached():
-                if not self.board.take(ticket, self.name):
+            with self.broker.reached():
+                if not self.broker.take(ticket, self.name):
                     return
             order = Order(**message)
             log.info("%s for %s %s", order.verb, order.arch, order.problem)
-            with self.keeper.lend(order) as bench, self._while_wanted(ticket, bench.processes):
-                reply = {"value": self._carry_out(order, bench)}
+            with (
+                self.executors.lend(order) as executor,
+                self._while_wanted(ticket, executor.processes),
+            ):
+                reply = {"value": self._carry_out(order, executor)}
         except StoppedError:
             log.info("The order was withdrawn")
             reply = {}
@@ -62,55 +65,60 @@ class Desk:
     def _hand_in(self, ticket: str, reply: dict[str, Any]) -> None:
         """An empty reply asks for the order to be sent again."""
         while True:
-            with suppress(UnavailableError), self.board.reached():
-                return self.board.reply(ticket, reply)
+            with suppress(UnavailableError), self.broker.reached():
+                return self.broker.reply(ticket, reply)
             time.sleep(1)
 
-    def _carry_out(self, order: Order, bench: Bench) -> object:
+    def _carry_out(self, order: Order, executor: LocalExecutor) -> object:
         if order.verb == "describe":
-            chip = bench.device.timed_chip
-            return {"environment": asdict(bench.environment), "timed_chip": chip and asdict(chip)}
+            chip = executor.device.timed_chip
+            return {
+                "environment": asdict(executor.environment),
+                "timed_chip": chip and asdict(chip),
+            }
         if order.verb == "build":
             instances = [each.to_instance() for each in order.instances]
-            builds = bench.build(instances, draft=order.is_draft)
+            builds = executor.build(instances, draft=order.is_draft)
             for folder in {each.folder for each in builds if isinstance(each, Build)}:
-                with self.board.reached():
-                    self.board.post(folder.name, _pack(folder))
+                with self.broker.reached():
+                    self.broker.post(folder.name, _pack(folder))
             return [asdict(b) if isinstance(b, Failure) else _shipment(b, order) for b in builds]
         problem = read_problem(order.problem)
         if order.verb == "stock":
-            shipped = bench.stock(BY_DEVICE_OP[order.device_op], problem)
+            shipped = executor.stock(BY_DEVICE_OP[order.device_op], problem)
             return [InstanceRecord.of(each).model_dump() for each in shipped]
         if order.verb == "check_room":
-            bench.check_room(problem)
+            executor.check_room(problem)
             return None
-        planned = [self._plan(bench, each, problem) for each in order.shipments]
+        planned = [self._plan(executor, each, problem) for each in order.shipments]
         plans = [each for each in planned if isinstance(each, Plan)]
         failure = next((each for each in planned if isinstance(each, Failure)), None)
         if order.verb == "race":
-            raced = failure or bench.race(plans)
+            raced = failure or executor.race(plans)
             return asdict(raced) if isinstance(raced, Failure) else {"samples_ms": raced}
         if failure:
             return result_json(
                 Measurement.failed(order.shipments[0].instance.to_instance(), failure)
             )
-        return result_json(bench.measure(plans[0], order.give_up_ms))
+        return result_json(executor.measure(plans[0], order.give_up_ms))
 
-    def _plan(self, bench: Bench, shipment: Shipment, problem: Problem) -> Plan | Failure:
+    def _plan(
+        self, executor: LocalExecutor, shipment: Shipment, problem: Problem
+    ) -> Plan | Failure:
         instance = shipment.instance.to_instance()
 
         def unpack(folder: Path) -> None:
-            with self.board.reached():
-                parcel = self.board.fetch(shipment.parcel)
+            with self.broker.reached():
+                parcel = self.broker.fetch(shipment.parcel)
             zipfile.ZipFile(io.BytesIO(parcel)).extractall(folder)
 
         try:
-            folder = Cache(self.keeper.toolchain.cache).get(shipment.parcel, unpack)
+            folder = Cache(self.executors.toolchain.cache).get(shipment.parcel, unpack)
             build: Build | Failure = Build(instance, folder, shipment.entry_point)
         except (zipfile.BadZipFile, zlib.error):
             log.warning("The build %s has expired or is damaged; building here", shipment.parcel)
-            (build,) = bench.build([instance], draft=shipment.is_draft)
-        return build if isinstance(build, Failure) else bench.plan(build, problem)
+            (build,) = executor.build([instance], draft=shipment.is_draft)
+        return build if isinstance(build, Failure) else executor.plan(build, problem)
 
     @contextmanager
     def _while_wanted(self, ticket: str, processes: Processes) -> Iterator[None]:
@@ -119,8 +127,8 @@ class Desk:
 
         def watch() -> None:
             while not done.wait(0.5):
-                with suppress(UnavailableError), self.board.reached():
-                    if not self.board.is_wanted(ticket):
+                with suppress(UnavailableError), self.broker.reached():
+                    if not self.broker.is_wanted(ticket):
                         processes.stop()
 
         watcher = threading.Thread(target=watch)

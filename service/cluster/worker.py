@@ -21,10 +21,10 @@ from cktune.hip.results import Backend, SetupError
 from cktune.hip.run.devices import Device, backends_with_drivers, choose_device
 from cktune.hip.settings import BuildSettings
 from cktune.hip.toolchain.find import NATIVE, Toolchain
-from cktune.service.cluster.broker import Board
-from cktune.service.cluster.executor_cache import Keeper
+from cktune.service.cluster.broker import Broker
+from cktune.service.cluster.executor_cache import ExecutorCache
 from cktune.service.cluster.messages import TASK, build_queue, measure_queues
-from cktune.service.cluster.tasks import Desk
+from cktune.service.cluster.tasks import TaskHandler
 from cktune.service.replies import Worker
 from cktune.service.tuning.pools import UnavailableError
 from cktune.solver import Target, find_target
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 def work(
-    board: Board,
+    broker: Broker,
     settings: BuildSettings,
     *,
     backend: str | None,
@@ -61,15 +61,15 @@ def work(
     )
     queues = [[build_queue(card)]] * card.compilers + [measure_queues(card)] * measures
     with Cache(toolchain.cache).scratch() as data, suppress(KeyboardInterrupt):
-        desks = {
-            Desk(card.name, board, Keeper(toolchain, device, data / str(index))): own
+        handlers = {
+            TaskHandler(card.name, broker, ExecutorCache(toolchain, device, data / str(index))): own
             for index, own in enumerate(queues)
         }
-        with _consumers(desks) as sentinels, _announced(board, card):
-            log.info("Worker %s joins %s: %s", card.name, board.name, _offer(card))
+        with _consumers(handlers) as sentinels, _announced(broker, card):
+            log.info("Worker %s joins %s: %s", card.name, broker.name, _offer(card))
             while not wait(sentinels, timeout=1):
-                with suppress(UnavailableError), board.reached():  # Celery logs it, and retries
-                    board.announce(card)
+                with suppress(UnavailableError), broker.reached():  # Celery logs it, and retries
+                    broker.announce(card)
             raise SetupError("one of this worker's processes has died")
 
 
@@ -90,23 +90,23 @@ def _offer(card: Worker) -> str:
 
 
 @contextmanager
-def _announced(board: Board, card: Worker) -> Iterator[None]:
-    with board.reached():
-        board.announce(card)
+def _announced(broker: Broker, card: Worker) -> Iterator[None]:
+    with broker.reached():
+        broker.announce(card)
     try:
         yield
     finally:
-        with suppress(UnavailableError), board.reached():
-            board.withdraw(card)
+        with suppress(UnavailableError), broker.reached():
+            broker.withdraw(card)
 
 
 @contextmanager
-def _consumers(desks: dict[Desk, list[str]]) -> Iterator[list[int]]:
+def _consumers(handlers: dict[TaskHandler, list[str]]) -> Iterator[list[int]]:
     fork = multiprocessing.get_context("fork")
     children = []
     try:
-        for desk, queues in desks.items():
-            child = fork.Process(target=_consume, args=(desk, queues))
+        for handler, queues in handlers.items():
+            child = fork.Process(target=_consume, args=(handler, queues))
             child.start()
             children.append(child)
         yield [child.sentinel for child in children]
@@ -116,15 +116,15 @@ def _consumers(desks: dict[Desk, list[str]]) -> Iterator[list[int]]:
             child.join()
 
 
-def _consume(desk: Desk, queues: list[str]) -> None:
+def _consume(handler: TaskHandler, queues: list[str]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)  # the parent gets them too, and ends it
     threading.Thread(target=_die_with_parent, daemon=True).start()
-    app = desk.board.celery()
+    app = handler.broker.celery()
 
     @app.task(name=TASK)
     def order(ticket: str, message: dict[str, object]) -> None:
-        desk.serve(ticket, message)
+        handler.serve(ticket, message)
 
     app.WorkController(
         pool="solo",

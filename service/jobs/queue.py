@@ -24,7 +24,7 @@ class QueueFullError(CktuneError):
 
 
 @dataclass(frozen=True)
-class Vacancy:
+class ClaimableJob:
     """A job that nobody runs, and what it needs."""
 
     id: str
@@ -89,27 +89,27 @@ class JobQueue:
         """A job that has ended stays as it is."""
         self._update((jobs.c.id == job_id) & _IS_OPEN, state=State.CANCELLED, waiting_for=None)
 
-    def vacancies(self) -> list[Vacancy]:
+    def claimable_jobs(self) -> list[ClaimableJob]:
         """The jobs that are queued or abandoned, the oldest first."""
-        columns = (jobs.c[name] for name in Vacancy.__dataclass_fields__)
+        columns = (jobs.c[name] for name in ClaimableJob.__dataclass_fields__)
         query = select(self._is_free(), *columns).where(_IS_OPEN).order_by(jobs.c.created_at)
         with self._database.transaction() as connection:
             rows = connection.execute(query).all()
-        return [Vacancy(*row[1:]) for row in rows if row[0] or is_dead(row.owner)]
+        return [ClaimableJob(*row[1:]) for row in rows if row[0] or is_dead(row.owner)]
 
-    def claim(self, vacancy: Vacancy, owner: str, device: str | None = None) -> Job | None:
+    def claim(self, claimable: ClaimableJob, owner: str, device: str | None = None) -> Job | None:
         """Only one claimant gets it."""
         is_free = self._is_free()
-        if vacancy.owner and is_dead(vacancy.owner):
-            is_free |= _IS_OPEN & (jobs.c.owner == vacancy.owner)
+        if claimable.owner and is_dead(claimable.owner):
+            is_free |= _IS_OPEN & (jobs.c.owner == claimable.owner)
         values = {"state": State.RUNNING, "owner": owner, "device": device, "waiting_for": None}
-        is_won = self._update((jobs.c.id == vacancy.id) & is_free, **values)
-        return self.get(vacancy.id) if is_won else None
+        is_won = self._update((jobs.c.id == claimable.id) & is_free, **values)
+        return self.get(claimable.id) if is_won else None
 
-    def explain(self, vacancy: Vacancy, waiting_for: str) -> None:
+    def explain(self, claimable: ClaimableJob, waiting_for: str) -> None:
         """Say what keeps a job from running."""
-        if vacancy.waiting_for != waiting_for:
-            is_free = (jobs.c.id == vacancy.id) & self._is_free()
+        if claimable.waiting_for != waiting_for:
+            is_free = (jobs.c.id == claimable.id) & self._is_free()
             self._update(is_free, state=State.QUEUED, waiting_for=waiting_for)
 
     def report(self, job_id: str, owner: str, **values: object) -> bool:

@@ -14,7 +14,7 @@ from cktune.service.request import Progress
 from cktune.service.schemas import JobRequest
 from cktune.service.store.database import Database
 from cktune.service.store.store import Store
-from cktune.service.tuning.pools import Lab
+from cktune.service.tuning.pools import ExecutorPool
 from cktune.service.tuning.tuner import Listener, Tuner
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class Attempt:
     job: Job
     owner: str
     database: Database
-    lab: Lab
+    executors: ExecutorPool
     backend: str | None
     device: str | None
 
@@ -41,15 +41,18 @@ class Attempt:
         first, *others = request.workload.layers
         is_one_problem = body.problem is not None and not others
         store = Store(self.database, self.job.id)
-        with self.lab.open(request, self.backend, self.device, processes) as (bench, workers):
-            where, verb = bench.environment, "resumes" if self.job.progress else "starts"
+        with self.executors.open(request, self.backend, self.device, processes) as (
+            executor,
+            workers,
+        ):
+            where, verb = executor.environment, "resumes" if self.job.progress else "starts"
             subject = first.problem if is_one_problem else "a workload"
             log.info(
                 "Job %s %s: %s, for %s on %s", self.job.id, verb, subject, where.arch, where.device
             )
-            timed_on = where.device if bench.is_timed else None
+            timed_on = where.device if executor.is_timed else None
             listener = self._listener(before, {"backend": where.backend, "timed_on": timed_on})
-            report = Tuner(request, store, bench, workers, listener).run()
+            report = Tuner(request, store, executor, workers, listener).run()
         if report.interrupted:
             return None
         return report.layers[0].answer.to_json() if is_one_problem else report.to_json()

@@ -1,4 +1,4 @@
-"""Takes jobs from the queue as the lab has room for them, and sees each to its end."""
+"""Takes jobs from the queue as the executor pool has room for them, and sees each to its end."""
 
 import logging
 import threading
@@ -13,7 +13,7 @@ from cktune.service.jobs.queue import JobQueue
 from cktune.service.jobs.run import Attempt
 from cktune.service.replies import Job, State
 from cktune.service.store.database import Database, DatabaseError
-from cktune.service.tuning.pools import Lab, UnavailableError
+from cktune.service.tuning.pools import ExecutorPool, UnavailableError
 from cktune.solver import CktuneError, InputError, find_target
 
 log = logging.getLogger(__name__)
@@ -25,8 +25,10 @@ PAUSE_SECONDS = 5  # after the database or the cluster has failed
 class JobRunner:
     """`on_result` is called before a job is said to have succeeded."""
 
-    def __init__(self, database: Database, lab: Lab, on_result: Callable[[], None]) -> None:
-        self._database, self._lab, self._on_result = database, lab, on_result
+    def __init__(
+        self, database: Database, executors: ExecutorPool, on_result: Callable[[], None]
+    ) -> None:
+        self._database, self._executors, self._on_result = database, executors, on_result
         self._queue = JobQueue(database)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="jobs")
@@ -54,21 +56,21 @@ class JobRunner:
         """Start what can start. A job that cannot holds up no other."""
         self._busy = {job: run for job, run in self._busy.items() if run[0].is_alive()}
         devices_for = cache(self._devices)
-        for vacancy in self._queue.vacancies():
-            if vacancy.id in self._busy:
+        for claimable in self._queue.claimable_jobs():
+            if claimable.id in self._busy:
                 continue
-            backend = vacancy.backend or self._lab.backend
-            devices = devices_for(vacancy.arch, backend, vacancy.device)
+            backend = claimable.backend or self._executors.backend
+            devices = devices_for(claimable.arch, backend, claimable.device)
             if isinstance(devices, str):
-                self._queue.explain(vacancy, devices)
+                self._queue.explain(claimable, devices)
                 continue
             taken = [device for _, device in self._busy.values()]
             free = [each for each in devices if devices.count(each) > taken.count(each)]
             owner = new_owner()
             if not free:
-                self._queue.explain(vacancy, "its turn")
-            elif job := self._queue.claim(vacancy, owner, free[0]):
-                attempt = Attempt(job, owner, self._database, self._lab, backend, free[0])
+                self._queue.explain(claimable, "its turn")
+            elif job := self._queue.claim(claimable, owner, free[0]):
+                attempt = Attempt(job, owner, self._database, self._executors, backend, free[0])
                 thread = threading.Thread(target=self._supervise, args=(job, owner, attempt))
                 self._busy[job.id] = thread, free[0]
                 thread.start()
@@ -78,7 +80,7 @@ class JobRunner:
     ) -> list[str | None] | str:
         """Those that could run a job, or else what it waits for."""
         try:
-            return self._lab.devices(find_target(arch), backend, begun_on)
+            return self._executors.devices(find_target(arch), backend, begun_on)
         except InputError:
             return f"a server whose cktune knows {arch}"
         except UnavailableError as error:

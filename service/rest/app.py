@@ -26,20 +26,20 @@ from cktune.service.rest.solver_pool import BusyError, Solvers
 from cktune.service.schemas import CheckRequest, SolveRequest
 from cktune.service.store.database import Database, DatabaseError
 from cktune.service.store.store import Store
-from cktune.service.tuning.pools import Lab, UnavailableError
+from cktune.service.tuning.pools import ExecutorPool, UnavailableError
 from cktune.solver import CktuneError, ConflictError
 
 _PAGE = Path(__file__).parent / "static"
 _STATUS = {QueueFullError: 429, BusyError: 429, DatabaseError: 503}
 
 
-def create_app(database: Database, lab: Lab, *, token: str | None = None) -> FastAPI:
+def create_app(database: Database, executors: ExecutorPool, *, token: str | None = None) -> FastAPI:
     store, queue, solvers = Store(database), JobQueue(database), Solvers()
-    memory, gauges = Memory(store), Gauges(queue, lab)
+    memory, gauges = Memory(store), Gauges(queue, executors)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with memory.kept_fresh(), JobRunner(database, lab, on_result=memory.refresh):
+        with memory.kept_fresh(), JobRunner(database, executors, on_result=memory.refresh):
             yield
 
     app = FastAPI(
@@ -83,7 +83,7 @@ def create_app(database: Database, lab: Lab, *, token: str | None = None) -> Fas
     @app.get("/v1/workers")
     def workers() -> Workers:
         """The cluster's living workers. Without a broker there are none."""
-        return Workers(workers=lab.workers())
+        return Workers(workers=executors.workers())
 
     @app.get("/", include_in_schema=False)
     def page() -> Response:

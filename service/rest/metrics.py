@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cktune.service.jobs.queue import JobQueue
 from cktune.service.store.database import DatabaseError
-from cktune.service.tuning.pools import Lab, UnavailableError
+from cktune.service.tuning.pools import ExecutorPool, UnavailableError
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +29,8 @@ _REQUESTS = Histogram(
 class Gauges(Collector):
     """Read afresh at each scrape. One whose source is down is left out."""
 
-    def __init__(self, queue: JobQueue, lab: Lab) -> None:
-        self._queue, self._lab = queue, lab
+    def __init__(self, queue: JobQueue, executors: ExecutorPool) -> None:
+        self._queue, self._executors = queue, executors
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         with suppress(DatabaseError):
@@ -39,7 +39,7 @@ class Gauges(Collector):
                 jobs.add_metric([state.value], count)
             yield jobs
         with suppress(UnavailableError):
-            devices = [worker.device or "none" for worker in self._lab.workers()]
+            devices = [worker.device or "none" for worker in self._executors.workers()]
             workers = GaugeMetricFamily("cktune_workers", "Workers, by GPU.", labels=["device"])
             for device in sorted(set(devices)):
                 workers.add_metric([device], devices.count(device))

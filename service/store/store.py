@@ -123,7 +123,7 @@ class Store:
         is_own = (measurements.c.job_id == self._job) & (measurements.c.is_final == final)
         return self._measurements(_is_of(problem, environment) & is_own)
 
-    def crown(self, answer: Answer, best_id: int, stock_id: int | None) -> None:
+    def save_winner(self, answer: Answer, best_id: int, stock_id: int | None) -> None:
         """Make `answer` the winner. The ids are those of its two measurements."""
         keys = self._keys(answer.problem, answer.environment)
         row = {
@@ -223,7 +223,8 @@ class Store:
         common = {**self._keys(problem, environment), "job_id": self._job, "is_final": is_final}
         rows = [common | result_json(m) | {"instance_id": self._instance_id(m)} for m in new]
         statement = insert(measurements).values(created_at=self._database.now())
-        lock = Lock.WINNERS if any(each.outcome in FAULTS for each in new) else None  # see `crown`
+        # For the reason, see `save_winner`.
+        lock = Lock.WINNERS if any(each.outcome in FAULTS for each in new) else None
         with self._database.transaction(lock) as connection:
             return [connection.scalar(statement.returning(measurements.c.id), row) for row in rows]
 

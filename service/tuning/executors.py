@@ -1,10 +1,10 @@
-"""What a search loop may ask of a bench, whether that is this machine or a cluster."""
+"""What a search loop may ask of an executor, whether that is this machine or a cluster."""
 
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-from cktune.hip.executor import Bench
+from cktune.hip.executor import LocalExecutor
 from cktune.hip.processes import Processes
 from cktune.hip.results import Environment, Failure, Measurement
 from cktune.hip.run.devices import Device
@@ -13,15 +13,15 @@ from cktune.solver import Family, Instance, Problem, Target
 
 
 class Handle(Protocol):
-    """A build or a plan. It means something only to the bench that gave it out."""
+    """A build or a plan. It means something only to the executor that gave it out."""
 
     @property
     def instance(self) -> Instance: ...
 
 
-class AnyBench(Protocol):
-    """See `hip.bench.Bench`. Every call blocks, and may come from any thread. Once `processes`
-    is paused or stopped, each raises `StoppedError`."""
+class Executor(Protocol):
+    """See `hip.executor.LocalExecutor`. Every call blocks, and may come from any thread. Once
+    `processes` is paused or stopped, each raises `StoppedError`."""
 
     device: Device
     environment: Environment
@@ -55,5 +55,7 @@ def open_local(
     flags: Sequence[str] = (),
     settings: BuildSettings,
     processes: Processes | None = None,
-) -> AbstractContextManager[Bench]:
-    return Bench.open(target, backend, ops=ops, flags=flags, settings=settings, processes=processes)
+) -> AbstractContextManager[LocalExecutor]:
+    return LocalExecutor.open(
+        target, backend, ops=ops, flags=flags, settings=settings, processes=processes
+    )

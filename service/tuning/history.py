@@ -1,4 +1,4 @@
-"""What is known of one problem on one bench, kept in step with the store."""
+"""What is known of one problem on one executor, kept in step with the store."""
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -10,7 +10,7 @@ from cktune.service.answer import Answer
 from cktune.service.ranking import choose, is_accurate, score
 from cktune.service.search.stock import StockSearch
 from cktune.service.store.store import Store
-from cktune.service.tuning.executors import AnyBench
+from cktune.service.tuning.executors import Executor
 from cktune.solver import Instance, Space
 from cktune.solver.engine.legality import is_legal
 from cktune.solver.model.accuracy import DEFAULT_MAX_ERROR, split_error
@@ -24,10 +24,10 @@ _SETTLED = (Outcome.OK, Outcome.WRONG, Outcome.UNSUPPORTED)
 _MOST_FLUKES = 2  # finals that fail, though each of their instances passes alone
 
 
-class Standings:
-    def __init__(self, space: Space, store: Store, bench: AnyBench) -> None:
+class ProblemHistory:
+    def __init__(self, space: Space, store: Store, executor: Executor) -> None:
         self.space, self.problem = space, space.problem
-        self._store, self._bench, self._environment = store, bench, bench.environment
+        self._store, self._executor, self._environment = store, executor, executor.environment
         self.shipped = dict.fromkeys(sorted(self._find_stock(), key=space.cost))
         self._stock_searches: dict[float, StockSearch] = {}
         self._stock_open: dict[float, int] = {}
@@ -40,9 +40,9 @@ class Standings:
     def _find_stock(self) -> Iterable[Instance]:
         """A gain is over all of CK's families, whichever of them the job searches."""
         of_op = [family for family in FAMILIES if family.op == self.problem.op]
-        for family in of_op if self._bench.is_timed else self.space.families:
-            for each in self._bench.stock(family, self.problem):
-                self._bench.processes.raise_if_stopped()
+        for family in of_op if self._executor.is_timed else self.space.families:
+            for each in self._executor.stock(family, self.problem):
+                self._executor.processes.raise_if_stopped()
                 is_usual = split_error(self.problem.dtype, each.split) <= DEFAULT_MAX_ERROR
                 if (is_usual or self.space.allows_split(each.split)) and self.is_legal(each):
                     yield each
@@ -154,16 +154,16 @@ class Standings:
                 flukes += 1
 
     def _race(self, instances: Sequence[Instance]) -> list[Measurement] | Failure:
-        bench, plans = self._bench, []
-        for build in bench.build(instances):
-            plan = build if isinstance(build, Failure) else bench.plan(build, self.problem)
+        executor, plans = self._executor, []
+        for build in executor.build(instances):
+            plan = build if isinstance(build, Failure) else executor.plan(build, self.problem)
             if isinstance(plan, Failure):
                 return plan
             plans.append(plan)
-        checked = [bench.measure(plan, None) for plan in plans]
+        checked = [executor.measure(plan, None) for plan in plans]
         if failed := next((each for each in checked if not each.ok), None):
             return Failure(failed.outcome, failed.message)
-        raced = bench.race(plans) if bench.is_timed else [()] * len(plans)
+        raced = executor.race(plans) if executor.is_timed else [()] * len(plans)
         if isinstance(raced, Failure):
             return raced
         return [replace(x, samples_ms=samples) for x, samples in zip(checked, raced, strict=True)]
@@ -171,7 +171,7 @@ class Standings:
     def as_baseline(self, other: Measurement | None, best: Measurement) -> Measurement | None:
         """None where the two were not timed side by side, since only a final shows a gain."""
         is_raced = other and {other.instance, best.instance} <= set(self.finalists)
-        return other if is_raced or other == best or not self._bench.is_timed else None
+        return other if is_raced or other == best or not self._executor.is_timed else None
 
     def answer(self, best: Measurement, max_error: float | None = None) -> Answer:
         self.close_search()
@@ -185,12 +185,12 @@ class Standings:
             stock_open=self._stock_open[max_error or self.space.max_error],
         )
 
-    def crown(self) -> None:
+    def save_winner(self) -> None:
         """Store the winner, pins or no pins. It has the default accuracy if any instance has."""
         for limit in (DEFAULT_MAX_ERROR, self.space.max_error):
             if field := self.verified(max_error=limit):
                 defenders = (self.best_of(self.shipped, limit), self.incumbent())
                 answer = self.answer(choose(field, defenders, self.score), limit)
                 stock_id = self._ids[answer.stock.instance] if answer.stock else None
-                self._store.crown(answer, self._ids[answer.best.instance], stock_id)
+                self._store.save_winner(answer, self._ids[answer.best.instance], stock_id)
                 return

@@ -7,13 +7,13 @@ from math import inf
 from queue import SimpleQueue
 
 from cktune.hip.results import Failure, Measurement
-from cktune.service.tuning.executors import AnyBench, Handle
-from cktune.service.tuning.history import GIVE_UP_FACTOR, Standings
+from cktune.service.tuning.executors import Executor, Handle
+from cktune.service.tuning.history import GIVE_UP_FACTOR, ProblemHistory
 from cktune.solver import Instance
 
-Batch = Mapping[Instance, Sequence[Standings]]
+Batch = Mapping[Instance, Sequence[ProblemHistory]]
 _Built = list[tuple[Instance, Handle | Failure]]
-Measured = tuple[Standings, Measurement]
+Measured = tuple[ProblemHistory, Measurement]
 
 
 @dataclass(eq=False)
@@ -25,19 +25,19 @@ class _Slot:
 
 
 def stream(
-    bench: AnyBench, workers: int, next_batch: Callable[[], Batch]
+    executor: Executor, workers: int, next_batch: Callable[[], Batch]
 ) -> Generator[Measured, None, None]:
     """Results as they come. Whenever a worker is free, `next_batch` is asked, which has seen every
     earlier result. The stream ends when that has nothing, and nothing is under way."""
 
     def build(instances: list[Instance]) -> _Built:
-        return list(zip(instances, bench.build(instances, draft=True), strict=True))
+        return list(zip(instances, executor.build(instances, draft=True), strict=True))
 
-    def measure(instance: Instance, built: Handle | Failure, standings: Standings) -> Measured:
-        plan = built if isinstance(built, Failure) else bench.plan(built, standings.problem)
+    def measure(instance: Instance, built: Handle | Failure, history: ProblemHistory) -> Measured:
+        plan = built if isinstance(built, Failure) else executor.plan(built, history.problem)
         if isinstance(plan, Failure):
-            return standings, Measurement.failed(instance, plan)
-        return standings, bench.measure(plan, _give_up_ms(instance, standings))
+            return history, Measurement.failed(instance, plan)
+        return history, executor.measure(plan, _give_up_ms(instance, history))
 
     def watch(slot: _Slot, future: Future[_Built] | Future[Measured]) -> None:
         slot.tasks += 1
@@ -45,18 +45,21 @@ def stream(
 
     ended: SimpleQueue[tuple[_Slot, Future[_Built] | Future[Measured]]] = SimpleQueue()
     slots: set[_Slot] = set()
-    prepared: set[Standings] = set()
-    with bench.processes.pool(max(workers // 4, 1)) as aside, bench.processes.pool(workers) as pool:
+    prepared: set[ProblemHistory] = set()
+    with (
+        executor.processes.pool(max(workers // 4, 1)) as aside,
+        executor.processes.pool(workers) as pool,
+    ):
         is_worth_asking = True
         while True:
             while is_worth_asking and len(slots) < workers and (batch := next_batch()):
                 slots.add(slot := _Slot(batch))
                 watch(slot, pool.submit(build, list(batch)))
                 layers = {each: None for own in batch.values() for each in own}
-                for standings in layers if bench.device.backend.is_gpu else ():
-                    if standings not in prepared:  # while the batch compiles
-                        prepared.add(standings)
-                        aside.submit(bench.reference, standings.problem)
+                for history in layers if executor.device.backend.is_gpu else ():
+                    if history not in prepared:  # while the batch compiles
+                        prepared.add(history)
+                        aside.submit(executor.reference, history.problem)
             if not slots:
                 return
             slot, future = ended.get()
@@ -64,19 +67,19 @@ def stream(
                 yield result
             else:
                 for instance, built in result:
-                    for standings in slot.batch[instance]:
-                        watch(slot, pool.submit(measure, instance, built, standings))
+                    for history in slot.batch[instance]:
+                        watch(slot, pool.submit(measure, instance, built, history))
             slot.tasks -= 1
             if is_worth_asking := slot.tasks == 0:
                 slots.remove(slot)
 
 
-def _give_up_ms(instance: Instance, standings: Standings) -> float:
+def _give_up_ms(instance: Instance, history: ProblemHistory) -> float:
     """One sample is enough of a hopeless instance, since the final times all that is reported. A
     stock instance only has to beat the other stock instances."""
-    is_stock = instance in standings.shipped
-    fastest = standings.fastest_stock_ms if is_stock else standings.fastest_ms
-    if fastest == inf and (first := next(iter(standings.shipped), None)):
-        cost = standings.space.cost
+    is_stock = instance in history.shipped
+    fastest = history.fastest_stock_ms if is_stock else history.fastest_ms
+    if fastest == inf and (first := next(iter(history.shipped), None)):
+        cost = history.space.cost
         return 0 if cost(instance) > GIVE_UP_FACTOR * cost(first) else inf
     return GIVE_UP_FACTOR * fastest

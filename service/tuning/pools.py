@@ -1,4 +1,4 @@
-"""A lab is where the server's jobs get their benches: this machine, or a cluster."""
+"""An executor pool is where the server's jobs get their executors: this machine, or a cluster."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -8,18 +8,18 @@ from cktune.hip.processes import Processes
 from cktune.hip.settings import BuildSettings
 from cktune.service.replies import Worker
 from cktune.service.request import Request
-from cktune.service.tuning.executors import AnyBench, open_local
+from cktune.service.tuning.executors import Executor, open_local
 from cktune.solver import Target
 
 
 class UnavailableError(Exception):
-    """The lab cannot go on with a job for now. The text says what the job waits for.
+    """The pool cannot go on with a job for now. The text says what the job waits for.
 
     It is no `CktuneError`, which a search loop would hold against the problem at hand.
     """
 
 
-class Lab(Protocol):
+class ExecutorPool(Protocol):
     backend: str | None  # for a job that names none
 
     def workers(self) -> list[Worker]: ...
@@ -34,11 +34,11 @@ class Lab(Protocol):
 
     def open(
         self, request: Request, backend: str | None, device: str | None, processes: Processes
-    ) -> AbstractContextManager[tuple[AnyBench, int]]:
-        """A bench on one of `devices`, and how many threads keep it busy."""
+    ) -> AbstractContextManager[tuple[Executor, int]]:
+        """An executor on one of `devices`, and how many threads keep it busy."""
 
 
-class LocalLab:
+class LocalPool:
     def __init__(self, settings: BuildSettings, backend: str | None = None) -> None:
         self._settings, self.backend = settings, backend
 
@@ -50,14 +50,14 @@ class LocalLab:
     ) -> list[str | None]:
         if begun_on:
             raise UnavailableError(f"a cluster's worker with {begun_on}, on which it began")
-        return [None]  # which one it is shows only when the bench is opened
+        return [None]  # which one it is shows only when the executor is opened
 
     @contextmanager
     def open(
         self, request: Request, backend: str | None, device: str | None, processes: Processes
-    ) -> Iterator[tuple[AnyBench, int]]:
+    ) -> Iterator[tuple[Executor, int]]:
         target, settings = request.target, self._settings
         with open_local(
             target, backend, request.ops, settings=settings, processes=processes
-        ) as bench:
-            yield bench, settings.compilers
+        ) as executor:
+            yield executor, settings.compilers

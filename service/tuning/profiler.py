@@ -51,18 +51,18 @@ def profile(
 
     with open_local(
         request.target, request.backend, request.ops, flags=request.flags, settings=settings
-    ) as bench:
-        request = _with_split(request, command.reading.split_k or 0, bench.device.target)
-        report = Tuner(request, store, bench, settings.compilers, count).run()
+    ) as executor:
+        request = _with_split(request, command.reading.split_k or 0, executor.device.target)
+        report = Tuner(request, store, executor, settings.compilers, count).run()
         if report.interrupted:
             return None
         answer, wrong = report.layers[0].answer, outcomes.count(Outcome.WRONG)
-        if not (bench.is_timed and command.time):
+        if not (executor.is_timed and command.time):
             return Profile(answer, wrong, answer.best.time_ms, "The time is that of the search.")
         case = _CASES.get(command.init, "random")
-        (build,) = bench.build([answer.best.instance])
-        plan = build if isinstance(build, Failure) else bench.plan(build, answer.problem)
-        samples = plan if isinstance(plan, Failure) else bench.repeat(plan, case, warmup, repeat)
+        (build,) = executor.build([answer.best.instance])
+        plan = build if isinstance(build, Failure) else executor.plan(build, answer.problem)
+        samples = plan if isinstance(plan, Failure) else executor.repeat(plan, case, warmup, repeat)
     if isinstance(samples, Failure):
         failed = Measurement.failed(answer.best.instance, samples)
         store.record(answer.problem, answer.environment, failed)

@@ -8,7 +8,7 @@ from cktune.codegen import cpp_type
 from cktune.hip.builds.builder import LARGEST_BATCH
 from cktune.hip.results import Measurement
 from cktune.service.request import Request
-from cktune.service.tuning.history import Standings
+from cktune.service.tuning.history import ProblemHistory
 from cktune.service.tuning.network import Network
 from cktune.service.tuning.pipeline import Batch
 from cktune.service.tuning.proposer import Proposer
@@ -16,7 +16,7 @@ from cktune.service.tuning.rows import Row
 from cktune.solver import Instance
 
 _SPLITS = 3  # of K, for a row on a layer
-_Pair = tuple[Instance, Standings]
+_Pair = tuple[Instance, ProblemHistory]
 
 
 class Schedule:
@@ -27,18 +27,19 @@ class Schedule:
         self,
         request: Request,
         network: Network,
-        baselines: Mapping[Standings, Sequence[Instance]],
+        baselines: Mapping[ProblemHistory, Sequence[Instance]],
         proposer: Proposer,
         trials: int,
         workers: int,
         is_timed: bool,
     ) -> None:
-        self._layers, self._proposer, self._workers = network.standings, proposer, workers
+        self._layers, self._proposer, self._workers = network.histories, proposer, workers
         self._is_timed, self._has_budget = is_timed, bool(request.budget_seconds)
         # Without times, more stock instances would only go further down the estimate's own order.
         self._stock = 1 if request.stock is None and not is_timed else request.stock
-        self._pending: dict[Standings, set[Instance]] = {each: set() for each in self._layers}
-        self._open: dict[Standings, list[Instance]] = {}  # until the layer has another stock result
+        self._pending: dict[ProblemHistory, set[Instance]] = {each: set() for each in self._layers}
+        # Kept until the layer has another stock result.
+        self._open: dict[ProblemHistory, list[Instance]] = {}
         self._is_stocks_turn, self._batches = False, 0
 
         earlier = [(x.instance, each) for each in self._layers for x in each.earlier.values()]
@@ -62,7 +63,7 @@ class Schedule:
         return self.done + pending + stock + self._trials_left * len(self._layers)
 
     def next_batch(self) -> Batch:
-        batch: dict[Instance, list[Standings]] = {}
+        batch: dict[Instance, list[ProblemHistory]] = {}
         size, types = self._batch_size(), set[str]()
         while len(types) < size and (self._ready or self._refill()):
             types.add(cpp_type(self._ready[0][0]))
@@ -76,7 +77,7 @@ class Schedule:
         self._batches += bool(batch)
         return batch
 
-    def tell(self, layer: Standings, result: Measurement) -> None:
+    def tell(self, layer: ProblemHistory, result: Measurement) -> None:
         self._pending[layer].remove(result.instance)
         self.done += 1
         if result.instance in layer.shipped:
@@ -121,7 +122,7 @@ class Schedule:
             self._claim([(x, layer) for x in self._open_stock(layer) if Row.of(x) == row])
         return True
 
-    def _open_stock(self, layer: Standings) -> list[Instance]:
+    def _open_stock(self, layer: ProblemHistory) -> list[Instance]:
         pending = self._pending[layer]
         if layer not in self._open:
             count = None if self._stock == "all" else self._stock

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 
 from cktune.codegen import compile_flags, instance_line
-from cktune.hip.executor import Bench
+from cktune.hip.executor import LocalExecutor
 from cktune.hip.results import Backend, Failure, Measurement, SetupError
 from cktune.hip.run.devices import backends_with_drivers
 from cktune.hip.settings import BuildSettings
@@ -33,16 +33,16 @@ def self_test(
     backend = backend or backends_with_drivers()[0]
     target = target or (None if backend == Backend.ROCM else find_target("gfx942"))
     try:
-        with Bench.open(target, backend, ops=[_PROBLEM.op], settings=settings) as bench:
-            for finding in _steps(bench):
+        with LocalExecutor.open(target, backend, ops=[_PROBLEM.op], settings=settings) as executor:
+            for finding in _steps(executor):
                 findings.append(finding)
     except CktuneError as error:
         return [*findings, ("result", f"FAILED: {'; '.join(str(error).splitlines())}")], False
-    return [*findings, ("result", f"passed on the {bench.device.backend} back end")], True
+    return [*findings, ("result", f"passed on the {executor.device.backend} back end")], True
 
 
-def _steps(bench: Bench) -> Iterator[Finding]:
-    device, where = bench.device, bench.environment
+def _steps(executor: LocalExecutor) -> Iterator[Finding]:
+    device, where = executor.device, executor.environment
     family = "dl" if not device.target.matrix else "xdl" if device.target.wave == 64 else "wmma"
     (instance,) = solve(_PROBLEM, arch=device.target, family=family, pins=_TILE, limit=1)
     addresses = "".join(f", at {gpu.address}" for gpu in device.gpus)
@@ -53,12 +53,12 @@ def _steps(bench: Bench) -> Iterator[Finding]:
     yield "instance", instance_line(instance)
 
     started = time.monotonic()
-    (build,) = bench.build([instance])
-    plan = build if isinstance(build, Failure) else bench.plan(build, _PROBLEM)
+    (build,) = executor.build([instance])
+    plan = build if isinstance(build, Failure) else executor.plan(build, _PROBLEM)
     if not isinstance(plan, Failure):
         yield "build", f"{time.monotonic() - started:.0f} s, {plan.resources.vgprs} VGPRs"
     result = (
-        Measurement.failed(instance, plan) if isinstance(plan, Failure) else bench.measure(plan)
+        Measurement.failed(instance, plan) if isinstance(plan, Failure) else executor.measure(plan)
     )
     if not result.ok:
         raise SetupError(f"{result.outcome}: {result.message}")

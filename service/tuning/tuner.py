@@ -19,8 +19,8 @@ from cktune.service.ranking import choose
 from cktune.service.request import MOST_TRIALS, Progress, Request, merged
 from cktune.service.store.lookup import Setup, near_winners
 from cktune.service.store.store import Store
-from cktune.service.tuning.executors import AnyBench, open_local
-from cktune.service.tuning.history import Standings
+from cktune.service.tuning.executors import Executor, open_local
+from cktune.service.tuning.history import ProblemHistory
 from cktune.service.tuning.network import Network, candidates, to_ship
 from cktune.service.tuning.pipeline import stream
 from cktune.service.tuning.proposer import Proposer
@@ -63,29 +63,33 @@ def tune(
         flags=request.flags,
         settings=settings,
         processes=processes,
-    ) as bench:
-        device = bench.device
+    ) as executor:
+        device = executor.device
         gpus = f"{len(device.gpus)} x " if device.gpus[1:] else ""
-        how = f"timing on {gpus}{device.name}" if bench.is_timed else "ranking by the cost estimate"
+        how = (
+            f"timing on {gpus}{device.name}"
+            if executor.is_timed
+            else "ranking by the cost estimate"
+        )
         log.info("Building for %s, verifying on %s, %s.", device.target.name, device.backend, how)
-        return Tuner(request, store, bench, settings.compilers, listener).run()
+        return Tuner(request, store, executor, settings.compilers, listener).run()
 
 
 class Tuner:
     def __init__(
-        self, request: Request, store: Store, bench: AnyBench, workers: int, listener: Listener
+        self, request: Request, store: Store, executor: Executor, workers: int, listener: Listener
     ) -> None:
         self._started = self._reported = time.monotonic()
-        self._request, self._store, self._bench = request, store, bench
+        self._request, self._store, self._executor = request, store, executor
         self._workers, self._listener = workers, listener
-        self._standings: dict[Problem, Standings] = {}
-        self._baselines: dict[Standings, list[Instance]] = {}
+        self._histories: dict[Problem, ProblemHistory] = {}
+        self._baselines: dict[ProblemHistory, list[Instance]] = {}
         self._refusals = list(request.workload.refusals)
         self._refused: set[Problem] = set()
         self._schedule: Schedule | None = None
 
     def run(self) -> Report:
-        budget, processes = self._request.budget_seconds, self._bench.processes
+        budget, processes = self._request.budget_seconds, self._executor.processes
         picked, interrupted = None, True
         with suppress(KeyboardInterrupt, StoppedError):
             with processes.until(budget and budget - self._seconds()):
@@ -107,16 +111,16 @@ class Tuner:
         return time.monotonic() - self._started
 
     def _reserve(self, budget: float) -> float:
-        needed = _INLINING_SECONDS + _FINAL_SECONDS * len(self._standings)
+        needed = _INLINING_SECONDS + _FINAL_SECONDS * len(self._histories)
         return min(budget / 4, needed) if self._has_final() else 0
 
     def _has_final(self) -> bool:
         """An untimed run of the IR could say no more of a full build than it did of the draft."""
-        return self._bench.is_timed or self._bench.device.backend.runs_machine_code
+        return self._executor.is_timed or self._executor.device.backend.runs_machine_code
 
     def _network(self) -> Network:
-        layers = (x for x in self._request.workload.layers if x.problem in self._standings)
-        return Network({layer: self._standings[layer.problem] for layer in layers})
+        layers = (x for x in self._request.workload.layers if x.problem in self._histories)
+        return Network({layer: self._histories[layer.problem] for layer in layers})
 
     def _open_layers(self) -> None:
         spaces, self._refusals = self._request.sift(self._open_layer)
@@ -124,111 +128,111 @@ class Tuner:
         used = {Row.of(each) for own in self._baselines.values() for each in own}
         for number, instance in enumerate(self._request.baseline, 1):
             if Row.of(instance) not in used:
-                broken = violations(instance, self._bench.device.target)
+                broken = violations(instance, self._executor.device.target)
                 why = broken[0].message if broken else "it supports none of the problems"
                 log.warning("Instance %d of the baseline is left out: %s.", number, why)
 
     def _open_layer(self, problem: Problem) -> Space:
-        bench, device = self._bench, self._bench.device
+        executor, device = self._executor, self._executor.device
         self._checkpoint(
-            f"layer {len(self._standings) + 1} of {len(self._request.workload.layers)}"
+            f"layer {len(self._histories) + 1} of {len(self._request.workload.layers)}"
         )
-        checkpoint = bench.processes.raise_if_stopped
+        checkpoint = executor.processes.raise_if_stopped
         space = self._request.space(problem, device.target, chip=device.chip, checkpoint=checkpoint)
-        bench.check_room(problem)
-        standings = Standings(space, self._store, bench)
+        executor.check_room(problem)
+        history = ProblemHistory(space, self._store, executor)
         # The user's instances run as they are written, or else as their rows set up for this layer.
         own = (each for each in self._request.baseline if each.family.op == problem.op)
-        fits = (each if standings.is_legal(each) else each.fitted(problem) for each in own)
-        self._baselines[standings] = list(filter(standings.is_legal, fits))
-        self._standings[problem] = standings
+        fits = (each if history.is_legal(each) else each.fitted(problem) for each in own)
+        self._baselines[history] = list(filter(history.is_legal, fits))
+        self._histories[problem] = history
         return space
 
     def _checkpoint(self, step: str) -> None:
         """Planning a large network takes minutes, in which it must answer and be stoppable."""
-        self._bench.processes.raise_if_stopped()
+        self._executor.processes.raise_if_stopped()
         if time.monotonic() > self._reported + _QUIET_SECONDS and not self._schedule:
             self._reported = time.monotonic()
-            done = sum(len(each.earlier) for each in self._standings.values())
+            done = sum(len(each.earlier) for each in self._histories.values())
             self._listener(Progress(f"planning: {step}", done, 0, 0, self._seconds()), None)
 
-    def _seeds(self, standings: Standings) -> list[Instance]:
+    def _seeds(self, history: ProblemHistory) -> list[Instance]:
         """This problem's winners in other environments, and near shapes', on this back end."""
-        backend, timed = self._bench.environment.backend, self._bench.is_timed
-        winners = (each for each in standings.winners if each.environment.backend == backend)
+        backend, timed = self._executor.environment.backend, self._executor.is_timed
+        winners = (each for each in history.winners if each.environment.backend == backend)
         own = (each.best.instance for each in winners if bool(each.best.time_ms) == timed)
-        setup = Setup(standings.space.target, backend=backend)
-        near = near_winners(self._store, standings.problem, setup) if timed else ()
+        setup = Setup(history.space.target, backend=backend)
+        near = near_winners(self._store, history.problem, setup) if timed else ()
         alike = (instance for answer, instance in near if answer.best.time_ms)
         return [*own, *islice(alike, _NEAR_SEEDS)]
 
     def _search(self) -> None:
-        request, bench, network = self._request, self._bench, self._network()
+        request, executor, network = self._request, self._executor, self._network()
         if not network.layers:
             return
-        usual = (_TIMED_TRIALS if bench.is_timed else _UNTIMED_TRIALS)[len(network.layers) > 1]
+        usual = (_TIMED_TRIALS if executor.is_timed else _UNTIMED_TRIALS)[len(network.layers) > 1]
         trials = usual if request.trials is None else request.trials
-        is_built = bench.has_draft if bench.is_timed else lambda _: False
+        is_built = executor.has_draft if executor.is_timed else lambda _: False
         proposer = Proposer(network, request.pick, trials, self._seeds, is_built, self._checkpoint)
         if request.trials is None:
-            is_open_ended = request.budget_seconds and bench.is_timed
+            is_open_ended = request.budget_seconds and executor.is_timed
             trials = MOST_TRIALS if is_open_ended else max(usual, proposer.fewest_trials)
         schedule = self._schedule = Schedule(
-            request, network, self._baselines, proposer, trials, self._workers, bench.is_timed
+            request, network, self._baselines, proposer, trials, self._workers, executor.is_timed
         )
         self._listener(self._progress("searching", network), None)
-        with closing(stream(bench, self._workers, schedule.next_batch)) as results:
-            for standings, result in results:
-                standings.record(result)
-                schedule.tell(standings, result)
+        with closing(stream(executor, self._workers, schedule.next_batch)) as results:
+            for history, result in results:
+                history.record(result)
+                schedule.tell(history, result)
                 if not result.ok and network.layers[1:]:
-                    failure = f"{result.outcome} on {standings.problem}: {result.message}"
+                    failure = f"{result.outcome} on {history.problem}: {result.message}"
                     log.warning("%s is %s", result.instance.row, failure)
                 self._listener(self._progress("searching", network), result)
 
     def _progress(self, phase: str, network: Network) -> Progress:
         schedule = self._schedule
         counts = (schedule.done, schedule.total, len(schedule.tried)) if schedule else (0, 0, 0)
-        best_ms = network.total_ms([each.fastest_ms for each in network.standings])
-        stock_ms = network.total_ms([each.fastest_stock_ms for each in network.standings])
+        best_ms = network.total_ms([each.fastest_ms for each in network.histories])
+        stock_ms = network.total_ms([each.fastest_stock_ms for each in network.histories])
         return Progress(phase, *counts, self._seconds(), best_ms, stock_ms)
 
     def _pick(self) -> set[Row] | None:
-        for standings in self._standings.values():
-            standings.read_store()
-            standings.close_search()
+        for history in self._histories.values():
+            history.read_store()
+            history.close_search()
         return self._network().pick(self._request.pick) if self._request.pick else None
 
-    def _contenders(self, standings: Standings, picked: set[Row] | None) -> list[Instance]:
+    def _contenders(self, history: ProblemHistory, picked: set[Row] | None) -> list[Instance]:
         """All that the report may show. A full build may have another time, or other spills."""
         if not self._has_final():
             return []
-        yours = standings.best_of(self._baselines[standings], inf)
-        ranked = [*candidates(standings, picked)[:_FINALISTS], yours, *standings.defenders()]
+        yours = history.best_of(self._baselines[history], inf)
+        ranked = [*candidates(history, picked)[:_FINALISTS], yours, *history.defenders()]
         return list(dict.fromkeys(each.instance for each in ranked if each))
 
-    def _ours(self, standings: Standings, picked: set[Row] | None) -> Measurement | None:
-        yours = standings.best_of(self._baselines[standings], inf)
-        defenders = [yours, standings.best_of(standings.shipped), standings.incumbent()]
-        return to_ship(standings, picked, defenders)
+    def _ours(self, history: ProblemHistory, picked: set[Row] | None) -> Measurement | None:
+        yours = history.best_of(self._baselines[history], inf)
+        defenders = [yours, history.best_of(history.shipped), history.incumbent()]
+        return to_ship(history, picked, defenders)
 
     def _final(self, picked: set[Row] | None) -> None:
-        def run_final(standings: Standings) -> None:
-            standings.run_final(partial(self._contenders, standings, picked))
+        def run_final(history: ProblemHistory) -> None:
+            history.run_final(partial(self._contenders, history, picked))
 
-        layers = [each for each in self._standings.values() if not each.finalists]
+        layers = [each for each in self._histories.values() if not each.finalists]
         types = {cpp_type(x): [x] for each in layers for x in self._contenders(each, picked)}
         if types:
             self._listener(self._progress("final", self._network()), None)
-        with self._bench.processes.pool(self._workers) as pool:
-            list(pool.map(self._bench.build, types.values()))  # each once, and side by side
+        with self._executor.processes.pool(self._workers) as pool:
+            list(pool.map(self._executor.build, types.values()))  # each once, and side by side
             list(pool.map(run_final, layers))
 
     def _report(self, picked: set[Row] | None, interrupted: bool) -> Report:
         layers = self._request.workload.layers
         settled = [self._settle(x, picked) for x in layers if x.problem not in self._refused]
-        unraced = sum(not x.finalists and bool(x.verified()) for x in self._standings.values())
-        if self._bench.is_timed and unraced:
+        unraced = sum(not x.finalists and bool(x.verified()) for x in self._histories.values())
+        if self._executor.is_timed and unraced:
             where = f" on {unraced} layers" if layers[1:] else ""
             log.warning("The finalists were not timed again%s, so no gain can be shown.", where)
         return Report(
@@ -238,25 +242,25 @@ class Tuner:
         )
 
     def _settle(self, layer: Layer, picked: set[Row] | None) -> LayerResult | Refusal:
-        if not (standings := self._standings.get(layer.problem)):
+        if not (history := self._histories.get(layer.problem)):
             return Refusal(layer.line, "the job ended while it was planning", layer.weight)
-        standings.crown()
-        if not (ours := self._ours(standings, picked)):
-            return Refusal(layer.line, self._why_nothing(standings), layer.weight)
-        answer = standings.answer(ours)
-        yours = standings.as_baseline(standings.best_of(self._baselines[standings], inf), ours)
+        history.save_winner()
+        if not (ours := self._ours(history, picked)):
+            return Refusal(layer.line, self._why_nothing(history), layer.weight)
+        answer = history.answer(ours)
+        yours = history.as_baseline(history.best_of(self._baselines[history], inf), ours)
         defenders, gained = [each for each in (yours, answer.stock) if each], None
         if defenders and (ours.time_ms or ours in defenders):
-            gained = choose([ours, *defenders], defenders, standings.score) not in defenders
+            gained = choose([ours, *defenders], defenders, history.score) not in defenders
         # A stock instance that is still open may yet take the gain away.
         return LayerResult(layer, answer, yours, None if gained and answer.stock_open else gained)
 
-    def _why_nothing(self, standings: Standings) -> str:
-        if candidates(standings, None):
+    def _why_nothing(self, history: ProblemHistory) -> str:
+        if candidates(history, None):
             return f"none of the best {self._request.pick} rows was verified on it"
-        if standings.verified(standings.space.honours_pins, inf):
-            return f"every verified instance has more error than {standings.space.max_error:g}"
-        if failures := [each for each in standings.results.values() if not each.ok]:
+        if history.verified(history.space.honours_pins, inf):
+            return f"every verified instance has more error than {history.space.max_error:g}"
+        if failures := [each for each in history.results.values() if not each.ok]:
             last = failures[-1]
             return f"no instance was verified; the last was {last.outcome}: {last.message}"
         limit = "--budget" if self._request.budget_seconds else "--trials"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
-from cktune.solver.engine.stage import Domains, Stage, Workings
+from cktune.solver.engine.stage import Domains, Stage, StageCache
 from cktune.solver.model.family import Family
 from cktune.solver.model.parameter import Value, Values, numbers_in
 from cktune.solver.model.rules import Rule
@@ -21,13 +21,13 @@ class Model:
     family: Family
     rules: tuple[Rule, ...]
     domains: Domains
-    workings: Workings
+    stage_cache: StageCache
     listed: frozenset[str] = frozenset()
 
     @property
     def known(self) -> Values:
         """The rest of what the rules read: pins, the signature, the target, the problem."""
-        return self.workings.known
+        return self.stage_cache.known
 
     @cached_property
     def _stages(self) -> list[Stage]:
@@ -40,7 +40,9 @@ class Model:
         for rule in self.rules:
             rules[max((place.get(name, 0) for name in rule.over), default=0)].append(rule)
         return [
-            self.workings.stage({name: self.domains[name] for name in names if name in place}, own)
+            self.stage_cache.stage(
+                {name: self.domains[name] for name in names if name in place}, own
+            )
             for names, own in zip(groups, rules, strict=True)
         ]
 
@@ -97,7 +99,7 @@ class Model:
 
     def is_solvable(self, most_effort: float) -> bool | None:
         """None if that is not known after about `most_effort` evaluations of rules."""
-        limit = self.workings.effort + most_effort
+        limit = self.stage_cache.effort + most_effort
         earlier = self.domains.keys() & {*self.family.tile, *self.family.mode}
         for stage in self._stages[1:]:
             if not stage.without(earlier - stage.names).has_solution({}):
@@ -106,9 +108,9 @@ class Model:
             for mode in self.modes(tile):
                 if self.completes(mode):
                     return True
-                if self.workings.effort > limit:
+                if self.stage_cache.effort > limit:
                     return None
-            if self.workings.effort > limit:
+            if self.stage_cache.effort > limit:
                 return None
         return False
 

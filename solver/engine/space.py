@@ -11,7 +11,7 @@ from math import inf, prod
 from cktune.solver.engine.conflicts import loosen_all
 from cktune.solver.engine.csp import Model
 from cktune.solver.engine.pins import Pins, families_with, pin_lists
-from cktune.solver.engine.stage import Workings
+from cktune.solver.engine.stage import StageCache
 from cktune.solver.engine.tiles import Tile
 from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.hardware.targets import Chip, Target, find_target
@@ -120,7 +120,7 @@ class Space:
             family,
             tuple(r for r in family.rules if self._has_problem or r.kind is not Kind.PROBLEM),
             {**domains, **limited},
-            Workings({**facts, "problem": self.problem, **pins}, self._checkpoint),
+            StageCache({**facts, "problem": self.problem, **pins}, self._checkpoint),
             listed=frozenset(limited),
         )
 

@@ -12,7 +12,7 @@ Domains = Mapping[str, tuple[Value, ...]]
 _Call = Callable[[tuple[Value, ...]], Any]
 
 
-class Workings:
+class StageCache:
     """What has been worked out from `known`. Models that differ in rules or domains share it."""
 
     def __init__(self, known: Values, checkpoint: Callable[[], None] = lambda: None) -> None:
@@ -33,8 +33,8 @@ class Workings:
 class Stage:
     """Its answers are kept by the earlier values that it reads."""
 
-    def __init__(self, domains: Domains, rules: Sequence[Rule], workings: Workings) -> None:
-        self._domains, self._workings, known = domains, workings, workings.known
+    def __init__(self, domains: Domains, rules: Sequence[Rule], stage_cache: StageCache) -> None:
+        self._domains, self._stage_cache, known = domains, stage_cache, stage_cache.known
         self.names = frozenset(domains)
         self._constants: dict[Operand, Any] = {}
         self._rules: list[tuple[Rule, list[str], list[Operand]]] = []
@@ -68,10 +68,10 @@ class Stage:
         rules = [rule for rule, *_ in self._rules if names.isdisjoint(rule.over)]
         read = {name for rule in rules for name in rule.over}
         domains = {name: values for name, values in self._domains.items() if name in read}
-        return self._workings.stage(domains, rules)
+        return self._stage_cache.stage(domains, rules)
 
     def has_solution(self, earlier: Values) -> bool:
-        self._workings.effort += 1
+        self._stage_cache.effort += 1
         key = tuple(map(earlier.__getitem__, self._earlier_names))
         if key not in self._is_solvable:
             self._is_solvable[key] = next(self.solutions(earlier), None) is not None
@@ -79,9 +79,9 @@ class Stage:
 
     def solutions(self, earlier: Values) -> Iterator[Values]:
         """Each is found once, and only when it is asked for."""
-        values = {**self._workings.known, **earlier}
+        values = {**self._stage_cache.known, **earlier}
         read = {operand: evaluate(operand, values) for operand in self._reads}
-        self._workings.effort += len(read)
+        self._stage_cache.effort += len(read)
         key = tuple(read.values())
         if key not in self._answers:
             self._answers[key] = [], self.solve(read)
@@ -96,12 +96,12 @@ class Stage:
             count += 1
 
     def solve(self, read: Mapping[Operand, Any]) -> Iterator[Values]:
-        settled, workings = {**self._constants, **read}, self._workings
-        workings.checkpoint()
+        settled, stage_cache = {**self._constants, **read}, self._stage_cache
+        stage_cache.checkpoint()
         domains = dict(self._domains)
         problem = constraint.Problem()
         for rule, free, earlier in self._rules:
-            workings.effort += 1
+            stage_cache.effort += 1
             operands = [settled[each] for each in earlier]
             if None in operands:
                 continue
@@ -111,12 +111,12 @@ class Stage:
                 # Many tiles filter a domain alike, so each filter is worked out once.
                 values = domains[free[0]]
                 key = (id(values), free[0], rule, *operands)
-                if key not in workings.filtered:
-                    workings.effort += len(values)
+                if key not in stage_cache.filtered:
+                    stage_cache.effort += len(values)
                     complain = _complainer(rule, free, settled)
                     kept = tuple([value for value in values if not complain((value,))])
-                    workings.filtered[key] = kept if len(kept) < len(values) else values
-                domains[free[0]] = workings.filtered[key]
+                    stage_cache.filtered[key] = kept if len(kept) < len(values) else values
+                domains[free[0]] = stage_cache.filtered[key]
                 if not domains[free[0]]:
                     return iter(())
             elif _complainer(rule, free, settled)(()):
@@ -128,9 +128,9 @@ class Stage:
 
     def _holds(self, complain: _Call) -> Callable[..., bool]:
         def holds(*values: Value) -> bool:
-            self._workings.effort += 1
-            if self._workings.effort % 1024 == 0:
-                self._workings.checkpoint()
+            self._stage_cache.effort += 1
+            if self._stage_cache.effort % 1024 == 0:
+                self._stage_cache.checkpoint()
             return not complain(values)
 
         return holds

@@ -6,7 +6,7 @@ from itertools import combinations, islice, product
 from math import inf, log2
 
 from cktune.solver.engine.csp import Model, related_numbers
-from cktune.solver.engine.stage import Workings
+from cktune.solver.engine.stage import StageCache
 from cktune.solver.hardware.targets import Target, find_target
 from cktune.solver.model.family import Instance
 from cktune.solver.model.parameter import Value, Values, numbers_in
@@ -93,7 +93,7 @@ def _nearest_given(instance: Instance, rules: tuple[Rule, ...], facts: Values) -
     for name, parameter in family.by_name.items():
         values = parameter.usual if name in shape else parameter.widened(numbers)
         domains[name] = tuple(dict.fromkeys([own[name], *values] if name in own else values))
-    model = Model(family, rules, domains, Workings(facts))
+    model = Model(family, rules, domains, StageCache(facts))
 
     def distance(values: Values) -> float:
         return sum(

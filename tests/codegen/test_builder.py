@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from cktune.codegen import builder_header, compile_flags, cpp_type
-from cktune.hip.executor import Bench
+from cktune.hip.executor import LocalExecutor
 from cktune.solver import InputError, find_target
 from samples import CONV_LARGE, CONV_WMMA, CONV_XDL, CONV_XDL_V3, GEMM_XDL, HALF_COPY, signed
 
@@ -32,8 +32,8 @@ def test_the_builder_yields_our_own_types(build_settings):
     for index, instance in enumerate([*INSTANCES, INSTANCES[0].with_params(K1=4)]):
         types = f"cktune::builder::Instance{index % len(INSTANCES)}, {cpp_type(instance)}"
         source += f"static_assert(std::is_same_v<{types}> == {int(instance in INSTANCES)});\n"
-    with Bench.open(GFX1201, "cpu", settings=build_settings) as bench:
-        tools = bench.toolchain
+    with LocalExecutor.open(GFX1201, "cpu", settings=build_settings) as executor:
+        tools = executor.toolchain
     command = [tools.clang, *compile_flags(GFX1201), *tools.search_flags, "-w", "-fsyntax-only"]
     command += [f"-I{tools.ck}/experimental/builder/include", "--cuda-host-only", "-"]
     result = subprocess.run(command, input=source, text=True, capture_output=True)

@@ -4,7 +4,7 @@ import pytest
 from programs import run_program
 
 from cktune.codegen.dispatch import dispatch_header
-from cktune.hip.executor import Bench
+from cktune.hip.executor import LocalExecutor
 from cktune.solver import find_target, read_problem, solve
 from cktune.solver.readers.workload import Layer
 
@@ -32,7 +32,7 @@ def test_a_header_runs_both_gradients_and_a_tile_gemm(build_settings, tmp_path, 
     }
     (tmp_path / "training.hpp").write_text(dispatch_header(choices, target, evidence="model"))
     monkeypatch.setenv("PYTHONPATH", str(HERE.parent))
-    with Bench.open(target, "cpu", settings=build_settings) as bench:
-        _, output = run_program(bench, (HERE / "training.cpp").read_text(), tmp_path)
+    with LocalExecutor.open(target, "cpu", settings=build_settings) as executor:
+        _, output = run_program(executor, (HERE / "training.cpp").read_text(), tmp_path)
     ours = [line for line in output.splitlines() if not line.startswith("arg.")]  # CK prints those
     assert ours == ["forward: no instance", "data: right", "weight: right", "tile: right"]

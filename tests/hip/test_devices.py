@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cktune.hip.executor import Bench, Plan
+from cktune.hip.executor import LocalExecutor, Plan
 from cktune.hip.processes import Processes, StoppedError
 from cktune.hip.results import Outcome, SetupError
 from cktune.hip.run import gpu_lock
@@ -50,7 +50,7 @@ def built(build_settings, tmp_path_factory):
 
 @pytest.fixture
 def machine(built, build_settings, monkeypatch, tmp_path):
-    """Opens a bench on a machine with these GPUs."""
+    """Opens an executor on a machine with these GPUs."""
     for name in ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_ENABLE_WGP_MODE"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(gpu_lock, "MACHINE_FOLDER", tmp_path)
@@ -61,29 +61,31 @@ def machine(built, build_settings, monkeypatch, tmp_path):
             monkeypatch.setenv("FAKE_GPUS", "\n".join(gpus))
             settings = build_settings.model_copy(update={"rocm": built / kind})
             target = arch and find_target(arch)
-            return stack.enter_context(Bench.open(target, backend, settings=settings))
+            return stack.enter_context(LocalExecutor.open(target, backend, settings=settings))
 
         yield machine
 
 
-def measure(bench, built, entry="multiplies", **program):
-    return bench.measure(Plan(SMALL, ONE, Program(built / "candidates.so", entry, **program), None))
+def measure(executor, built, entry="multiplies", **program):
+    return executor.measure(
+        Plan(SMALL, ONE, Program(built / "candidates.so", entry, **program), None)
+    )
 
 
 def test_an_integrated_gpu_is_neither_chosen_nor_left_visible(machine, built):
-    bench = machine(INTEGRATED, XTX, backend=None)  # with no /dev/kfd, only the runtime can tell
-    where = bench.environment
+    executor = machine(INTEGRATED, XTX, backend=None)  # with no /dev/kfd, only the runtime can tell
+    where = executor.environment
     assert (where.backend, where.arch, where.compute_units) == ("rocm", "gfx1100", 96)
-    assert (where.runtime, measure(bench, built).time_ms) == ("HIP 6.4.43484", 2)
+    assert (where.runtime, measure(executor, built).time_ms) == ("HIP 6.4.43484", 2)
     assert machine(INTEGRATED, XTX, arch="gfx1036").device.gpus[0].selector == "0"
 
 
-def test_a_bench_uses_all_like_gpus_and_no_other(machine, built, monkeypatch):
-    bench = machine(XT, XTX, MI355X, XTX, "Old|gfx1010|20|8|0")
-    assert [gpu.selector for gpu in bench.device.gpus] == ["1", "3"]
-    assert measure(bench, built).time_ms == 2
-    with bench._gpus.turn(alone=True):
-        assert measure(bench, built).time_ms == 4
+def test_an_executor_uses_all_like_gpus_and_no_other(machine, built, monkeypatch):
+    executor = machine(XT, XTX, MI355X, XTX, "Old|gfx1010|20|8|0")
+    assert [gpu.selector for gpu in executor.device.gpus] == ["1", "3"]
+    assert measure(executor, built).time_ms == 2
+    with executor._gpus.turn(alone=True):
+        assert measure(executor, built).time_ms == 4
     assert machine(XT, XTX, arch="RX 7900 XT").device.chip.memory_gb_s == 800
     monkeypatch.setenv("HIP_VISIBLE_DEVICES", "3,0")
     assert [gpu.address for gpu in machine(XT, XTX, XTX, XTX).device.gpus] == ["0000:03:00.0"]
@@ -116,18 +118,18 @@ def test_a_runtime_that_is_too_old_for_the_card_says_so(machine, tmp_path, monke
 
 
 def test_an_emulated_gpu_verifies_and_is_never_timed(machine, built):
-    bench = machine(MI300X, kind="emulated", backend=None)
-    where, result = bench.environment, measure(bench, built)
+    executor = machine(MI300X, kind="emulated", backend=None)
+    where, result = executor.environment, measure(executor, built)
     assert (where.backend, where.device, where.method) == ("emulator", "rocjitsu", "untimed")
     assert (result.outcome, result.samples_ms) == (Outcome.OK, ())
-    assert measure(bench, built, "writes_nothing").outcome is Outcome.WRONG
+    assert measure(executor, built, "writes_nothing").outcome is Outcome.WRONG
 
 
 def test_a_hung_launch_has_a_limit_of_its_own(machine, built):
-    bench = machine(MI300X)
-    assert measure(bench, built, "hangs", launch_seconds=1).outcome is Outcome.HUNG
+    executor = machine(MI300X)
+    assert measure(executor, built, "hangs", launch_seconds=1).outcome is Outcome.HUNG
     large = read_problem("gemm fp16 M=8192 N=8192 K=8192 layout=rcr")
-    assert bench._launch_seconds(GEMM_XDL, large) < 30
+    assert executor._launch_seconds(GEMM_XDL, large) < 30
 
 
 def test_a_gpu_has_one_lock_on_its_machine_and_none_on_another(tmp_path, monkeypatch):

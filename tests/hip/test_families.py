@@ -8,7 +8,7 @@ import pytest
 
 from cktune.codegen import header, read_instance, read_instances
 from cktune.hip.builds.code_object import machine_code
-from cktune.hip.executor import Bench
+from cktune.hip.executor import LocalExecutor
 from cktune.hip.results import Backend
 from cktune.service.tuning.verify import prove
 from cktune.solver import find_target, read_problem, solve
@@ -57,20 +57,20 @@ def test_every_family_has_a_case():
 
 
 @pytest.fixture(scope="module")
-def bench(build_settings):
-    with Bench.open(find_target("gfx1030"), "cpu", settings=build_settings) as bench:
-        yield bench
+def executor(build_settings):
+    with LocalExecutor.open(find_target("gfx1030"), "cpu", settings=build_settings) as executor:
+        yield executor
 
 
 @pytest.fixture(scope="module")
-def outcomes(bench, build_settings):
+def outcomes(executor, build_settings):
     """For each case its measurement, and the PTX of its kernels."""
 
     def run(name):
         arch, text, pins = CASES[name]
         problem = read_problem(text)
         (instance,) = solve(problem, arch=arch, family=name.partition("-")[2], pins=pins, limit=1)
-        with Bench.open(find_target(arch), "cpu", settings=build_settings) as own:
+        with LocalExecutor.open(find_target(arch), "cpu", settings=build_settings) as own:
             (result,) = prove(own, [instance], problem, 1)
             assert result.ok, result.message
             log.warning.assert_not_called()  # as it is where a build does without the shortcuts
@@ -79,7 +79,7 @@ def outcomes(bench, build_settings):
             lowered = (own.runtimes.lower(Backend.CUDA, build, name) for name in names)
             return result, "".join(each.path.read_text() for each in lowered)
 
-    with mock.patch("cktune.hip.builds.builder.log") as log, bench.processes.pool(2) as pool:
+    with mock.patch("cktune.hip.builds.builder.log") as log, executor.processes.pool(2) as pool:
         return {name: pool.submit(run, name) for name in CASES}
 
 
@@ -98,7 +98,7 @@ def test_split_k_has_the_error_that_the_model_expects(outcomes):
 
 def test_ck_tile_is_built_and_stated_without_the_inlining_options(outcomes, build_settings):
     tile, v3 = (outcomes[name].result()[0].instance for name in ("gemm-tile", "gemm-xdl-v3"))
-    with Bench.open(find_target("gfx942"), "cpu", settings=build_settings) as own:
+    with LocalExecutor.open(find_target("gfx942"), "cpu", settings=build_settings) as own:
         assert own.build([tile]) == [own.drafter.cached(tile)]
         texts = [header(each, own.device.target) for each in ([tile], [v3], [v3, tile])]
     assert ["-amdgpu-early-inline-all" in text for text in texts] == [False, True, False]
@@ -108,7 +108,9 @@ def test_gfx11_machine_code_never_names_half_of_a_register(build_settings):
     """clang miscompiles this instance with true16, whose instructions alone do so."""
 
     def halves(*flags):
-        with Bench.open(find_target("gfx1100"), "cpu", flags=flags, settings=build_settings) as own:
+        with LocalExecutor.open(
+            find_target("gfx1100"), "cpu", flags=flags, settings=build_settings
+        ) as own:
             (build,) = own.build([MISCOMPILED], draft=True)
             step = ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx1100", "-nogpulib", "-O3", "-w"]
             step += [build.ir, "-Xclang", "-disable-llvm-passes", "-S", "-o-"]
@@ -133,8 +135,8 @@ def test_sums_change_lanes_once_and_not_in_the_loop(outcomes):
 
 
 @pytest.mark.parametrize("family", [family for family in FAMILIES if family.stock])
-def test_cks_shipped_instances_are_accepted(bench, family):
-    files = (file for pattern in family.stock for file in bench.toolchain.ck.glob(pattern))
+def test_cks_shipped_instances_are_accepted(executor, family):
+    files = (file for pattern in family.stock for file in executor.toolchain.ck.glob(pattern))
     entries = [entry for file in files for entry in read_instances(file.read_text("utf-8"))]
     rows = [e.instances for e in entries if e.instance and e.instance.family is family]
     archs = (arch_of(family), "gfx950", "gfx1201")
@@ -143,13 +145,13 @@ def test_cks_shipped_instances_are_accepted(bench, family):
         assert any(not broken(each, arch=arch) for each in row for arch in archs), row[0].row
 
 
-def test_each_rule_cites_a_file_of_ck(bench):
-    files = {file.name for file in (bench.toolchain.ck / "include").rglob("*.hpp")}
+def test_each_rule_cites_a_file_of_ck(executor):
+    files = {file.name for file in (executor.toolchain.ck / "include").rglob("*.hpp")}
     assert {rule.source for family in FAMILIES for rule in family.rules} - {""} <= files
 
 
-def test_tile_engines_own_configs_have_legal_instances(bench):
-    files = list((bench.toolchain.ck / "tile_engine/ops/gemm/configs").glob("*.json"))
+def test_tile_engines_own_configs_have_legal_instances(executor):
+    files = list((executor.toolchain.ck / "tile_engine/ops/gemm/configs").glob("*.json"))
     assert len(files) == 2
     for file in files:
         assert solve(arch="gfx942", family="tile", pins=read_tile_space(file.read_text()).pins)

@@ -69,7 +69,7 @@ def test_strides_follow_the_layouts_names():
 
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("dtype", ["fp16", "bf16", "fp32", "int8"])
-def test_the_rounded_truth_passes_and_one_bad_output_does_not(dtype, name, tmp_path):
+def test_the_rounded_reference_passes_and_one_bad_output_does_not(dtype, name, tmp_path):
     case = Case.load(replace(PROBLEM, dtype=dtype), name, tmp_path)
     output = encode(case.expected, dtype)
     assert case.mismatch(output.view(np.uint8)) is None

@@ -79,9 +79,9 @@ def test_a_database_of_every_release_opens_whole(dump, database_url, tmp_path, r
     assert (answer.best.resources.vgprs, answer.best.nvidia.registers) == (100, 120)
     assert len(Store(database).latest(DENOISER, answer.environment)) == 3
     queue = JobQueue(database)
-    (vacancy,) = queue.vacancies()
-    assert vacancy.arch == "gfx1030"
-    (layer,) = JobRequest(**queue.claim(vacancy, "me").request).to_request().workload.layers
+    (claimable,) = queue.claimable_jobs()
+    assert claimable.arch == "gfx1030"
+    (layer,) = JobRequest(**queue.claim(claimable, "me").request).to_request().workload.layers
     assert layer.problem == DENOISER
     Store(database).record(DENOISER, answer.environment, answer.best)
     assert len(Store(database).latest(DENOISER, answer.environment)) == 3
@@ -105,7 +105,7 @@ def test_a_database_that_is_not_ours_to_change_is_left_untouched(database_url, s
 
 def test_several_processes_can_create_one_database(database_url, tmp_path):
     url = database_url.replace("results.db", "new/folder.db")
-    code = f"from cktune.service.database import *; print(flush=True); input(); Database({url!r})"
+    code = f"from cktune.service.store.database import *; print(flush=True); input(); Database({url!r})"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     racers = [subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, **pipes) for _ in "abc"]
     for racer in racers:

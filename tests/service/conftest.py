@@ -7,9 +7,9 @@ from cktune.service.request import Request
 from cktune.service.rest.app import create_app
 from cktune.service.store.database import Database
 from cktune.service.tuning import executors
-from cktune.service.tuning.pools import LocalLab
+from cktune.service.tuning.pools import LocalPool
 from cktune.service.tuning.tuner import tune
-from fakes import FEW, FakeBench, Ledger
+from fakes import FEW, FakeExecutor, Ledger
 from samples import DENOISER, GFX1030
 
 
@@ -21,23 +21,23 @@ def database(database_url):
 
 
 @pytest.fixture
-def use_bench(monkeypatch):
-    """Makes jobs run on a new fake bench, and returns it."""
+def use_executor(monkeypatch):
+    """Makes jobs run on a new fake executor, and returns it."""
 
     def use(**environment):
-        bench = FakeBench(**environment)
-        monkeypatch.setattr(executors, "Bench", bench)
-        return bench
+        executor = FakeExecutor(**environment)
+        monkeypatch.setattr(executors, "LocalExecutor", executor)
+        return executor
 
     return use
 
 
 @pytest.fixture
-def tuned(store, use_bench):
+def tuned(store, use_executor):
     """Stores a winner with invented times, as another process would."""
 
     def tuned(problem=DENOISER, pins=FEW, **environment):
-        use_bench(**environment)
+        use_executor(**environment)
         request = Request.of(problem, target=GFX1030, family="dl", pins=pins, trials=2)
         return tune(request, store, settings=BuildSettings(jobs=1)).layers[0].answer
 
@@ -50,14 +50,14 @@ def ledger(tmp_path):
 
 
 @pytest.fixture
-def new_service(database, use_bench, monkeypatch):
+def new_service(database, use_executor, monkeypatch):
     """A server inside this process. It runs within a `with` block."""
     monkeypatch.setattr(scheduler, "POLL_SECONDS", 0.05)
     monkeypatch.setattr(scheduler, "PAUSE_SECONDS", 0.5)
-    use_bench()
+    use_executor()
 
     def new(**options):
-        app = create_app(database, LocalLab(BuildSettings(jobs=1)), **options)
+        app = create_app(database, LocalPool(BuildSettings(jobs=1)), **options)
         return TestClient(app, base_url="http://localhost:8000")
 
     return new

@@ -1,4 +1,4 @@
-"""A server and its workers as real processes around a real Redis. Their benches are fake."""
+"""A server and its workers as real processes around a real Redis. Their executors are fake."""
 
 import json
 from dataclasses import replace

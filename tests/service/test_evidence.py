@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import islice
 
 import pytest
-from network_bench import NetworkBench
+from network_executor import NetworkExecutor
 from typer.testing import CliRunner
 
 from cktune.codegen import instance_line, read_instance
@@ -45,17 +45,17 @@ def best(service, problem=DENOISER, **query):
 
 
 @pytest.fixture
-def library(use_bench):
+def library(use_executor):
     """CK ships 60 instances, whose times follow the estimate but for one lucky one."""
-    bench, space = use_bench(), Space(DENOISER, arch=GFX1030, family="dl")
+    executor, space = use_executor(), Space(DENOISER, arch=GFX1030, family="dl")
     shipped = sorted({*islice(space.ranked(), 10), *space.sample(50, seed=0)}, key=space.cost)
-    bench.stock = lambda family, problem: shipped if family is STOCK.family else []
-    bench.shipped, least = shipped, space.cost(shipped[0])
-    bench.lucky = [x for x in shipped if space.cost(x) < 1.35 * least][-1]
-    bench.time_of = bench.race_time_of = lambda x: (
-        0.9 if x == bench.lucky else space.cost(x) / least
+    executor.stock = lambda family, problem: shipped if family is STOCK.family else []
+    executor.shipped, least = shipped, space.cost(shipped[0])
+    executor.lucky = [x for x in shipped if space.cost(x) < 1.35 * least][-1]
+    executor.time_of = executor.race_time_of = lambda x: (
+        0.9 if x == executor.lucky else space.cost(x) / least
     )
-    return bench
+    return executor
 
 
 def test_the_default_finds_cks_best_without_building_all(run, library):
@@ -67,9 +67,8 @@ def test_the_default_finds_cks_best_without_building_all(run, library):
 
 def test_a_job_that_is_cut_short_claims_no_speed_up_until_another_ends_it(run, library, store):
     short = run(stock=4)
-    assert (
-        (short.speedup, short.stock_tried) == (None, 4) and short.stock.time_ms and short.stock_open
-    )
+    assert (short.speedup, short.stock_tried) == (None, 4)
+    assert short.stock.time_ms and short.stock_open
     assert stored_answer(store, DENOISER, GFX1030).speedup is None
 
     def run_out(progress, _):
@@ -80,12 +79,12 @@ def test_a_job_that_is_cut_short_claims_no_speed_up_until_another_ends_it(run, l
     assert run(trials=0).speedup and run(trials=0, stock=0).speedup
 
 
-def test_a_gain_is_over_every_family_of_cks(run, use_bench):
-    bench = use_bench()
-    bench.device = replace(bench.device, target=GFX942, timed_chip=GFX942.chip)
+def test_a_gain_is_over_every_family_of_cks(run, use_executor):
+    executor = use_executor()
+    executor.device = replace(executor.device, target=GFX942, timed_chip=GFX942.chip)
     (xdl,) = solve(DENOISER, arch=GFX942, family="xdl", limit=1)
-    bench.stock = lambda family, problem: [x for x in (STOCK, xdl) if x.family is family]
-    bench.time_of = bench.race_time_of = lambda instance: 1 if instance == xdl else 2
+    executor.stock = lambda family, problem: [x for x in (STOCK, xdl) if x.family is family]
+    executor.time_of = executor.race_time_of = lambda instance: 1 if instance == xdl else 2
     answer = run()
     assert (answer.best.instance.family.name, answer.stock.instance, answer.speedup) == (
         "dl",
@@ -95,9 +94,9 @@ def test_a_gain_is_over_every_family_of_cks(run, use_bench):
 
 
 @pytest.mark.each_database
-def test_an_nvidia_time_chooses_only_for_those_who_ask(run, use_bench, new_service):
-    space, bench = Space(DENOISER, arch=GFX1030), use_bench(backend="cuda")
-    bench.time_of = bench.race_time_of = lambda instance: 1e6 / space.cost(instance)
+def test_an_nvidia_time_chooses_only_for_those_who_ask(run, use_executor, new_service):
+    space, executor = Space(DENOISER, arch=GFX1030), use_executor(backend="cuda")
+    executor.time_of = executor.race_time_of = lambda instance: 1e6 / space.cost(instance)
     fastest = run(stock=0).best.instance
     with new_service() as service:
         plain, asked = best(service), best(service, backend="cuda")
@@ -109,8 +108,8 @@ def test_an_nvidia_time_chooses_only_for_those_who_ask(run, use_bench, new_servi
     assert (plain["best"]["time_ms"], plain["best"]["verified_on"]) == (None, "cuda")
 
 
-def test_the_estimate_counts_the_registers_that_spill_on_the_target(run, use_bench, store):
-    use_bench(backend="cuda")
+def test_the_estimate_counts_the_registers_that_spill_on_the_target(run, use_executor, store):
+    use_executor(backend="cuda")
     where = run(stock=0).environment
     liked = stored_answer(store, DENOISER, GFX1030).best
     spilling = replace(liked.resources, vgprs=256, vgpr_spills=164)
@@ -118,18 +117,18 @@ def test_the_estimate_counts_the_registers_that_spill_on_the_target(run, use_ben
     assert stored_answer(store, DENOISER, GFX1030).best.instance != liked.instance
 
 
-def test_an_emulators_results_stay_apart_from_a_gpus(run, use_bench, store):
-    emulator = use_bench(backend="emulator")
+def test_an_emulators_results_stay_apart_from_a_gpus(run, use_executor, store):
+    emulator = use_executor(backend="emulator")
     answer = run().to_json()
     assert (answer["best"]["evidence"], answer["best"]["verified_on"]) == ("verified", "emulator")
     assert {answer["best"]["row"], STOCK.row} <= {each.row for each in emulator.in_final}
     assert best_json(store, DENOISER, Setup(GFX1030, backend="rocm")) == answer | {"match": "exact"}
-    gpu = use_bench()
+    gpu = use_executor()
     assert run().evidence == "measured" and STOCK in gpu.measured
 
 
-def test_an_untimed_winner_that_spills_in_its_full_build_gives_way(run, use_bench):
-    emulator, spilling = use_bench(backend="emulator"), []
+def test_an_untimed_winner_that_spills_in_its_full_build_gives_way(run, use_executor):
+    emulator, spilling = use_executor(backend="emulator"), []
 
     def measure(plan, give_up_ms, usual=emulator.measure):
         result = usual(plan, give_up_ms)
@@ -143,8 +142,8 @@ def test_an_untimed_winner_that_spills_in_its_full_build_gives_way(run, use_benc
     assert len(spilling) == 1 and best.instance != spilling[0] and not best.resources.vgpr_spills
 
 
-def test_another_products_winner_is_not_called_measured(run, use_bench, new_service):
-    use_bench(device="AMD Radeon RX 6900 XT", compute_units=80)
+def test_another_products_winner_is_not_called_measured(run, use_executor, new_service):
+    use_executor(device="AMD Radeon RX 6900 XT", compute_units=80)
     run()
     service = new_service()
     for arch, differs in (
@@ -161,9 +160,9 @@ def test_another_products_winner_is_not_called_measured(run, use_bench, new_serv
 
 @pytest.mark.parametrize("form", ["table", "row", "header", "builder", "config"])
 def test_every_format_says_what_it_rests_on(form, monkeypatch, tmp_path):
-    bench = NetworkBench(backend="cpu", arch="gfx942")
-    bench.device, bench.stock = replace(bench.device, target=GFX942), lambda *_: []
-    monkeypatch.setattr(executors, "Bench", bench)
+    executor = NetworkExecutor(backend="cpu", arch="gfx942")
+    executor.device, executor.stock = replace(executor.device, target=GFX942), lambda *_: []
+    monkeypatch.setattr(executors, "LocalExecutor", executor)
     tile = ["--family=tile", "--set=tile_m=64", "--set=tile_n=64", "--set=warp_m=2"]
     problem, pins = (
         (DEEP, tile) if form == "config" else (DENOISER, ["--set=MPerBlock=64", "--family=xdl"])
@@ -182,19 +181,22 @@ def test_every_format_says_what_it_rests_on(form, monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def splitting(use_bench):
+def splitting(use_executor):
     """The more shares, the faster. CK ships one row, and errors are as `error_of` says."""
-    bench = use_bench(arch="gfx942")
-    bench.device = replace(bench.device, target=GFX942, timed_chip=GFX942.chip)
+    executor = use_executor(arch="gfx942")
+    executor.device = replace(executor.device, target=GFX942, timed_chip=GFX942.chip)
     (row,) = solve(DEEP, arch=GFX942, family="xdl-v3", pins=ONE_TILE | {"KPerBlock": 32}, limit=1)
     shipped = [row.with_params(KBatch=n) for n in (1, 2, 4, 8, 16, 32)]
-    bench.stock = lambda family, problem: shipped if family is row.family else []
-    bench.time_of = bench.race_time_of = lambda x: (2 if x in shipped else 1) / x.split
-    bench.error_of, measure = lambda instance: split_error("fp16", instance.split), bench.measure
-    bench.measure = lambda plan, limit: replace(
-        measure(plan, limit), error=bench.error_of(plan.instance)
+    executor.stock = lambda family, problem: shipped if family is row.family else []
+    executor.time_of = executor.race_time_of = lambda x: (2 if x in shipped else 1) / x.split
+    executor.error_of, measure = (
+        lambda instance: split_error("fp16", instance.split),
+        executor.measure,
     )
-    return bench
+    executor.measure = lambda plan, limit: replace(
+        measure(plan, limit), error=executor.error_of(plan.instance)
+    )
+    return executor
 
 
 def test_split_k_costs_accuracy_only_when_asked(run, splitting, store):
@@ -221,9 +223,9 @@ def test_the_measured_error_overrules_the_expected_one(run, splitting):
 @pytest.mark.each_database
 @pytest.mark.parametrize("outcome", [Outcome.WRONG, Outcome.CRASHED, Outcome.HUNG])
 def test_what_failed_on_any_back_end_is_served_in_no_match(
-    run, use_bench, store, new_service, outcome
+    run, use_executor, store, new_service, outcome
 ):
-    use_bench()
+    use_executor()
     answer = run()
     elsewhere = replace(answer.environment, backend="emulator")
     with new_service() as service:
@@ -241,8 +243,8 @@ def test_what_failed_on_any_back_end_is_served_in_no_match(
     assert run().best.instance != answer.best.instance
 
 
-def test_only_its_own_back_end_clears_a_fault(run, use_bench, store):
-    use_bench()
+def test_only_its_own_back_end_clears_a_fault(run, use_executor, store):
+    use_executor()
     answer = run(pins=SMALL.params, stock=0)
     where, passed = answer.environment, answer.best
     store.record(DENOISER, where, Measurement(SMALL, Outcome.CRASHED))
@@ -258,39 +260,45 @@ def test_only_its_own_back_end_clears_a_fault(run, use_bench, store):
 
 
 @pytest.mark.parametrize("how", ["wrong", "crash"])
-def test_a_failure_in_the_final_is_stored_and_the_next_takes_its_place(run, use_bench, store, how):
-    bench, race = use_bench(), None
-    doomed = lambda: min(bench.measured, key=bench.time_of)  # noqa: E731
+def test_a_failure_in_the_final_is_stored_and_the_next_takes_its_place(
+    run, use_executor, store, how
+):
+    executor, race = use_executor(), None
+    doomed = lambda: min(executor.measured, key=executor.time_of)  # noqa: E731
     if how == "wrong":
-        bench.final_outcome_of = lambda x: Outcome.WRONG if x == doomed() else Outcome.OK
+        executor.final_outcome_of = lambda x: Outcome.WRONG if x == doomed() else Outcome.OK
     else:
-        race, crash = bench.race, Failure(Outcome.CRASHED, "in the race")
-        bench.race = lambda plans: crash if doomed() in [p.instance for p in plans] else race(plans)
+        race, crash = executor.race, Failure(Outcome.CRASHED, "in the race")
+        executor.race = lambda plans: (
+            crash if doomed() in [p.instance for p in plans] else race(plans)
+        )
     answer = run()
     assert answer.best.instance != doomed() and answer.speedup
     assert [fault.measurement.instance for fault in store.faults(DENOISER, "gfx1030")] == [doomed()]
 
 
-def test_a_verdict_of_an_older_emulation_is_marked_and_run_again(run, use_bench, store):
-    older = use_bench(backend="cpu", runtime="emulation of old")
+def test_a_verdict_of_an_older_emulation_is_marked_and_run_again(run, use_executor, store):
+    older = use_executor(backend="cpu", runtime="emulation of old")
     run()
     assert best_json(store, DENOISER, Setup(GFX1030))["expired"]
-    current = use_bench(backend="cpu")
+    current = use_executor(backend="cpu")
     run()
     assert STOCK in set(older.measured) & set(current.measured)
     assert not best_json(store, DENOISER, Setup(GFX1030))["expired"]
 
 
-def test_results_under_older_flags_are_served_until_they_have_seeded_a_job(run, use_bench, store):
-    use_bench(flags="")
+def test_results_under_older_flags_are_served_until_they_have_seeded_a_job(
+    run, use_executor, store
+):
+    use_executor(flags="")
     run(pins=SMALL.params, stock=0)
     assert stored_answer(store, DENOISER, GFX1030).best.instance == SMALL
-    bench = use_bench()
+    executor = use_executor()
     run(pins={"BlockSize": [16, 256], "NPerBlock": [8, 64]})
-    use_bench(flags="")
+    use_executor(flags="")
     run()
-    assert SMALL in bench.measured
-    assert stored_answer(store, DENOISER, GFX1030).environment == bench.environment
+    assert SMALL in executor.measured
+    assert stored_answer(store, DENOISER, GFX1030).environment == executor.environment
 
 
 def test_a_row_fits_a_layer_that_only_a_split_suits():
@@ -301,8 +309,8 @@ def test_a_row_fits_a_layer_that_only_a_split_suits():
     assert all(each in Row.of(each).fits(space) for each in proposed)
 
 
-def test_planning_can_be_stopped_inside_the_solver(store, use_bench):
-    bench, processes = use_bench(), Processes()
-    bench.stock = lambda *_: processes.stop() or []
+def test_planning_can_be_stopped_inside_the_solver(store, use_executor):
+    executor, processes = use_executor(), Processes()
+    executor.stock = lambda *_: processes.stop() or []
     report = tune(Request.of(DENOISER, family="dl"), store, processes=processes)
-    assert (report.interrupted, report.layers, bench.measured) == (True, (), [])
+    assert (report.interrupted, report.layers, executor.measured) == (True, (), [])

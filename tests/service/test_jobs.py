@@ -15,7 +15,7 @@ from cktune.service.jobs.queue import JobQueue
 from cktune.service.jobs.run import Attempt
 from cktune.service.schemas import JobRequest
 from cktune.service.store.store import Store
-from cktune.service.tuning.pools import LocalLab
+from cktune.service.tuning.pools import LocalPool
 from fakes import FEW, JOB, STOCK
 from samples import DENOISER
 from servers import eventually
@@ -58,15 +58,15 @@ def test_a_job_runs_and_its_winner_is_served(service):
 
 
 @pytest.mark.each_database
-def test_a_workload_is_a_job_too_and_resumes_like_one(new_service, use_bench):
+def test_a_workload_is_a_job_too_and_resumes_like_one(new_service, use_executor):
     second = replace(DENOISER, N=2)
     text = f"\ufeff{DENOISER}  # first\r\n{second}\r\n{second}\r\nconvfp16 -n x\r\n"
-    bench = use_bench()
-    bench.stall_after = 2
+    executor = use_executor()
+    executor.stall_after = 2
     with new_service() as service:
         job = submit(service, problem=None, workload=text, pick=1, budget="1h")
         wait_for(service, job, has_done_two)
-    bench.stall_after = None
+    executor.stall_after = None
     with new_service() as service:
         result = wait_for(service, job)["result"]
         body = {"problems": [str(DENOISER), str(second)], "arch": "gfx1030"}
@@ -74,18 +74,18 @@ def test_a_workload_is_a_job_too_and_resumes_like_one(new_service, use_bench):
     assert [(x["names"], x["weight"]) for x in result["layers"]] == [(["first"], 1), ([], 2)]
     assert (len(result["rows"]), result["refusals"][0]["line"]) == (1, 4)
     assert [each["match"] for each in answers] == ["exact", "exact"]
-    assert len(bench.measured) == 2 * len(set(bench.measured)) == 2 * (4 + 1)
+    assert len(executor.measured) == 2 * len(set(executor.measured)) == 2 * (4 + 1)
 
 
-def test_a_failed_job_says_why(service, use_bench):
-    use_bench().outcome_of = lambda instance: Outcome.WRONG
+def test_a_failed_job_says_why(service, use_executor):
+    use_executor().outcome_of = lambda instance: Outcome.WRONG
     job = wait_for(service, submit(service))
     assert job["state"] == "failed" and "wrong" in job["error"]
 
 
 @pytest.mark.each_database
-def test_a_cancelled_job_stops_and_the_next_one_runs(service, use_bench):
-    use_bench().stall_after = 2
+def test_a_cancelled_job_stops_and_the_next_one_runs(service, use_executor):
+    use_executor().stall_after = 2
     job, following = submit(service), submit(service, trials=0)
     wait_for(service, job, has_done_two)
     wait_for(service, following, lambda found: found["waiting_for"] == "its turn")
@@ -95,31 +95,33 @@ def test_a_cancelled_job_stops_and_the_next_one_runs(service, use_bench):
 
 
 @pytest.mark.each_database
-def test_a_job_outlives_the_server_and_repeats_not_even_a_crash(new_service, use_bench):
-    bench = use_bench()
-    bench.stall_after = 2
-    bench.outcome_of = lambda each: Outcome.CRASHED if len(bench.measured) == 2 else Outcome.OK
+def test_a_job_outlives_the_server_and_repeats_not_even_a_crash(new_service, use_executor):
+    executor = use_executor()
+    executor.stall_after = 2
+    executor.outcome_of = lambda each: (
+        Outcome.CRASHED if len(executor.measured) == 2 else Outcome.OK
+    )
     with new_service() as service:
         job = submit(service)
         wait_for(service, job, has_done_two)
-    bench.stall_after = None
+    executor.stall_after = None
     with new_service() as service:
         job = wait_for(service, job)
     assert (job["state"], job["progress"]["done"], job["progress"]["total"]) == ("succeeded", 5, 5)
-    assert len(bench.measured) == len(set(bench.measured)) == 5
+    assert len(executor.measured) == len(set(executor.measured)) == 5
 
 
-def test_a_job_that_dies_after_each_write_loses_and_repeats_nothing(database, use_bench):
+def test_a_job_that_dies_after_each_write_loses_and_repeats_nothing(database, use_executor):
     class Killed(BaseException):
         pass
 
-    bench, queue, races = use_bench(), JobQueue(database), []
-    bench.race_time_of = lambda instance: races.append(instance) or bench.time_of(instance)
+    executor, queue, races = use_executor(), JobQueue(database), []
+    executor.race_time_of = lambda instance: races.append(instance) or executor.time_of(instance)
     queue.submit(JobRequest(**JOB | {"trials": 2}))
-    job = queue.claim(queue.vacancies()[0], "me")
-    attempt = Attempt(job, "me", database, LocalLab(BuildSettings(jobs=1)), None, None)
+    job = queue.claim(queue.claimable_jobs()[0], "me")
+    attempt = Attempt(job, "me", database, LocalPool(BuildSettings(jobs=1)), None, None)
     store = Store(database, job.id)
-    for name in ("record", "record_final", "crown"):
+    for name in ("record", "record_final", "save_winner"):
         original = getattr(Store, name)
 
         def dying(*arguments, original=original):
@@ -132,8 +134,8 @@ def test_a_job_that_dies_after_each_write_loses_and_repeats_nothing(database, us
                 with pytest.raises(Killed):
                     attempt.run(Processes())
     result = attempt.run(Processes())
-    stored = [each.instance for each in store.of_job(DENOISER, bench.environment).values()]
-    assert bench.measured == stored and len(set(stored)) == 3
+    stored = [each.instance for each in store.of_job(DENOISER, executor.environment).values()]
+    assert executor.measured == stored and len(set(stored)) == 3
     assert sorted(races, key=stored.index) == stored
     assert result["stock"]["row"] == STOCK.row
 
@@ -160,12 +162,12 @@ def test_the_same_request_is_one_job_while_it_is_open(database):
 def test_one_claimant_gets_a_job_until_it_is_silent(database, monkeypatch):
     queue = JobQueue(database)
     job = queue.submit(JobRequest(**JOB))
-    (vacancy,) = queue.vacancies()
+    (claimable,) = queue.claimable_jobs()
     with ThreadPoolExecutor(8) as pool:
-        (winner,) = filter(None, pool.map(lambda me: queue.claim(vacancy, me) and me, "abcdefgh"))
-    assert queue.vacancies() == []
+        (winner,) = filter(None, pool.map(lambda me: queue.claim(claimable, me) and me, "abcdefgh"))
+    assert queue.claimable_jobs() == []
     monkeypatch.setattr(jobs, "LEASE_SECONDS", -1)
-    assert queue.claim(queue.vacancies()[0], "late").id == job.id
+    assert queue.claim(queue.claimable_jobs()[0], "late").id == job.id
     assert (queue.report(job.id, winner), queue.report(job.id, "late")) == (False, True)
 
 
@@ -186,19 +188,19 @@ def test_jobs_are_listed_in_pages(database, new_service):
     assert service.get("/v1/jobs", params={"before": "0" * 32}).status_code == 422
 
 
-def test_a_full_cache_disk_fails_the_job_with_its_cause(service, use_bench):
+def test_a_full_cache_disk_fails_the_job_with_its_cause(service, use_executor):
     def build(instances, draft):
         with open("/dev/full", "w") as file:  # noqa: PTH123
             file.write("code")
 
-    use_bench().build = build
+    use_executor().build = build
     job = wait_for(service, submit(service))
     assert job["state"] == "failed" and f"[Errno {errno.ENOSPC}] No space left" in job["error"]
 
 
-def test_a_job_waits_out_a_full_database_and_says_so(service, use_bench, database):
-    bench, pages = use_bench(), []
-    bench.stall_after = 2
+def test_a_job_waits_out_a_full_database_and_says_so(service, use_executor, database):
+    executor, pages = use_executor(), []
+    executor.stall_after = 2
     job = submit(service)
     wait_for(service, job, has_done_two)
 
@@ -207,9 +209,9 @@ def test_a_job_waits_out_a_full_database_and_says_so(service, use_bench, databas
         connection.execute(f"pragma max_page_count = {pages[-1] if pages else 2**30}")
 
     pages.append(1)
-    measure = bench.measure
-    bench.measure = lambda *given: replace(measure(*given), samples_ms=(1.5,) * 5000)
-    bench.stall_after = None
+    measure = executor.measure
+    executor.measure = lambda *given: replace(measure(*given), samples_ms=(1.5,) * 5000)
+    executor.stall_after = None
     waiting = wait_for(service, job, lambda found: "full" in (found["waiting_for"] or ""))
     assert "database or disk is full" in waiting["waiting_for"]
     pages.clear()

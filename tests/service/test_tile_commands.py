@@ -5,7 +5,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from network_bench import NetworkBench
+from network_executor import NetworkExecutor
 from typer.testing import CliRunner
 
 from cktune.codegen import tile_config
@@ -18,15 +18,15 @@ PROFILE = "profile benchmark_gemm_bf16_rrr -m=512 -n=1024 -k=256 -stride_c=2048 
 
 
 @pytest.fixture
-def bench(monkeypatch):
-    bench = NetworkBench(backend="rocm", arch="gfx942")
-    bench.device = replace(bench.device, target=find_target("gfx942"))
-    monkeypatch.setattr(executors, "Bench", bench)
-    return bench
+def executor(monkeypatch):
+    executor = NetworkExecutor(backend="rocm", arch="gfx942")
+    executor.device = replace(executor.device, target=find_target("gfx942"))
+    monkeypatch.setattr(executors, "LocalExecutor", executor)
+    return executor
 
 
 @pytest.fixture
-def run(bench, tmp_path, monkeypatch):
+def run(executor, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CKTUNE_DB", "results.db")
     config = json.loads(tile_config(TILE))
@@ -50,32 +50,33 @@ def test_solve_says_what_each_rule_removed(run):
     ]
 
 
-def test_a_config_is_tuned_and_its_winner_exports_as_one(run, bench):
+def test_a_config_is_tuned_and_its_winner_exports_as_one(run, executor):
     problem = "gemm fp16 M=4096 N=4096 K=256 layout=rcr"
     config = tile_config(TILE, "measured on the rocm back end")
     assert run("tune --space c.json --format config", problem).stdout == config
     assert run("best --arch gfx942 --format config", problem).stdout == config
-    before = len(bench.pairs)
+    before = len(executor.pairs)
     run("tune --space c.json --set tile_m=64,128,256", problem)
-    assert [instance.tile.m for instance, _ in bench.pairs[before:]] == [256]
+    new = sorted((instance.tile.m, instance.split) for instance, _ in executor.pairs[before:])
+    assert new == [(256, 1), (256, 2), (256, 4)]
 
 
-def test_benchmark_gemm_reports_as_tile_engine_does(run, bench, tmp_path):
+def test_benchmark_gemm_reports_as_tile_engine_does(run, executor, tmp_path):
     flags = "-pipeline=mem -scheduler=interwave -pad_n=true -v=1 -init=1 -warmup=2 -repeat=7"
     printed = run(f"{PROFILE} {flags} -metric=1 -csv_filename=out").stdout
     assert "According to given metrics: tflops" in printed
     assert printed.splitlines()[-1].startswith("Best Perf: 2 ms")
     result = json.loads(run(f"{PROFILE} -split_k=2 -json_output=true -csv_filename=out").stdout)
     assert (result["problem"]["split_k"], result["perf_result"]["latency(ms)"]) == (2, 2)
-    assert bench.repeats == [("integers", 2, 7), ("random", 50, 100)]
+    assert executor.repeats == [("integers", 2, 7), ("random", 50, 100)]
     first, second = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
     name = "gemm_bf16_rrr_mem_cshuffle_interwave_False_True_False_False_128x128x64_2x2x1_32x32x16"
     assert (first["name"], first["stride_c"], first["device_name"]) == (name, "2048", "gfx942")
     assert second["name"] == result["name"]
 
 
-def test_benchmark_gemm_passes_nothing_off_as_an_amd_time(run, bench, tmp_path):
-    bench.environment = replace(bench.environment, backend="cuda")
+def test_benchmark_gemm_passes_nothing_off_as_an_amd_time(run, executor, tmp_path):
+    executor.environment = replace(executor.environment, backend="cuda")
     assert "not an AMD time" in run(f"{PROFILE} -json_output=true -csv_filename=out").stdout
     assert "not an AMD time" in (tmp_path / "out.csv").read_text()
 
@@ -91,7 +92,7 @@ def test_benchmark_gemm_passes_nothing_off_as_an_amd_time(run, bench, tmp_path):
         ("512", "flags such as"),
     ],
 )
-def test_a_bad_flag_is_refused_before_any_build(run, bench, flag, cause):
+def test_a_bad_flag_is_refused_before_any_build(run, executor, flag, cause):
     with pytest.raises(InputError, match=cause):
         run(f"{PROFILE} --arch gfx942 {flag}")
-    assert not bench.built
+    assert not executor.built

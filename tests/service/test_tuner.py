@@ -28,45 +28,45 @@ def run(store):
 
 
 @pytest.mark.each_database
-def test_a_job_tries_legal_instances_once_and_stores_the_fastest(run, use_bench, store):
-    bench = use_bench()
+def test_a_job_tries_legal_instances_once_and_stores_the_fastest(run, use_executor, store):
+    executor = use_executor()
     answer = run(trials=12).answer
-    assert len(bench.measured) == len(set(bench.measured)) == 12 + 1
-    assert all(check(each, arch="gfx1030", problem=DENOISER).valid for each in bench.measured)
-    assert answer.best.time_ms == min(map(invented_ms, bench.measured))
+    assert len(executor.measured) == len(set(executor.measured)) == 12 + 1
+    assert all(check(each, arch="gfx1030", problem=DENOISER).valid for each in executor.measured)
+    assert answer.best.time_ms == min(map(invented_ms, executor.measured))
     assert (answer.stock.instance, answer.speedup) == (STOCK, 9 / answer.best.time_ms)
     assert stored_answer(store, DENOISER, GFX1030) == answer
 
 
 @pytest.mark.each_database
-def test_a_second_job_repeats_nothing_that_is_settled(run, use_bench):
-    bench = use_bench()
+def test_a_second_job_repeats_nothing_that_is_settled(run, use_executor):
+    executor = use_executor()
     run(trials=5)
     run(trials=5)
-    assert len(bench.measured) == len(set(bench.measured)) == 11
+    assert len(executor.measured) == len(set(executor.measured)) == 11
 
 
-def test_a_wrong_instance_never_wins(run, use_bench):
-    bench = use_bench()
-    bench.outcome_of = lambda instance: Outcome.OK if instance == STOCK else Outcome.WRONG
+def test_a_wrong_instance_never_wins(run, use_executor):
+    executor = use_executor()
+    executor.outcome_of = lambda instance: Outcome.OK if instance == STOCK else Outcome.WRONG
     answer = run(trials=4).answer
     assert (answer.best.instance, answer.speedup) == (STOCK, 1)
 
 
-def test_a_job_with_nothing_right_says_so_and_stores_no_winner(run, use_bench, store):
-    use_bench().outcome_of = lambda instance: Outcome.CRASHED
+def test_a_job_with_nothing_right_says_so_and_stores_no_winner(run, use_executor, store):
+    use_executor().outcome_of = lambda instance: Outcome.CRASHED
     with pytest.raises(NotFoundError, match="crashed"):
         run(trials=2)
     assert stored_answer(store, DENOISER, GFX1030) is None
 
 
-def test_a_gain_that_the_final_does_not_show_is_not_reported(run, use_bench):
-    use_bench().race_time_of = lambda instance: 9.0 if instance == STOCK else 8.95
+def test_a_gain_that_the_final_does_not_show_is_not_reported(run, use_executor):
+    use_executor().race_time_of = lambda instance: 9.0 if instance == STOCK else 8.95
     assert run(trials=8).answer.best.instance == STOCK
 
 
-def test_a_pinned_job_answers_its_pins_and_keeps_the_better_winner(run, use_bench, store):
-    use_bench()
+def test_a_pinned_job_answers_its_pins_and_keeps_the_better_winner(run, use_executor, store):
+    use_executor()
     free = run(trials=10).answer
     pinned = run(trials=3, pins={"MPerBlock": 512}).answer
     assert pinned.best.instance.params["MPerBlock"] == 512
@@ -74,8 +74,8 @@ def test_a_pinned_job_answers_its_pins_and_keeps_the_better_winner(run, use_benc
 
 
 @pytest.mark.each_database
-def test_a_job_does_not_displace_a_better_winner_found_while_it_ran(run, use_bench, store):
-    use_bench()
+def test_a_job_does_not_displace_a_better_winner_found_while_it_ran(run, use_executor, store):
+    use_executor()
     beside = []
 
     def listener(progress, _):
@@ -86,23 +86,23 @@ def test_a_job_does_not_displace_a_better_winner_found_while_it_ran(run, use_ben
     assert stored_answer(store, DENOISER, GFX1030).best.instance == beside[0].best.instance
 
 
-def test_a_tiny_space_ends_early(run, use_bench):
-    bench = use_bench()
+def test_a_tiny_space_ends_early(run, use_executor):
+    executor = use_executor()
     assert run(trials=50, stock=0, pins=SMALL.params).answer.stock is None
-    assert bench.measured == [SMALL]
+    assert executor.measured == [SMALL]
     assert run(trials=50, stock=0, pins=SMALL.params).answer.best.instance == SMALL
 
 
-def test_the_budget_ends_a_job_with_its_best_so_far(run, use_bench):
-    bench = use_bench()
-    bench.stall_after = 3
+def test_the_budget_ends_a_job_with_its_best_so_far(run, use_executor):
+    executor = use_executor()
+    executor.stall_after = 3
     result = run(budget_seconds=6)
     assert not result.interrupted
-    assert result.answer.best.instance in bench.measured
+    assert result.answer.best.instance in executor.measured
 
 
-def test_ctrl_c_keeps_what_was_measured(run, use_bench, store):
-    bench = use_bench()
+def test_ctrl_c_keeps_what_was_measured(run, use_executor, store):
+    executor = use_executor()
 
     def listener(progress, _):
         if progress.done == 3:
@@ -110,13 +110,13 @@ def test_ctrl_c_keeps_what_was_measured(run, use_bench, store):
 
     result = run(listener=listener)
     assert result.interrupted
-    assert len(store.latest(DENOISER, bench.environment)) == 3
+    assert len(store.latest(DENOISER, executor.environment)) == 3
     assert stored_answer(store, DENOISER, GFX1030) == result.answer
-    assert STOCK in bench.measured and result.answer.speedup is None  # no final has shown it
+    assert STOCK in executor.measured and result.answer.speedup is None  # no final has shown it
 
 
-def test_without_a_gpu_nothing_is_called_a_time(run, use_bench):
-    use_bench(backend="cpu", device="cpu")
+def test_without_a_gpu_nothing_is_called_a_time(run, use_executor):
+    use_executor(backend="cpu", device="cpu")
     answer = run().answer.to_json()
     best = answer["best"]
     assert (best["time_ms"], best["device"], answer["speedup"]) == (None, None, None)
@@ -127,10 +127,10 @@ def test_without_a_gpu_nothing_is_called_a_time(run, use_bench):
     )
 
 
-def test_only_an_amd_time_is_measured_and_no_other_outranks_it(run, use_bench, store):
-    use_bench(device="Radeon")
+def test_only_an_amd_time_is_measured_and_no_other_outranks_it(run, use_executor, store):
+    use_executor(device="Radeon")
     run(trials=1)
-    nvidia = use_bench(backend="cuda")
+    nvidia = use_executor(backend="cuda")
     nvidia.time_of = nvidia.race_time_of = lambda instance: 0.001
     assert run(trials=1).answer.evidence == "verified"
     best = best_json(store, DENOISER, Setup(GFX1030))["best"]
@@ -138,21 +138,21 @@ def test_only_an_amd_time_is_measured_and_no_other_outranks_it(run, use_bench, s
 
 
 @pytest.mark.parametrize(("backend", "is_seeded"), [("cuda", False), ("rocm", True)])
-def test_a_near_shapes_winner_seeds_its_own_back_end_only(run, use_bench, backend, is_seeded):
-    use_bench()
+def test_a_near_shapes_winner_seeds_its_own_back_end_only(run, use_executor, backend, is_seeded):
+    use_executor()
     run(trials=1, stock=0, pins=SMALL.params)
-    bench = use_bench(backend=backend)
+    executor = use_executor(backend=backend)
     run(replace(DENOISER, N=2), trials=2)
-    assert (SMALL in bench.measured) == is_seeded
+    assert (SMALL in executor.measured) == is_seeded
 
 
-def test_a_winner_on_another_ck_is_stale_and_seeds_the_next_job(run, use_bench, store):
-    use_bench(ck="older")
+def test_a_winner_on_another_ck_is_stale_and_seeds_the_next_job(run, use_executor, store):
+    use_executor(ck="older")
     run(trials=1, stock=0, pins=SMALL.params)
     assert best_json(store, DENOISER, Setup(GFX1030))["stale"]
-    bench = use_bench()
+    executor = use_executor()
     run(trials=2)
-    assert SMALL in bench.measured
+    assert SMALL in executor.measured
     assert not best_json(store, DENOISER, Setup(GFX1030))["stale"]
 
 
@@ -192,8 +192,8 @@ def test_budgets():
             read_budget(text)
 
 
-def test_a_job_with_no_trials_runs_the_final_that_an_interrupted_one_missed(run, use_bench):
-    bench = use_bench()
+def test_a_job_with_no_trials_runs_the_final_that_an_interrupted_one_missed(run, use_executor):
+    executor = use_executor()
 
     def listener(progress, _):
         if progress.done == 3:
@@ -201,4 +201,4 @@ def test_a_job_with_no_trials_runs_the_final_that_an_interrupted_one_missed(run,
 
     assert run(listener=listener).answer.stock is None
     answer = run(trials=0).answer
-    assert len(bench.measured) >= 3 and answer.speedup == 9 / answer.best.time_ms
+    assert len(executor.measured) >= 3 and answer.speedup == 9 / answer.best.time_ms

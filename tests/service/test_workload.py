@@ -1,4 +1,4 @@
-"""Tuning a whole network, on a bench that invents its times."""
+"""Tuning a whole network, on an executor that invents its times."""
 
 import csv
 import json
@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from network_bench import NetworkBench
+from network_executor import NetworkExecutor
 
 from cktune.codegen import cpp_type, read_instances
 from cktune.hip.processes import Processes
@@ -41,10 +41,10 @@ FEW_TILES = {"BlockSize": 128, "K1": 2, "K0PerBlock": 8}  # to solve quickly
 
 
 @pytest.fixture
-def bench(monkeypatch):
-    bench = NetworkBench()
-    monkeypatch.setattr(executors, "Bench", bench)
-    return bench
+def executor(monkeypatch):
+    executor = NetworkExecutor()
+    monkeypatch.setattr(executors, "LocalExecutor", executor)
+    return executor
 
 
 def tune(store, text=NETWORK, job=None, **fields):
@@ -86,7 +86,7 @@ def test_the_quick_test_of_legality_agrees_with_the_rules():
 
 
 @pytest.mark.parametrize("pick", [1, 2])
-def test_the_pick_has_the_least_weighted_total(bench, store, pick):
+def test_the_pick_has_the_least_weighted_total(executor, store, pick):
     report = tune(store, pick=pick, trials=8)
     layers = [each.layer for each in report.layers]
     assert [(x.label, x.weight) for x in layers] == [
@@ -96,12 +96,12 @@ def test_the_pick_has_the_least_weighted_total(bench, store, pick):
     ]
 
     times = {}
-    for instance, problem in bench.pairs:
-        plan = bench.plan(bench.build([instance])[0], problem)
-        times.setdefault(instance.row, {})[problem] = bench.ms(plan)
+    for instance, problem in executor.pairs:
+        plan = executor.plan(executor.build([instance])[0], problem)
+        times.setdefault(instance.row, {})[problem] = executor.ms(plan)
     del times[STOCK.row]
     assert len(times) == 8
-    assert max(Counter(bench.pairs).values()) == 1
+    assert max(Counter(executor.pairs).values()) == 1
     assert all(len(own) == len(layers) for own in times.values())
     least = min(
         sum(x.weight * min(times[row][x.problem] for row in rows) for x in layers)
@@ -116,24 +116,24 @@ def test_the_pick_has_the_least_weighted_total(bench, store, pick):
         assert stored.best.time_ms == min(own[each.layer.problem] for own in times.values())
 
 
-def test_an_instance_is_built_once_for_all_its_layers(bench, store):
+def test_an_instance_is_built_once_for_all_its_layers(executor, store):
     tune(store, NETWORK.replace("wide bias", "wide bias_relu"))
-    built = [instance for batch in bench.built for instance in batch]
-    assert len(built) == len(set(built)) < len(bench.pairs)
+    built = [instance for batch in executor.built for instance in batch]
+    assert len(built) == len(set(built)) < len(executor.pairs)
 
 
-def test_the_trials_go_where_the_time_is(bench, database):
+def test_the_trials_go_where_the_time_is(executor, database):
     def narrow_rows(narrow, wide):
-        bench.pairs.clear()
+        executor.pairs.clear()
         lines = [f"conv-fwd fp16 C=64 K={k} input=200x{200 + narrow} filter=3\n" for k in (16, 128)]
         tune(Store(database), lines[0] * narrow + lines[1] * wide, pick=2, trials=8, stock=0)
-        return len({instance.row for instance, _ in bench.pairs if instance.tile.n <= 16})
+        return len({instance.row for instance, _ in executor.pairs if instance.tile.n <= 16})
 
     assert narrow_rows(1, 100) <= 2
     assert narrow_rows(500, 1) >= 6
 
 
-def test_one_row_is_found_for_needs_that_no_layer_has_together(bench, store):
+def test_one_row_is_found_for_needs_that_no_layer_has_together(executor, store):
     text = (
         "conv-fwd fp16 C=3 K=64 input=64x64 filter=3\nconv-fwd fp16 C=64 K=3 input=64x64 filter=3"
     )
@@ -141,18 +141,18 @@ def test_one_row_is_found_for_needs_that_no_layer_has_together(bench, store):
     assert (len(report.rows), len(report.layers)) == (1, 2)
 
 
-def test_a_pick_that_is_too_small_is_refused_before_any_build(bench, store):
+def test_a_pick_that_is_too_small_is_refused_before_any_build(executor, store):
     with pytest.raises(NotFoundError, match="it takes 2 rows"):
         tune(store, NETWORK + "gemm fp16 M=256 N=256 K=256", pick=1)
-    assert not bench.built
+    assert not executor.built
 
 
-def test_each_layer_has_its_own_split_of_one_row(bench, store):
+def test_each_layer_has_its_own_split_of_one_row(executor, store):
     text = "gemm fp16 M=64 N=128 K=16384 layout=rcr\ngemm fp16 M=8192 N=8192 K=512 layout=rcr"
     pins = {"BlockSize": 256, "MPerBlock": 128, "NPerBlock": 128, "KPerBlock": 64}
     target = find_target("gfx942")
-    bench.device = replace(bench.device, target=target, timed_chip=target.chip)
-    bench.ms = lambda plan: plan.instance.split ** (-1 if plan.problem.K > 512 else 1)
+    executor.device = replace(executor.device, target=target, timed_chip=target.chip)
+    executor.ms = lambda plan: plan.instance.split ** (-1 if plan.problem.K > 512 else 1)
     report = tune(store, text, family="xdl-v3", pins=pins, pick=1, trials=1)
     deep, large = (each.answer.best.instance.split for each in report.layers)
     assert (len(report.rows), deep > 1, large) == (1, True, 1)
@@ -160,16 +160,16 @@ def test_each_layer_has_its_own_split_of_one_row(bench, store):
     assert Report.from_json(report.to_json()).header() == report.header()
 
 
-def test_a_row_that_is_wrong_on_a_layer_never_ships_for_it(bench, store):
-    bench.fails = lambda instance, problem: problem.K == 128 and instance.tile.n >= 64
+def test_a_row_that_is_wrong_on_a_layer_never_ships_for_it(executor, store):
+    executor.fails = lambda instance, problem: problem.K == 128 and instance.tile.n >= 64
     report = tune(store, pick=2, trials=8)
-    assert any(bench.fails(*pair) for pair in bench.pairs)
+    assert any(executor.fails(*pair) for pair in executor.pairs)
     assert len(report.layers) == 3
     assert report.layers[1].answer.best.instance.tile.n < 64
 
 
-def test_what_cannot_be_tuned_is_listed_and_the_rest_go_on(bench, store):
-    bench.fails = lambda instance, problem: problem.K == 128
+def test_what_cannot_be_tuned_is_listed_and_the_rest_go_on(executor, store):
+    executor.fails = lambda instance, problem: problem.K == 128
     report = tune(store, NETWORK + "convfp16 -F 2\nconvfp16 -n x\n")
     assert [each.layer.line for each in report.layers] == [1, 4]
     assert [(x.line, x.reason[:24]) for x in report.refusals] == [
@@ -181,10 +181,10 @@ def test_what_cannot_be_tuned_is_listed_and_the_rest_go_on(bench, store):
         tune(store, pins={"NPerBlok": 64})
 
 
-def test_it_says_where_nothing_beat_the_users_own(bench, store, caplog, monkeypatch):
+def test_it_says_where_nothing_beat_the_users_own(executor, store, caplog, monkeypatch):
     warnings = []
     monkeypatch.setattr("cktune.service.tuning.tuner.log.warning", lambda *x: warnings.append(x))
-    bench.penalty = lambda instance: 0.3 if instance.row == SMALL.row else 1
+    executor.penalty = lambda instance: 0.3 if instance.row == SMALL.row else 1
     report = tune(store, baseline=(SMALL, GARBAGE), pins={**FEW_TILES, "NPerBlock": 128})
     assert [warning[1] for warning in warnings] == [2]
     assert [each.yours.instance.row for each in report.layers] == [SMALL.row] * 3
@@ -192,7 +192,7 @@ def test_it_says_where_nothing_beat_the_users_own(bench, store, caplog, monkeypa
     assert "Nothing beat the baseline on narrow, again; small." in report.remarks()
 
 
-def test_a_stopped_job_goes_on_without_measuring_anything_again(bench, store):
+def test_a_stopped_job_goes_on_without_measuring_anything_again(executor, store):
     processes = Processes()
 
     def stop(progress, _):
@@ -202,28 +202,28 @@ def test_a_stopped_job_goes_on_without_measuring_anything_again(bench, store):
     first = tune(store, job={"processes": processes, "listener": stop})
     stored = {
         (result.instance, problem)
-        for problem in {problem for _, problem in bench.pairs}
-        for result in store.latest(problem, bench.environment).values()
+        for problem in {problem for _, problem in executor.pairs}
+        for result in store.latest(problem, executor.environment).values()
     }
-    bench.pairs.clear()
+    executor.pairs.clear()
     second = tune(store)
     assert (first.interrupted, second.interrupted, len(second.layers)) == (True, False, 3)
     assert len(stored) >= 7
-    assert not stored & set(bench.pairs)
+    assert not stored & set(executor.pairs)
 
 
-def test_a_budget_ends_the_search_and_still_gives_a_report(bench, store):
+def test_a_budget_ends_the_search_and_still_gives_a_report(executor, store):
     def run_out(progress, _):
         if progress.done == 70:  # past the default number of trials
-            bench.processes.pause()
+            executor.processes.pause()
 
     report = tune(store, job={"listener": run_out}, trials=None, budget_seconds=3600)
-    assert len(bench.pairs) >= 70
+    assert len(executor.pairs) >= 70
     assert (report.interrupted, len(report.layers)) == (False, 3)
 
 
 def test_without_a_gpu_nothing_is_called_a_time(monkeypatch, store):
-    monkeypatch.setattr(executors, "Bench", NetworkBench(backend="cpu"))
+    monkeypatch.setattr(executors, "LocalExecutor", NetworkExecutor(backend="cpu"))
     report = tune(store, pick=1)
     assert (report.total_ms("ours"), report.speedup("stock")) == (None, None)
     assert "Not timed" in report.remarks()[0]
@@ -243,7 +243,7 @@ class Texts(HTMLParser):
         self.texts.append(text.strip())
 
 
-def test_the_reports_agree_and_a_name_stays_text(bench, store):
+def test_the_reports_agree_and_a_name_stays_text(executor, store):
     name = '=1+1;@A1 <script>"*/ \\'
     report = tune(store, NETWORK.replace("small", name) + "convfp16 -n <b>\n", baseline=(SMALL,))
     again = Report.from_json(json.loads(json.dumps(report.to_json())))

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from network_bench import NetworkBench
+from network_executor import NetworkExecutor
 from programs import run_program
 from typer.testing import CliRunner
 
 from cktune.codegen import instance_line
-from cktune.hip.executor import Bench
+from cktune.hip.executor import LocalExecutor
 from cktune.service.cli import app
 from cktune.service.schemas import JobRequest
 from cktune.service.tuning import executors
@@ -25,15 +25,15 @@ CONV = "conv2d_fwd 1 1 1 1 {} 128 256 192 3 3 71 71 2 2 1 1 1 1 1 1"
 
 
 @pytest.fixture
-def bench(monkeypatch):
-    bench = NetworkBench(backend="rocm")
-    monkeypatch.setattr(executors, "Bench", bench)
-    return bench
+def executor(monkeypatch):
+    executor = NetworkExecutor(backend="rocm")
+    monkeypatch.setattr(executors, "LocalExecutor", executor)
+    return executor
 
 
 @pytest.fixture
-def run(bench, tmp_path, monkeypatch):
-    """A command in this process, where the bench is the fake one."""
+def run(executor, tmp_path, monkeypatch):
+    """A command in this process, where the executor is the fake one."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CKTUNE_DB", "results.db")
     (tmp_path / "layers.txt").write_text((EXAMPLE / "layers.txt").read_text())
@@ -73,8 +73,8 @@ def test_tune_prints_and_writes_its_reports(run, tmp_path):
     assert "Not tuned: line 4: " in result.stderr
 
 
-def test_a_line_for_all_directions_tunes_all_three(run, bench):
-    bench.device = replace(bench.device, target=find_target("gfx942"))
+def test_a_line_for_all_directions_tunes_all_three(run, executor):
+    executor.device = replace(executor.device, target=find_target("gfx942"))
     line = DENOISER_LINE.replace("-F 1", "-F 0 -b 1")
     options = "--trials 3 --stock 0 --set MPerBlock=64 --set NPerBlock=64 --json"
     result = CliRunner().invoke(app, ["tune", line, *options.split()], catch_exceptions=False)
@@ -96,13 +96,13 @@ def test_a_line_for_all_directions_tunes_all_three(run, bench):
         ("--workload layers.txt --baseline layers.txt", "the baseline, line 1"),
     ],
 )
-def test_bad_options_are_refused_before_any_build(run, bench, options, cause):
+def test_bad_options_are_refused_before_any_build(run, executor, options, cause):
     with pytest.raises(InputError, match=cause):
         run(f"tune {SEARCH} {options}")
-    assert not bench.built
+    assert not executor.built
 
 
-def test_profile_ends_as_ckprofiler_does(run, bench):
+def test_profile_ends_as_ckprofiler_does(run, executor):
     *_, own, last = run(f"profile {GEMM.format('1 1 0 5')} {SEARCH}").stdout.splitlines()
     assert last == "Best Perf: 2 ms, 64.4245 TFlops, 48.2345 GB/s"
     words = own.split()  # CK's process_perf_data.py reads these places
@@ -117,20 +117,20 @@ def test_profile_ends_as_ckprofiler_does(run, bench):
     lines = run(f"profile {CONV.format('1 2 0 1')} {SEARCH}").stdout.splitlines()
     assert (lines[-3], lines[-1][:31]) == ("tflops: 73.3835", "Best Perf: 2 ms, 73.3835 TFlops")
     run(f"profile {GEMM.format('0 0 0 1')} 3 40 {SEARCH}")
-    assert bench.repeats == [("integers", 1, 5), ("random", 1, 10), ("zeros", 3, 40)]
+    assert executor.repeats == [("integers", 1, 5), ("random", 1, 10), ("zeros", 3, 40)]
 
 
-def test_profile_keeps_to_the_split_of_k_that_it_is_given(run, bench):
+def test_profile_keeps_to_the_split_of_k_that_it_is_given(run, executor):
     line = "profile gemm_universal 1 1 1 1 0 1 512 512 4096 -1 -1 -1"
     assert " KBatch = 1 : " in run(f"{line} 1 {SEARCH}").stdout
-    bench.device = replace(bench.device, target=find_target("gfx942"))
+    executor.device = replace(executor.device, target=find_target("gfx942"))
     tile = "--set BlockSize=256 --set MPerBlock=128 --set NPerBlock=128 --set KPerBlock=64"
     assert " KBatch = 3 : " in run(f"{line} 3 --trials 1 {tile}").stdout
 
 
 @pytest.mark.parametrize("verify", [0, 1])
-def test_profile_fails_on_a_wrong_instance_if_it_is_to_verify(run, bench, verify):
-    bench.fails = lambda instance, problem: len(bench.pairs) == 1
+def test_profile_fails_on_a_wrong_instance_if_it_is_to_verify(run, executor, verify):
+    executor.fails = lambda instance, problem: len(executor.pairs) == 1
     result = run(f"profile {CONV.format(f'{verify} 1 0 1')} {SEARCH}")
     assert (result.exit_code, "1 other instances were wrong" in result.stdout) == (verify, verify)
 
@@ -143,7 +143,7 @@ def test_profile_fails_on_a_wrong_instance_if_it_is_to_verify(run, bench, verify
     ],
 )
 def test_profile_passes_nothing_off_as_an_amd_time(run, monkeypatch, backend, ending):
-    monkeypatch.setattr(executors, "Bench", NetworkBench(backend=backend))
+    monkeypatch.setattr(executors, "LocalExecutor", NetworkExecutor(backend=backend))
     output = run(f"profile {CONV.format('1 1 0 5')} {SEARCH}").stdout
     assert output.endswith(ending)
     assert ("Best Perf" in output) == (backend == "cuda")
@@ -157,8 +157,8 @@ def test_the_example_builds_with_its_header_and_runs_right(
     result = run(f"tune --workload layers.txt --pick 2 --header network.hpp {SEARCH} {small}")
     assert result.exit_code == 0
     monkeypatch.setenv("PYTHONPATH", str(EXAMPLE.parents[1] / "tests"))
-    with Bench.open(GFX1030, "cpu", settings=build_settings) as bench:
-        status, output = run_program(bench, (EXAMPLE / "main.cpp").read_text(), tmp_path)
+    with LocalExecutor.open(GFX1030, "cpu", settings=build_settings) as executor:
+        status, output = run_program(executor, (EXAMPLE / "main.cpp").read_text(), tmp_path)
     assert (status, output.splitlines()) == (
         0,
         [

@@ -91,7 +91,7 @@ def _run(
     backend: BackendChoice,
     flags: list[str],
 ) -> Iterator[tuple[Instance, tuple[str, "Measurement"]]]:
-    from cktune.hip.executor import Bench
+    from cktune.hip.executor import LocalExecutor
     from cktune.hip.settings import load_settings
     from cktune.service.tuning.verify import prove
 
@@ -99,10 +99,12 @@ def _run(
         return
     settings = load_settings()
     ops = {instance.family.op for instance in instances}
-    with Bench.open(target, backend.named, ops=ops, flags=flags, settings=settings) as bench:
-        name = bench.device.backend
+    with LocalExecutor.open(
+        target, backend.named, ops=ops, flags=flags, settings=settings
+    ) as executor:
+        name = executor.device.backend
         say(f"Building {len(instances)} for {target.name}, to verify on the {name} back end.")
-        for done, result in enumerate(prove(bench, instances, problem, settings.compilers), 1):
+        for done, result in enumerate(prove(executor, instances, problem, settings.compilers), 1):
             say(f"{done}/{len(instances)} {result.outcome}")
             yield result.instance, (name, result)
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from cktune.service.cli.daemon import Broker, open_board, start_log
+from cktune.service.cli.daemon import BrokerUrl, open_broker, start_log
 from cktune.service.cli.options import BackendChoice, BackendOption, Db
 from cktune.solver import InputError
 
@@ -19,7 +19,7 @@ def serve(
     host: Annotated[str, Option(help="Any but loopback needs CKTUNE_TOKEN.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     backend: BackendOption = BackendChoice.AUTO,
-    broker: Broker = None,
+    broker: BrokerUrl = None,
 ) -> None:
     """Serve the winners over REST and as a web page, and run tuning jobs: here, or on a cluster."""
     import uvicorn
@@ -28,7 +28,7 @@ def serve(
     from cktune.service.rest.app import create_app
     from cktune.service.rest.auth import is_loopback
     from cktune.service.store.database import Database
-    from cktune.service.tuning.pools import Lab, LocalLab
+    from cktune.service.tuning.pools import ExecutorPool, LocalPool
 
     token = os.environ.get("CKTUNE_TOKEN", "").strip()  # an option would show in `ps`
     if not token and not is_loopback(host):
@@ -36,13 +36,13 @@ def serve(
             f"serving on {host} lets other machines start jobs; set CKTUNE_TOKEN first"
         )
     database = Database(db)
-    lab: Lab = LocalLab(load_settings(), backend.named)
+    executors: ExecutorPool = LocalPool(load_settings(), backend.named)
     if broker:
-        board = open_board(broker)
-        from cktune.service.cluster.pool import ClusterLab
+        connection = open_broker(broker)
+        from cktune.service.cluster.pool import ClusterPool
 
-        lab = ClusterLab(board, backend.named)
-    app = create_app(database, lab, token=token)
+        executors = ClusterPool(connection, backend.named)
+    app = create_app(database, executors, token=token)
     is_v6 = ":" in host
     try:
         listener = socket.create_server(
@@ -54,6 +54,6 @@ def serve(
     address = f"{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}"
     start_log()
     log.info("Serving %s at http://%s", database.name, address)
-    log.info("Jobs run %s", f"on the workers of {board.name}" if broker else "on this machine")
+    log.info("Jobs run %s", f"on the workers of {connection.name}" if broker else "on this machine")
     config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=5)
     uvicorn.Server(config).run([listener])

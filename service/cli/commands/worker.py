@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from cktune.service.cli.daemon import BROKER, open_board, start_log
+from cktune.service.cli.daemon import BROKER, open_broker, start_log
 from cktune.service.cli.options import BackendChoice, BackendOption
 from cktune.solver import find_target
 
@@ -27,12 +27,12 @@ def worker(
     from cktune.hip.settings import load_settings
 
     target, settings = None if arch is None else find_target(arch), load_settings()
-    board = open_board(broker)
+    connection = open_broker(broker)
     from cktune.service.cluster.worker import work
 
     start_log()
     work(
-        board,
+        connection,
         settings,
         backend=backend.named,
         target=target,

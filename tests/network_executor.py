@@ -1,12 +1,12 @@
-"""A fake bench whose times depend on the problem too."""
+"""A fake executor whose times depend on the problem too."""
 
 from math import ceil
 
 from cktune.hip.results import Measurement, Outcome
-from fakes import RESOURCES, STOCK, FakeBench
+from fakes import RESOURCES, STOCK, FakeExecutor
 
 
-class NetworkBench(FakeBench):
+class NetworkExecutor(FakeExecutor):
     """A time grows with the padded work, and falls with the tile's width."""
 
     def __init__(self, **environment):
@@ -25,9 +25,9 @@ class NetworkBench(FakeBench):
         return super().build(instances, draft)
 
     def measure(self, plan, give_up_ms):
-        self.processes.raise_if_stopped()
         if give_up_ms is None:
             return super().measure(plan, give_up_ms)
+        self.processes.raise_if_stopped()
         self.pairs.append((plan.instance, plan.problem))
         if self.fails(plan.instance, plan.problem):
             return Measurement(plan.instance, Outcome.WRONG, "garbage")

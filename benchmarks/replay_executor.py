@@ -1,4 +1,4 @@
-"""A bench that answers from recorded times, so that whole jobs can be replayed without a GPU."""
+"""An executor that answers from recorded times, so that whole jobs replay without a GPU."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,7 +9,7 @@ from cktune.solver import Family, Instance, Problem, find_target
 from cktune.solver.hardware.targets import Chip
 
 
-class ReplayBench:
+class ReplayExecutor:
     """`times` has None for a failure. Nothing is built beforehand."""
 
     is_timed = True
