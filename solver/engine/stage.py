@@ -31,7 +31,8 @@ class StageCache:
 
 
 class Stage:
-    """Its answers are kept by the earlier values that it reads."""
+    """Some parameters and their rules. Solutions are cached by the values that those rules read
+    from earlier stages."""
 
     def __init__(self, domains: Domains, rules: Sequence[Rule], stage_cache: StageCache) -> None:
         self._domains, self._stage_cache, known = domains, stage_cache, stage_cache.known

@@ -45,6 +45,24 @@ CASES = {
     "gemm-xdl-v3": ("gfx942", _GEMM("fp16 layout=rcr"), _V1 | {"KBatch": 2}),
     "gemm-tile": ("gfx942", "gemm fp8 M=40 N=48 K=240 layout=rrr", _CK_TILE | {"KBatch": 2}),
 }
+# The rows of the pinned CK's library that are of the types that cktune has.
+SHIPPED = {
+    "fwd-dl": 6,
+    "fwd-wmma": 42,
+    "fwd-xdl": 110,
+    "fwd-xdl-v3": 145,
+    "fwd-xdl-large": 10,
+    "data-wmma": 66,
+    "data-xdl": 181,
+    "weight-dl": 2,
+    "weight-wmma": 41,
+    "weight-xdl": 54,
+    "gemm-dl": 420,
+    "gemm-wmma": 192,
+    "gemm-wmma-v3": 106,
+    "gemm-xdl": 474,
+    "gemm-xdl-v3": 196,
+}
 
 MISCOMPILED = read_instance(
     "DeviceGemmWmma_CShuffle: 1, 32, 16, 16, 64, 8, 16, 16, 1, 1, S<2,16,1>, S<1,0,2>, S<1,0,2>, "
@@ -52,8 +70,12 @@ MISCOMPILED = read_instance(
 ).fitted(read_problem("gemm fp16 M=128 N=128 K=256 layout=rrr"))
 
 
+def name_of(family):
+    return f"{family.op.split('-')[-1]}-{family.name}"
+
+
 def test_every_family_has_a_case():
-    assert list(CASES) == [f"{each.op.split('-')[-1]}-{each.name}" for each in FAMILIES]
+    assert list(CASES) == list(map(name_of, FAMILIES))
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +162,7 @@ def test_cks_shipped_instances_are_accepted(executor, family):
     entries = [entry for file in files for entry in read_instances(file.read_text("utf-8"))]
     rows = [e.instances for e in entries if e.instance and e.instance.family is family]
     archs = (arch_of(family), "gfx950", "gfx1201")
-    assert len(rows) >= 2
+    assert len(rows) == SHIPPED[name_of(family)]
     for row in rows:  # each has a variant for every value of its table's template parameters
         assert any(not broken(each, arch=arch) for each in row for arch in archs), row[0].row
 

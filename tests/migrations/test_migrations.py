@@ -105,7 +105,8 @@ def test_a_database_that_is_not_ours_to_change_is_left_untouched(database_url, s
 
 def test_several_processes_can_create_one_database(database_url, tmp_path):
     url = database_url.replace("results.db", "new/folder.db")
-    code = f"from cktune.service.store.database import *; print(flush=True); input(); Database({url!r})"
+    code = "from cktune.service.store.database import *; print(flush=True); input(); "
+    code += f"Database({url!r})"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     racers = [subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, **pipes) for _ in "abc"]
     for racer in racers:
