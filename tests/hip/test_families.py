@@ -45,7 +45,7 @@ CASES = {
     "gemm-xdl-v3": ("gfx942", _GEMM("fp16 layout=rcr"), _V1 | {"KBatch": 2}),
     "gemm-tile": ("gfx942", "gemm fp8 M=40 N=48 K=240 layout=rrr", _CK_TILE | {"KBatch": 2}),
 }
-# The rows of the pinned CK's library that are of the types that cktune has.
+# The rows in each family's stock files of the pinned CK, of the types that cktune has.
 SHIPPED = {
     "fwd-dl": 6,
     "fwd-wmma": 42,
