@@ -211,7 +211,7 @@ class LocalExecutor:
         return folder
 
     def measure(self, plan: Plan, give_up_ms: float | None = inf) -> Measurement:
-        """Verify, then time where the back end can. See `trials.verify_and_time`."""
+        """Verify, then time where the back end can. See `timing.verify_and_time`."""
         give_up_ms = give_up_ms if self.is_timed else None
         task = partial(
             timing.verify_and_time,
@@ -238,7 +238,7 @@ class LocalExecutor:
     def repeat(
         self, plan: Plan, case: str, warmup: int, rounds: int
     ) -> tuple[float, ...] | Failure:
-        """Exactly `rounds` samples, on the data of one of `reference.CASES` or on "zeros"."""
+        """Exactly `rounds` samples, on the data of one of `cases.CASES` or on "zeros"."""
         folder = self.reference(plan.problem)
         task = partial(
             timing.repeat,

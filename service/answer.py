@@ -38,7 +38,8 @@ class Answer:
         if not self.best.time_ms:
             basis += ", ranked by the cost estimate"
         elif self.evidence != "measured":
-            basis += f", ranked by time on {'an NVIDIA' if backend == 'cuda' else 'another'} GPU"
+            which = "an NVIDIA" if backend == Backend.CUDA else "another"
+            basis += f", ranked by time on {which} GPU"
         return basis
 
     @property

@@ -1,4 +1,4 @@
-"""The child process in which candidates run: `child RUNNER FOLDER`. See `children.Child`.
+"""The child process in which candidates run: `child_main RUNNER FOLDER`. See `child_pool`.
 
 A kernel that crashes or hangs takes only this process with it.
 """

@@ -41,10 +41,8 @@ class Attempt:
         first, *others = request.workload.layers
         is_one_problem = body.problem is not None and not others
         store = Store(self.database, self.job.id)
-        with self.executors.open(request, self.backend, self.device, processes) as (
-            executor,
-            workers,
-        ):
+        opened = self.executors.open(request, self.backend, self.device, processes)
+        with opened as (executor, workers):
             where, verb = executor.environment, "resumes" if self.job.progress else "starts"
             subject = first.problem if is_one_problem else "a workload"
             log.info(

@@ -54,7 +54,8 @@ class Setup:
 
     def heeds_times(self, answer: Answer) -> bool:
         """An NVIDIA time counts only for an asker that names its back end."""
-        return bool(answer.best.time_ms) and answer.environment.backend in ("rocm", self.backend)
+        heeded = (Backend.ROCM, self.backend)
+        return bool(answer.best.time_ms) and answer.environment.backend in heeded
 
     def differences(self, environment: Environment) -> tuple[Difference, ...]:
         is_amd, asked = environment.backend == Backend.ROCM, self.target.product
