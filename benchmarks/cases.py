@@ -8,11 +8,11 @@ from itertools import count
 from math import prod
 
 from cktune.solver import ConflictError, Family, Instance, Space, Target
-from cktune.solver.engine.verdict import violations
+from cktune.solver.engine.checking import violations
 from cktune.solver.model.parameter import Value
-from cktune.solver.model.problem import CHANNELS_FIRST, CHANNELS_LAST, GROUPS_FIRST, layout_name
 from cktune.solver.model.rules import Kind
 from cktune.solver.model.signature import PADDINGS
+from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, CHANNELS_LAST, GROUPS_FIRST, layout_name
 
 Case = tuple[Target, Instance]
 _TYPES = ("fp16", "fp16", "bf16", "fp32", "int8")

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from cktune.codegen import Entry, instance_line, read_instances
 from cktune.solver import Family, Instance, Target, solve
+from cktune.solver.engine.checking import violations
 from cktune.solver.engine.probes import probes
-from cktune.solver.engine.verdict import violations
 
 
 def _entries(ck: Path, family: Family) -> Iterator[tuple[Path, Entry]]:

@@ -18,8 +18,7 @@ from pathlib import Path
 from statistics import quantiles
 
 from cktune.solver.model.parameter import show
-from cktune.solver.model.problem import OPS
-from cktune.solver.ops import FAMILIES
+from cktune.solver.ops import FAMILIES, OPS
 
 ARCHS = ("gfx1030", "gfx942", "gfx1201")
 WIDTHS = (32, 64, 128, 80)  # the last is outside the usual values

@@ -17,12 +17,12 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-from cktune.codegen.tile_engine import kernel_name
+from cktune.codegen.formats.tile_engine import kernel_name
 from cktune.hip.executor import LocalExecutor
 from cktune.hip.settings import load_settings
 from cktune.service.tuning.verify import prove
 from cktune.solver import Instance, Target, find_target
-from cktune.solver.engine.verdict import violations
+from cktune.solver.engine.checking import violations
 from cktune.solver.ops.gemm.tile import FAMILY
 from cktune.solver.readers.tile_space import TILE_KEYS, read_tile_space
 

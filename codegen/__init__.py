@@ -1,17 +1,10 @@
 """Instances to C++ and back."""
 
-from cktune.codegen.builder import builder_header
+from cktune.codegen.cpp import cpp_type, entry_point, harness, header, instance_json, instance_line
 from cktune.codegen.flags import compile_flags
-from cktune.codegen.reader import Entry, read_instance, read_instances
-from cktune.codegen.tile_engine import tile_config
-from cktune.codegen.writer import (
-    cpp_type,
-    entry_point,
-    harness,
-    header,
-    instance_json,
-    instance_line,
-)
+from cktune.codegen.formats.ck_builder import builder_header
+from cktune.codegen.formats.tile_engine import tile_config
+from cktune.codegen.parse.source import Entry, read_instance, read_instances
 
 __all__ = [
     "Entry",

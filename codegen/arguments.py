@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from cktune.solver import Family, InputError, Instance, Signature
 from cktune.solver.errors import quoted, unknown
 from cktune.solver.kernels.matrix.shuffle import NARROW, TYPE, WIDE
 from cktune.solver.model.parameter import FLAGS, Value
-from cktune.solver.model.problem import CHANNELS_LAST, EPILOGUES, MAJORS, as_operands, layout_name
+from cktune.solver.model.problem import EPILOGUES
 from cktune.solver.model.signature import PADDINGS
+from cktune.solver.ops.conv.layouts import CHANNELS_LAST, as_operands, layout_name
+from cktune.solver.ops.conv.signature import ConvSignature
+from cktune.solver.ops.gemm.signature import MAJORS
 
 _DEVICE = "ck::tensor_operation::device::"
 _ELEMENTWISE = "ck::tensor_operation::element_wise::"
@@ -133,7 +137,7 @@ def read_signature(family: Family, given: Mapping[str, str]) -> tuple[Signature,
         if not all(name.isalpha() and name.isupper() for name in layouts):
             raise InputError(f"cannot read the layouts {', '.join(layouts)}")
         layout = "_".join(layouts)
-        if Signature(layout=layout).direction != usual.direction:
+        if ConvSignature(layout=layout).direction != usual.direction:
             raise InputError(f"the layouts of A, B and the result are not like {usual.layout}")
     else:
         majors = {name: letter for letter, name in MAJORS.items()}
@@ -147,7 +151,8 @@ def read_signature(family: Family, given: Mapping[str, str]) -> tuple[Signature,
 
     elementwise, note = _read_epilogue(given, dtype)
     specializations = _SPECIALIZATIONS[: None if family.op == "conv-fwd" else 2]
-    signature = Signature(
+    signature = replace(
+        usual,
         dtype=dtype,
         ndim=ndim,
         layout=layout,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-from cktune.codegen.writer import instance_line, render
+from cktune.codegen.cpp import instance_line, render
 from cktune.solver import Family, Instance, Target, solve
 from cktune.solver.hardware.matrix_cores import GENERATIONS, sizes
 from cktune.solver.hardware.targets import TARGETS

@@ -26,7 +26,8 @@ from cktune.solver import (
 )
 from cktune.solver.hardware.targets import TARGETS
 from cktune.solver.model.parameter import show
-from cktune.solver.model.problem import DTYPE_BYTES, EPILOGUES
+from cktune.solver.model.problem import EPILOGUES
+from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops import FAMILIES
 from cktune.solver.readers.short import EXAMPLE
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from cktune.codegen import read_instance
 from cktune.solver import find_target, read_problem
-from cktune.solver.engine.verdict import violations
+from cktune.solver.engine.checking import violations
 
 GFX1030 = find_target("gfx1030")
 DENOISER_LINE = (

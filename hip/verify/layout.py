@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from cktune.solver import Conv, Gemm, Problem
-from cktune.solver.model.problem import as_operands
+from cktune.solver.ops.conv.layouts import as_operands
 
 
 @dataclass(frozen=True)

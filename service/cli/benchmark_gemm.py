@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cktune.codegen.tile_engine import kernel_name
+from cktune.codegen.formats.tile_engine import kernel_name
 from cktune.solver import Gemm
-from cktune.solver.model.problem import MAJORS
+from cktune.solver.ops.gemm.signature import MAJORS
 from cktune.solver.readers.tools.benchmark_gemm import Benchmark
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cktune.codegen import read_instances
-from cktune.codegen.reader import LONGEST_TEXT
+from cktune.codegen.parse.source import LONGEST_TEXT
 from cktune.service.cli.formats import Format
 from cktune.service.cli.options import check_writable, open_text
 from cktune.service.cli.output import print_json, print_table, say

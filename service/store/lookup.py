@@ -18,7 +18,7 @@ from cktune.service.replies import Difference
 from cktune.service.schemas import Asker
 from cktune.service.store.store import Store
 from cktune.solver import Instance, Problem, Target, find_target
-from cktune.solver.engine.verdict import violations
+from cktune.solver.engine.checking import violations
 from cktune.solver.hardware.targets import named_target
 from cktune.solver.model.accuracy import DEFAULT_MAX_ERROR, checked_max_error
 

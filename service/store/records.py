@@ -9,19 +9,24 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import cache
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, TypeAdapter
 
 from cktune.codegen import cpp_type
 from cktune.hip.results import Measurement, NvidiaResources, Outcome, Resources
-from cktune.solver import Instance, Signature
+from cktune.solver import Family, Instance, Signature
 from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.ops import BY_DEVICE_OP
 
 _NAME = "[A-Za-z0-9_]{0,200}"
 _Name = Annotated[str, Field(pattern=f"^{_NAME}$")]
-_SIGNATURE = TypeAdapter(Signature)
+
+
+@cache
+def _signatures(family: Family) -> TypeAdapter[Signature]:
+    return TypeAdapter(type(family.short_form))
 
 
 class Record(BaseModel):
@@ -52,7 +57,7 @@ class InstanceRecord(Record):
         family = BY_DEVICE_OP[self.device_op]
         if odd := self.params.keys() ^ family.by_name.keys():
             raise InputError(f"the parameters are not {self.device_op}'s: see {min(odd)}")
-        signature = _SIGNATURE.validate_python(self.signature)
+        signature = _signatures(family).validate_python(self.signature)
         for name, value in asdict(signature).items():
             if isinstance(value, str) and not re.fullmatch(_NAME, value):
                 raise InputError(f"the signature's {name} is {quoted(value)}, which is no name")
@@ -99,9 +104,10 @@ def result_json(measurement: Measurement) -> dict[str, Any]:
 def stored_measurement(row: Mapping[Any, Any]) -> Measurement:
     """From a row of `measurements` joined with `instances`, which was checked on its way in."""
     params = {name: tuple(v) if isinstance(v, list) else v for name, v in row["params"].items()}
-    signature = _SIGNATURE.validate_python(row["signature"])
+    family = BY_DEVICE_OP[row["device_op"]]
+    signature = _signatures(family).validate_python(row["signature"])
     return Measurement(
-        Instance.of(BY_DEVICE_OP[row["device_op"]], signature, params),
+        Instance.of(family, signature, params),
         Outcome(row["outcome"]),
         row["message"],
         tuple(row["samples_ms"]),

@@ -280,7 +280,7 @@ def row_id(connection: Connection, table: Table, key: dict[str, Any], **rest: ob
 
 
 def kind_of(problem: Problem) -> str:
-    return f"{problem.op} {problem.dtype} {problem.ndim}d"
+    return f"{problem.op} {problem.dtype} {problem.signature.ndim}d"
 
 
 def _is_of(problem: Problem, environment: Environment) -> ColumnElement[bool]:

@@ -7,7 +7,7 @@ from math import floor, log10
 from typing import Any
 
 from cktune.codegen import instance_line
-from cktune.codegen.dispatch import dispatch_header
+from cktune.codegen.formats.dispatch import dispatch_header
 from cktune.hip.results import Environment, Measurement
 from cktune.service.answer import Answer
 from cktune.service.tuning.remarks import (

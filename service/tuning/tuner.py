@@ -28,7 +28,7 @@ from cktune.service.tuning.report import LayerResult, Report
 from cktune.service.tuning.rows import Row
 from cktune.service.tuning.schedule import Schedule
 from cktune.solver import Instance, NotFoundError, Problem, Space
-from cktune.solver.engine.verdict import violations
+from cktune.solver.engine.checking import violations
 from cktune.solver.readers.workload import Layer, Refusal
 
 log = logging.getLogger(__name__)

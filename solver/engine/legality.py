@@ -2,7 +2,7 @@
 
 from functools import cache, lru_cache
 
-from cktune.solver.engine.verdict import violations
+from cktune.solver.engine.checking import violations
 from cktune.solver.hardware.targets import Target
 from cktune.solver.model.family import Family, Instance
 from cktune.solver.model.problem import Problem

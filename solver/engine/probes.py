@@ -6,12 +6,15 @@ from functools import partial
 from math import gcd, prod
 from typing import Any, TypeVar
 
+from cktune.solver.engine.checking import violations
 from cktune.solver.engine.reducing import mirrored
-from cktune.solver.engine.verdict import violations
 from cktune.solver.hardware.targets import Target
 from cktune.solver.model.family import Instance
-from cktune.solver.model.problem import EPILOGUES, OPS, Conv, Gemm, Problem, usual_output
+from cktune.solver.model.problem import EPILOGUES, Problem
 from cktune.solver.model.signature import Signature
+from cktune.solver.ops import OPS
+from cktune.solver.ops.conv.problem import Conv
+from cktune.solver.ops.gemm.problem import Gemm, usual_output
 
 P = TypeVar("P", bound=Problem)
 _RAGGED = (1, 2, 4, 8, 16)  # by how much a length misses a whole tile: the least that vectors allow

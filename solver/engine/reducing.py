@@ -5,10 +5,12 @@ from dataclasses import replace
 from itertools import islice
 from math import gcd, lcm, prod
 
-from cktune.solver.engine.verdict import violations
+from cktune.solver.engine.checking import violations
 from cktune.solver.hardware.targets import Target
 from cktune.solver.model.family import Instance
-from cktune.solver.model.problem import Conv, Gemm, Mnk, Problem
+from cktune.solver.model.problem import Mnk, Problem
+from cktune.solver.ops.conv.problem import Conv
+from cktune.solver.ops.gemm.problem import Gemm
 
 _ALIGNMENT = 16  # the longest vector of any instance
 

@@ -19,9 +19,11 @@ from cktune.solver.model.accuracy import checked_max_error, split_error
 from cktune.solver.model.estimate import cost
 from cktune.solver.model.family import Family, Instance
 from cktune.solver.model.parameter import Values
-from cktune.solver.model.problem import DTYPE_BYTES, Gemm, Problem
+from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import FACTS, Kind
+from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops import FAMILIES, find_families
+from cktune.solver.ops.gemm.problem import Gemm
 from cktune.solver.readers import read_problem
 
 # These rank instances when no problem is given: large, and a whole number of every usual tile.

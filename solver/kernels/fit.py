@@ -4,20 +4,15 @@ from collections.abc import Iterator
 from math import gcd
 
 from cktune.solver.model.family import Instance
-from cktune.solver.model.problem import DTYPE_BYTES, Mnk, Problem
+from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived
-from cktune.solver.model.signature import Signature, direction_of
+from cktune.solver.model.signature import Signature
+from cktune.solver.model.tensor import DTYPE_BYTES
 
 TWO_GIB = 2**31
 LAUNCH_BOUND = 256
 VECTOR_LENGTHS = (1, 2, 4, 8, 16)  # that CK's buffer loads and stores are written for
 WIDEST_ACCESS = 16  # bytes, in one instruction
-_LENGTH_NAMES = {
-    "": ("M", "N", "K"),
-    "fwd": ("output pixels", "K", "filter taps x C"),
-    "bwd_data": ("the pixels of a phase", "C", "filter taps x K"),
-    "bwd_weight": ("K", "filter taps x C", "output pixels"),
-}
 
 
 @derived("problem")
@@ -35,15 +30,10 @@ def widest_vector(operand: int, run: int, problem: Problem) -> int:
     return gcd(run, problem.alignment[operand], WIDEST_ACCESS // DTYPE_BYTES[problem.dtype])
 
 
-def is_image(operand: int, problem: Problem) -> bool:
-    direction = direction_of(problem)
-    return bool(direction) and operand == (direction == "bwd_weight")
-
-
 def load_cost(operand: int, problem: Problem) -> int:
     """In instructions. A load of an image also finds its pixel and filter tap, and tests the
     padding."""
-    return 24 if is_image(operand, problem) else 6
+    return 24 if problem.signature.is_image(operand) else 6
 
 
 def add_launch_bound(rules: RuleBook) -> None:
@@ -60,7 +50,7 @@ def add_signature_rule(rules: RuleBook) -> None:
     @rules.add(Kind.PROBLEM, "signature", ("signature", "problem"))
     def _(signature: Signature, problem: Problem) -> Complaint:
         """The instance has the problem's type, dimensions, layout and epilogue."""
-        wanted = Signature.of(problem)
+        wanted = problem.signature
         differences = [
             f"its {name} is {getattr(signature, name)}, the problem's is {getattr(wanted, name)}"
             for name in ("dtype", "ndim", "layout", "elementwise")
@@ -82,14 +72,7 @@ def add_whole_tiles(rules: RuleBook, letter: str, source: str, gemm: Derived = l
 
 
 def unpadded_multiples(instance: Instance, excused: str = "") -> Iterator[tuple[str, int]]:
-    names = _LENGTH_NAMES[direction_of(instance.signature)]
+    names = instance.signature.length_names
     for letter, name, tile in zip("MNK", names, instance.tile, strict=True):
         if letter not in instance.signature.padding + excused:
             yield name, tile
-
-
-def contiguous_name(operand: int, of: Signature | Problem) -> str:
-    """What the length that lies together in memory is called, in A (0), B (1) or C (2)."""
-    if of.ndim:
-        return ("CCK" if direction_of(of) == "fwd" else "KCC")[operand]
-    return ("KM", "NK", "NM")[operand][of.layout[operand] == "c"]

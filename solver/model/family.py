@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter
 
 from cktune.solver.hardware.targets import Chip, Target
 from cktune.solver.model.estimate import Work
@@ -45,9 +46,9 @@ class Family:
     summary: tuple[str, ...]  # the parameters that a table has room for
     rules: tuple[Rule, ...] = field(repr=False)
     is_fallback: bool = False  # proposed only by name, or where no other family serves
-    short_form: Signature = field(default_factory=Signature)  # what `DeviceOp: arguments` means
+    short_form: Signature  # what `DeviceOp: arguments` means
     # The signature for a problem, with all the padding that the op has.
-    signature: Callable[[Problem], Signature] = Signature.of
+    signature: Callable[[Problem], Signature] = attrgetter("signature")
     # The padding that a problem needs. Without this, an instance keeps its signature's.
     least_padding: Callable[[Values, Problem], str] | None = None
     # The piece of the GEMM that a block computes in one step.

@@ -2,7 +2,6 @@
 
 from cktune.solver.errors import InputError, unknown
 from cktune.solver.model.family import Family
-from cktune.solver.model.problem import OPS
 from cktune.solver.ops.conv import (
     bwd_data_wmma,
     bwd_data_xdl,
@@ -25,6 +24,7 @@ FAMILIES = tuple(
         *(dl, wmma, wmma_v3, xdl, xdl_v3, tile),
     )
 )
+OPS = tuple(dict.fromkeys(family.op for family in FAMILIES))
 BY_DEVICE_OP = {family.device_op: family for family in FAMILIES}
 
 

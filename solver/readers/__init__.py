@@ -1,7 +1,8 @@
 """Problems, from the forms in which people have them. `files` and `workload` read whole files."""
 
 from cktune.solver.errors import InputError, quoted, unknown
-from cktune.solver.model.problem import OPS, Problem
+from cktune.solver.model.problem import Problem
+from cktune.solver.ops import OPS
 from cktune.solver.readers import lines, short
 from cktune.solver.readers.lines import LONGEST_LINE
 from cktune.solver.readers.reading import with_epilogue

@@ -8,7 +8,9 @@ from io import StringIO
 from typing import NamedTuple, TextIO
 
 from cktune.solver.errors import InputError, unknown
-from cktune.solver.model.problem import DTYPE_BYTES, EPILOGUES, Gemm
+from cktune.solver.model.problem import EPILOGUES
+from cktune.solver.model.tensor import DTYPE_BYTES
+from cktune.solver.ops.gemm.problem import Gemm
 from cktune.solver.readers import lines
 from cktune.solver.readers.lines import LONGEST_LINE
 from cktune.solver.readers.reading import Reading, with_epilogue

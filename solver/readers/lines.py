@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from cktune.solver.model.problem import EPILOGUES, OPS
+from cktune.solver.model.problem import EPILOGUES
+from cktune.solver.ops import OPS
 from cktune.solver.readers import short
 from cktune.solver.readers.reading import Reading, two_epilogues
 from cktune.solver.readers.tools import blas, ckprofiler, miopen, miopen_db, tunableop

@@ -6,7 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from cktune.solver.errors import InputError
-from cktune.solver.model.problem import DTYPE_BYTES, Gemm, Problem
+from cktune.solver.model.problem import Problem
+from cktune.solver.model.tensor import DTYPE_BYTES
+from cktune.solver.ops.gemm.problem import Gemm
 
 _SHAPE_ONLY = "fp32"  # fills the place of a type that `beyond` overrules
 

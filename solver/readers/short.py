@@ -1,16 +1,10 @@
 """cktune's own short form of a problem, which `str(problem)` prints."""
 
 from cktune.solver.errors import InputError, quoted, unknown
-from cktune.solver.model.problem import (
-    CHANNELS_FIRST,
-    CHANNELS_LAST,
-    DTYPE_BYTES,
-    GROUPS_FIRST,
-    Conv,
-    Gemm,
-    layout_name,
-    usual_output,
-)
+from cktune.solver.model.tensor import DTYPE_BYTES
+from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, CHANNELS_LAST, GROUPS_FIRST, layout_name
+from cktune.solver.ops.conv.problem import Conv
+from cktune.solver.ops.gemm.problem import Gemm, usual_output
 from cktune.solver.readers.reading import Reading
 from cktune.solver.readers.words import whole_number
 

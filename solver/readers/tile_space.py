@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from cktune.solver.errors import InputError, quoted, unknown
-from cktune.solver.model.problem import DTYPE_BYTES, Gemm, usual_output
+from cktune.solver.model.tensor import DTYPE_BYTES
+from cktune.solver.ops.gemm.problem import Gemm, usual_output
 from cktune.solver.readers.tools import tile_engine
 from cktune.solver.readers.words import whole_number
 

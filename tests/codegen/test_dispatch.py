@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from programs import run_program
 
-from cktune.codegen.dispatch import dispatch_header
+from cktune.codegen.formats.dispatch import dispatch_header
 from cktune.hip.executor import LocalExecutor
 from cktune.solver import find_target, read_problem, solve
 from cktune.solver.readers.workload import Layer

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cktune.codegen import cpp_type, header, instance_line, read_instance, read_instances
-from cktune.solver import InputError, Signature, find_target
-from cktune.solver.model.problem import CHANNELS_LAST, GROUPS_FIRST, layout_name
+from cktune.solver import InputError, find_target
+from cktune.solver.ops.conv.layouts import CHANNELS_LAST, GROUPS_FIRST, layout_name
+from cktune.solver.ops.conv.signature import ConvSignature
 from samples import (
     CONV_XDL,
     GEMM_XDL_V3,
@@ -31,7 +32,7 @@ LINE = f"{OP}: {HALF_COPY_ROW}"
     st.sampled_from(["MNK", "", "MK"]),
 )
 def test_every_written_form_reads_back(dtype, ndim, layout, elementwise, specialization, padding):
-    signature = Signature(
+    signature = ConvSignature(
         dtype=dtype,
         ndim=ndim,
         layout=layout_name(layout, ndim),
@@ -85,7 +86,9 @@ def test_an_unknown_epilogue_is_replaced_and_the_reader_says_so():
 
 def test_the_short_form_is_used_only_where_it_means_the_same_kernel():
     assert instance_line(HALF_COPY) == LINE
-    assert ":" + OP + "<" in instance_line(replace(HALF_COPY, signature=Signature(dtype="fp32")))
+    assert ":" + OP + "<" in instance_line(
+        replace(HALF_COPY, signature=ConvSignature(dtype="fp32"))
+    )
 
 
 def test_a_source_file_with_aliases_comments_and_template_parameters():
@@ -104,7 +107,7 @@ def test_a_source_file_with_aliases_comments_and_template_parameters():
     (entry,) = read_instances(source)
     assert entry.line == 9
     assert entry.instance.values == HALF_COPY.values
-    assert entry.instance.signature == Signature(dtype="fp32", specialization="Filter1x1Pad0")
+    assert entry.instance.signature == ConvSignature(dtype="fp32", specialization="Filter1x1Pad0")
 
 
 def test_a_bad_line_is_refused_and_the_rest_are_read():

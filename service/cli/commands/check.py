@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 
 from cktune import solver
 from cktune.codegen import Entry, instance_json, instance_line, read_instances
-from cktune.codegen.reader import LONGEST_TEXT
+from cktune.codegen.parse.source import LONGEST_TEXT
 from cktune.service.cli.options import (
     PROBLEM_HELP,
     Arch,
@@ -22,7 +22,7 @@ from cktune.service.cli.options import (
 )
 from cktune.service.cli.output import print_json, say
 from cktune.solver import InputError, Instance, Problem, Target, Verdict
-from cktune.solver.engine.verdict import violations
+from cktune.solver.engine.checking import violations
 from cktune.solver.model.parameter import show
 
 if TYPE_CHECKING:

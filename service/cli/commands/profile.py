@@ -33,7 +33,7 @@ from cktune.service.cli.options import (
 from cktune.service.cli.output import say
 from cktune.service.request import Request
 from cktune.solver import Gemm, InputError
-from cktune.solver.model.problem import MAJORS
+from cktune.solver.ops.gemm.signature import MAJORS
 from cktune.solver.readers.tools import benchmark_gemm
 from cktune.solver.readers.tools.ckprofiler import Command, read_command
 

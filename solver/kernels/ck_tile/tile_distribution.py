@@ -9,11 +9,10 @@ as it reads LDS.
 from typing import NamedTuple
 
 from cktune.solver.hardware.targets import Target
-from cktune.solver.kernels import fit
 from cktune.solver.model.parameter import is_power_of_two
-from cktune.solver.model.problem import Gemm
+from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived
-from cktune.solver.model.signature import Signature, runs_along_k
+from cktune.solver.model.signature import Signature
 
 PATTERN = "static_encoding_pattern.hpp"
 POLICY = "gemm_universal_pipeline_ag_bg_cr_policy.hpp"
@@ -49,7 +48,7 @@ def vector(each: int, run: int, size: int) -> int:
 def rake(operand: int) -> Derived:
     @derived("tile_" + "mn"[operand], "tile_k", "warp_m", "warp_n", "signature", "target")
     def of(length: int, k: int, m: int, n: int, signature: Signature, target: Target) -> Rake:
-        rows, run = (length, k) if runs_along_k(operand, signature) else (k, length)
+        rows, run = (length, k) if signature.runs_along_k(operand) else (k, length)
         longest = vector(rows * run // (m * n * target.wave), run, signature.size)
         return Rake(rows, run, longest, m * n, target.wave)
 
@@ -70,7 +69,7 @@ def add_rules(rules: RuleBook, operand: int, pack: Derived) -> None:
         return own.complaint(f"the tile of {x.upper()}")
 
     swizzled = rules.where(
-        ["signature", "target"], lambda s, t: runs_along_k(operand, s) or t.matrix != "gfx950"
+        ["signature", "target"], lambda s, t: s.runs_along_k(operand) or t.matrix != "gfx950"
     )
 
     @swizzled.add(
@@ -87,10 +86,10 @@ def add_rules(rules: RuleBook, operand: int, pack: Derived) -> None:
         )
 
     @rules.add(Kind.PROBLEM, f"{x}-load-aligned", [RAKES[operand], "problem"], KERNEL)
-    def _(own: Rake, problem: Gemm) -> Complaint:
+    def _(own: Rake, problem: Problem) -> Complaint:
         """A load stays within one row of the matrix, so its length divides the row's, padded or
         not."""
         return problem.contiguous[operand] % own.vector != 0 and (
             f"this tile loads {x.upper()} in vectors of {own.vector}, which do not divide "
-            f"{fit.contiguous_name(operand, problem)}={problem.contiguous[operand]}"
+            f"{problem.signature.contiguous_name(operand)}={problem.contiguous[operand]}"
         )

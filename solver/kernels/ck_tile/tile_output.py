@@ -7,7 +7,7 @@ from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels.ck_tile import tile_distribution, warp_tiles
 from cktune.solver.kernels.ck_tile.tile_distribution import KERNEL, Rake
 from cktune.solver.kernels.matrix.waves import Side
-from cktune.solver.model.problem import Gemm
+from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, Kind, RuleBook, derived
 from cktune.solver.model.signature import Signature
 
@@ -53,10 +53,11 @@ def add_rules(rules: RuleBook) -> None:
         return own.complaint("a round of cshuffle")
 
     @rules.add(Kind.PROBLEM, "c-store-aligned", [vector, "problem"], KERNEL)
-    def _(length: int, problem: Gemm) -> Complaint:
+    def _(length: int, problem: Problem) -> Complaint:
         """A store stays within one row of the output, so its length divides N."""
         return (
-            problem.N % length != 0 and f"cshuffle's {length} elements do not divide N={problem.N}"
+            problem.gemm.n % length != 0
+            and f"cshuffle's {length} elements do not divide N={problem.gemm.n}"
         )
 
     split = rules.where(["KBatch"], lambda count: count > 1)
@@ -69,12 +70,12 @@ def add_rules(rules: RuleBook) -> None:
     @split.add(
         Kind.PROBLEM, "split-rows", ["tile_m", "signature", "target", "problem"], "buffer_view.hpp"
     )
-    def _(rows: int, signature: Signature, target: Target, problem: Gemm) -> Complaint:
+    def _(rows: int, signature: Signature, target: Target, problem: Problem) -> Complaint:
         """With split-K, M is a whole number of tiles on gfx11, and for bf16 everywhere but on
         gfx950. Those atomic adds do not check their range, and reach beyond the output."""
         is_checked = target.matrix == "gfx950" or (
             signature.dtype != "bf16" and target.matrix != "gfx11"
         )
-        return not (is_checked or problem.M % rows == 0) and (
-            f"with KBatch above 1, M={problem.M} must be a multiple of tile_m={rows}"
+        return not (is_checked or problem.gemm.m % rows == 0) and (
+            f"with KBatch above 1, M={problem.gemm.m} must be a multiple of tile_m={rows}"
         )

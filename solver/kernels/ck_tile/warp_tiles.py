@@ -7,7 +7,7 @@ from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels.matrix.waves import Side, add_target_rule
 from cktune.solver.model.problem import Mnk
 from cktune.solver.model.rules import Complaint, Kind, RuleBook, derived
-from cktune.solver.model.signature import Signature, runs_along_k
+from cktune.solver.model.signature import Signature
 
 DISPATCHER = "warp_gemm_dispatcher.hpp"
 _BLOCK_GEMM = "block_universal_gemm_as_bs_cr.hpp"
@@ -99,7 +99,7 @@ def add_rules(rules: RuleBook) -> None:
     def _(tile: Mnk, signature: Signature, target: Target) -> Complaint:
         """On gfx950, with a column-major A or a row-major B, a lane reads its part of a warp tile
         in 8-byte pieces: one or two of fp16 or bf16, and one or four of fp8."""
-        if target.matrix != "gfx950" or all(runs_along_k(i, signature) for i in (0, 1)):
+        if target.matrix != "gfx950" or all(signature.runs_along_k(i) for i in (0, 1)):
             return False
         pieces = tile.n * tile.k * signature.size / 64 / 8
         return pieces not in (1, 4 // signature.size) and (

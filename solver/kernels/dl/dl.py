@@ -22,9 +22,10 @@ from cktune.solver.kernels.fit import VECTOR_LENGTHS, WIDEST_ACCESS
 from cktune.solver.model.estimate import Work
 from cktune.solver.model.family import Family, Instance
 from cktune.solver.model.parameter import Lengths, Parameter, Values, is_power_of_two, show
-from cktune.solver.model.problem import DTYPE_BYTES, Mnk, Problem
+from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.rules import Complaint, Kind, RuleBook
 from cktune.solver.model.signature import Signature
+from cktune.solver.model.tensor import DTYPE_BYTES
 
 BLOCKWISE = "blockwise_gemm_dl_v2r3.hpp"
 CLUSTER_M, CLUSTER_N = "M1N1ThreadClusterM1Xs", "M1N1ThreadClusterN1Xs"
@@ -223,7 +224,7 @@ def _add_output_rules(rules: RuleBook, gridwise: str) -> None:
     @rules.add(Kind.PROBLEM, "output-aligned", [OUT_VECTOR, "problem"], gridwise)
     def _(vector: int, problem: Problem) -> Complaint:
         """A store stays within one row of the output, so its length divides the row's."""
-        name, length = fit.contiguous_name(2, problem), problem.contiguous[2]
+        name, length = problem.signature.contiguous_name(2), problem.contiguous[2]
         return length % vector != 0 and f"{OUT_VECTOR}={vector} does not divide {name}={length}"
 
 
@@ -354,7 +355,7 @@ def _multiples(a: Copy, b: Copy, instance: Instance) -> Iterator[tuple[str, int]
     for operand, vector in enumerate(
         (prod(values[a.source]), prod(values[b.source]), values[OUT_VECTOR])
     ):
-        yield fit.contiguous_name(operand, signature), vector
+        yield signature.contiguous_name(operand), vector
     if signature.ndim == 0:  # it pads with MNPadding alone, and never K
         yield from zip(
             "MNK",
@@ -363,5 +364,5 @@ def _multiples(a: Copy, b: Copy, instance: Instance) -> Iterator[tuple[str, int]
         )
         return
     yield from fit.unpadded_multiples(instance)
-    if values["K1"] > 1 and signature.direction == "fwd":
+    if values["K1"] > 1 and signature.runs_along_k(1):
         yield "filter taps x C", instance.tile.k

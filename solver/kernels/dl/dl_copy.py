@@ -14,14 +14,13 @@ from operator import mod, mul
 from cktune.solver.kernels.fit import (
     VECTOR_LENGTHS,
     WIDEST_ACCESS,
-    contiguous_name,
-    is_image,
     widest_vector,
 )
 from cktune.solver.model.parameter import Lengths, Parameter, Values, is_power_of_two, show
-from cktune.solver.model.problem import DTYPE_BYTES, Problem
+from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, Kind, RuleBook
-from cktune.solver.model.signature import Signature, runs_along_k
+from cktune.solver.model.signature import Signature
+from cktune.solver.model.tensor import DTYPE_BYTES
 
 _BLOCKWISE = "blockwise_tensor_slice_transfer_v5r1.hpp"
 _THREADWISE = "threadwise_tensor_slice_transfer_v5r1.hpp"
@@ -164,7 +163,7 @@ class Copy:
             it spans several K0 only if it holds all of K1, with K0 the slower. Otherwise it spans
             rows alone. CK checks little of this, and computes garbage."""
             name = f"{self.source}={show(vector)}"
-            if not runs_along_k(self.operand, signature):
+            if not signature.runs_along_k(self.operand):
                 return prod(vector) != vector[2] and f"{name} spans K, which lies apart in memory"
             if vector[1:3] != (1, 1):
                 return f"{name} spans several rows, which lie apart in memory"
@@ -194,7 +193,7 @@ class Copy:
             length = problem.contiguous[self.operand]
             return length % prod(vector) != 0 and (
                 f"{self.source}={show(vector)} loads {prod(vector)} elements at once, which does "
-                f"not divide {contiguous_name(self.operand, problem)}={length}"
+                f"not divide {problem.signature.contiguous_name(self.operand)}={length}"
             )
 
     def _add_store_rules(self, rules: RuleBook, x: str) -> None:
@@ -256,14 +255,14 @@ class Copy:
             """A thread loads from an image at most 16 times a step. With more, clang takes minutes,
             gives up inlining, and leaves the kernel with calls and a stack."""
             return (
-                is_image(self.operand, problem)
+                problem.signature.is_image(self.operand)
                 and prod(piece) > 16 * prod(vector)
                 and "too many loads"
             )
 
         def follows_memory(order: Lengths, signature: Signature) -> Complaint:
             """Every order ends in the dimension that is contiguous in memory."""
-            along_k = runs_along_k(self.operand, signature)
+            along_k = signature.runs_along_k(self.operand)
             return order != (_K_FASTEST if along_k else _ROWS_FASTEST) and "scattered loads"
 
         if len(self._orders) > 1:
@@ -276,7 +275,7 @@ class Copy:
             return vector[3] != k1 and "narrow stores"
 
     def _widest(self, piece: Lengths, problem: Problem) -> int:
-        run = piece[0] * piece[3] if runs_along_k(self.operand, problem) else piece[2]
+        run = piece[0] * piece[3] if problem.signature.runs_along_k(self.operand) else piece[2]
         return widest_vector(self.operand, run, problem)
 
     def traffic(self, values: Values, problem: Problem) -> Traffic:

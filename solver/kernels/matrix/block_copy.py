@@ -15,7 +15,7 @@ from cktune.solver.kernels.fit import VECTOR_LENGTHS, WIDEST_ACCESS
 from cktune.solver.model.parameter import Lengths, Parameter, is_power_of_two, show
 from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, Derived, Kind, Operand, RuleBook, derived
-from cktune.solver.model.signature import Signature, runs_along_k
+from cktune.solver.model.signature import Signature
 
 _GROUP = "thread_group_tensor_slice_transfer_v4r1.hpp"
 _THREAD = "threadwise_tensor_slice_transfer_v3r1.hpp"
@@ -73,7 +73,10 @@ class Copy:
         self.route = derived(self.extra)(lambda extra: Route(Way.PLAIN, extra))
         # The length that vectors run along, and what it is called.
         self.run: Derived = derived("problem")(
-            lambda problem: (problem.contiguous[operand], fit.contiguous_name(operand, problem))
+            lambda problem: (
+                problem.contiguous[operand],
+                problem.signature.contiguous_name(operand),
+            )
         )
         # What the vectors' addresses are multiples of.
         self.alignment: Derived = derived("problem")(lambda problem: problem.alignment[operand])
@@ -186,8 +189,8 @@ class Copy:
             """So do loads of one."""
             return dim != self.contiguous_dim(signature) and "a misleading dimension"
 
-    def contiguous_dim(self, of: Signature | Problem) -> int:
-        return K1 if runs_along_k(self.operand, of) else ROWS
+    def contiguous_dim(self, signature: Signature) -> int:
+        return K1 if signature.runs_along_k(self.operand) else ROWS
 
     def _add_thread_rules(self, rules: RuleBook, x: str) -> None:
         @rules.add(Kind.TEMPLATE, f"{x}-covers-tile", (self.cluster, self.tile), _GROUP)
@@ -264,7 +267,7 @@ class Copy:
             """A thread loads from an image at most 32 times a step. With more, clang gives up
             inlining, and leaves the kernel with calls and a stack."""
             return (
-                fit.is_image(self.operand, problem)
+                problem.signature.is_image(self.operand)
                 and prod(piece) > 32 * vector
                 and "too many loads"
             )

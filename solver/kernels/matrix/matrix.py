@@ -126,7 +126,7 @@ class Kernel:
         values, signature = instance.params, instance.signature
         for copy in self.copies:
             if values[copy.dim] == copy.contiguous_dim(signature):
-                yield fit.contiguous_name(copy.operand, signature), values[copy.load]
-        yield fit.contiguous_name(2, signature), values[self.shuffle.store]
+                yield signature.contiguous_name(copy.operand), values[copy.load]
+        yield signature.contiguous_name(2), values[self.shuffle.store]
         yield from own(instance)
         yield f"steps of {instance.tile.k}", evaluate(loop.step_multiple, values)

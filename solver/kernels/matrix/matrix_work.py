@@ -10,8 +10,9 @@ from cktune.solver.kernels.fit import WIDEST_ACCESS
 from cktune.solver.kernels.matrix.block_copy import ROWS, Copy, Way
 from cktune.solver.model.estimate import Work
 from cktune.solver.model.parameter import Values
-from cktune.solver.model.problem import DTYPE_BYTES, Mnk, Problem
+from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.rules import evaluate
+from cktune.solver.model.tensor import DTYPE_BYTES
 
 if TYPE_CHECKING:
     from cktune.solver.kernels.matrix.matrix import Kernel, Loop

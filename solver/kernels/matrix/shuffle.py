@@ -8,7 +8,6 @@ from math import prod
 from operator import mod
 
 from cktune.solver.hardware.targets import Target
-from cktune.solver.kernels import fit
 from cktune.solver.kernels.fit import VECTOR_LENGTHS
 from cktune.solver.kernels.matrix.block_copy import widest
 from cktune.solver.kernels.matrix.waves import MatrixTile, Side
@@ -61,7 +60,7 @@ class Shuffle:
         self.names = (TYPE, *(parameter.name for parameter in self.parameters))
         self.sides = tile.sides
         self.run: Derived = derived("problem")(
-            lambda problem: (problem.contiguous[2], fit.contiguous_name(2, problem))
+            lambda problem: (problem.contiguous[2], problem.signature.contiguous_name(2))
         )
         self.alignment: Derived = derived("problem")(lambda problem: problem.alignment[2])
 

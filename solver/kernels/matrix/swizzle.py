@@ -7,7 +7,7 @@ from cktune.solver.kernels.matrix.block_copy import Copy, Route, Way
 from cktune.solver.kernels.matrix.v3_loop import VERSION
 from cktune.solver.model.parameter import Lengths, show
 from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived
-from cktune.solver.model.signature import Signature, runs_along_k
+from cktune.solver.model.signature import Signature
 
 _BANK_BYTES = 128  # of one row of LDS banks
 
@@ -26,7 +26,7 @@ def _xor_stays_within(rows: int, length: int) -> bool:
 
 def add_rule(rules: RuleBook, copy: Copy, source: str) -> None:
     """For an operand that runs along K."""
-    along_k = rules.where(["signature"], lambda signature: runs_along_k(copy.operand, signature))
+    along_k = rules.where(["signature"], lambda signature: signature.runs_along_k(copy.operand))
     name = f"{copy.matrix.lower()}-swizzle"
 
     @copy.by(along_k, Way.SWIZZLED).add(Kind.TEMPLATE, name, [copy.tile, "signature"], source)
@@ -46,7 +46,7 @@ def add_rule(rules: RuleBook, copy: Copy, source: str) -> None:
 def add_transposed_rule(rules: RuleBook, copy: Copy, readers: Derived, source: str) -> None:
     """`readers` holds the instruction's length along the rows, and then for each wave size that CK
     compiles the layout for, the GPU's own first, how many lanes read one row."""
-    across = rules.where(["signature"], lambda signature: not runs_along_k(copy.operand, signature))
+    across = rules.where(["signature"], lambda signature: not signature.runs_along_k(copy.operand))
     name = f"{copy.matrix.lower()}-transposed-swizzle"
     takes = (copy.cluster, copy.tile, readers, "signature")
 

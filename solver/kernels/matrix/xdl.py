@@ -13,7 +13,7 @@ from cktune.solver.kernels.matrix import waves
 from cktune.solver.kernels.matrix.waves import REPEATS, MatrixTile, Side, add_target_rule
 from cktune.solver.model.parameter import Parameter
 from cktune.solver.model.rules import Complaint, Kind, RuleBook, derived
-from cktune.solver.model.signature import Signature, runs_along_k
+from cktune.solver.model.signature import Signature
 
 _BASE, _XDLOPS = "device_base.hpp", "xdlops_gemm.hpp"
 GRID = ("BlockSize", "MPerBlock", "NPerBlock", "MPerXDL", "NPerXDL", "MXdlPerWave")
@@ -151,7 +151,7 @@ def add_k1_advice(rules: RuleBook, operand: int) -> None:
     def _(k1: int, signature: Signature) -> Complaint:
         """K1 is 16 bytes, the widest read of LDS. For an operand that is transposed on its way
         there it may also be 4, which leaves each thread more rows to load at once."""
-        widths = (16,) if runs_along_k(operand, signature) else (4, 16)
+        widths = (16,) if signature.runs_along_k(operand) else (4, 16)
         return k1 * signature.size not in widths and "narrow reads"
 
 

@@ -15,10 +15,10 @@ from cktune.solver.kernels.matrix.block_copy import K1, ROWS, Copy
 from cktune.solver.kernels.matrix.matrix import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.kernels.matrix.waves import Side
-from cktune.solver.model.problem import Conv
 from cktune.solver.model.rules import Complaint, Kind, derived
-from cktune.solver.model.signature import Signature
+from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.ops.conv.shared import backward, backward_transposes, conv
+from cktune.solver.ops.conv.signature import ConvSignature
 
 DEVICE_OP = "device_grouped_conv_bwd_data_multiple_d_xdl_cshuffle_v1.hpp"
 GRIDWISE = "gridwise_gemm_multiple_d_xdl_cshuffle.hpp"
@@ -28,13 +28,13 @@ shuffle = Shuffle(xdl.TILE, "CDEBlockTransfer")
 
 
 @derived("signature", a.dim)
-def is_exchanged(signature: Signature, dim: int) -> bool:
+def is_exchanged(signature: ConvSignature, dim: int) -> bool:
     is_plain_gemm = signature.specialization == "Filter1x1Stride1Pad0"
     return signature.is_channels_first and is_plain_gemm and dim == ROWS
 
 
 @derived("signature", is_exchanged)
-def is_transposed(signature: Signature, exchanged: bool) -> bool:
+def is_transposed(signature: ConvSignature, exchanged: bool) -> bool:
     return signature.is_channels_first and not exchanged
 
 
@@ -78,7 +78,7 @@ def _(dim: int, exchanged: bool) -> Complaint:
 
 
 @rules.add(Kind.TEMPLATE, "epilogue-layout", ["signature"], DEVICE_OP)
-def _(signature: Signature) -> Complaint:
+def _(signature: ConvSignature) -> Complaint:
     """With channels first there is no epilogue."""
     return (signature.is_channels_first and signature.elementwise != "PassThrough") and (
         "with channels first, backward data has no bias and no residual"
@@ -101,7 +101,7 @@ split_k.add_atomics_rules(split, shuffle.store, DEVICE_OP)
 
 
 @split.add(Kind.TARGET, "split-allowed", ["signature", "target"], DEVICE_OP)
-def _(signature: Signature, target: Target) -> Complaint:
+def _(signature: ConvSignature, target: Target) -> Complaint:
     """K is split only with MFMA, and with no epilogue."""
     return (target.wave != 64 or signature.elementwise != "PassThrough") and (
         f"KBatch must be 1 on {target.name} with the epilogue {signature.elementwise}"

@@ -12,10 +12,10 @@ from cktune.solver.kernels.dl.dl_copy import Copy
 from cktune.solver.kernels.matrix.block_copy import widest
 from cktune.solver.model.aliases import Spelling, respelled
 from cktune.solver.model.parameter import Lengths, show
-from cktune.solver.model.problem import Conv
 from cktune.solver.model.rules import Complaint, Kind, RuleBook, derived
-from cktune.solver.model.signature import Signature
+from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.ops.conv.shared import backward, conv
+from cktune.solver.ops.conv.signature import ConvSignature
 
 DEVICE_OP = "device_grouped_conv_bwd_weight_dl.hpp"
 GRIDWISE = "gridwise_gemm_dl_v1r3.hpp"
@@ -45,7 +45,7 @@ def _(vector: Lengths, problem: Conv) -> Complaint:
 
 
 @own.add(Kind.ADVICE, "b-wide-loads", [b.source, b.slice, "problem", "signature"])
-def _(vector: Lengths, piece: Lengths, problem: Conv, signature: Signature) -> Complaint:
+def _(vector: Lengths, piece: Lengths, problem: Conv, signature: ConvSignature) -> Complaint:
     """Loads are as wide as the slice and the problem allow."""
     return prod(vector) != widest(signature, piece[3], problem.C, problem.K) and "narrow loads"
 

@@ -9,7 +9,6 @@ from cktune.solver.kernels.matrix.shuffle import TYPE, WIDE
 from cktune.solver.model.aliases import constant
 from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, Kind
-from cktune.solver.model.signature import Signature
 from cktune.solver.ops.conv.shared import backward, backward_wmma
 
 DEVICE_OP = "device_grouped_conv_bwd_weight_wmma_cshuffle.hpp"
@@ -50,5 +49,5 @@ FAMILY = backward_wmma.finish(
     stock=(backward.WEIGHT_STOCK + "*_wmma_instance.hpp",),
     fixed=backward.WEIGHT_FIXED,
     short_form=replace(backward.short_form("bwd_weight"), ndim=3, layout="NDHWGK_NDHWGC_GKZYXC"),
-    signature=lambda problem: replace(Signature.of(problem), specialization="Default"),
+    signature=lambda problem: replace(problem.signature, specialization="Default"),
 )

@@ -15,24 +15,24 @@ from cktune.solver.kernels.matrix.matrix import Kernel
 from cktune.solver.kernels.matrix.shuffle import NARROW, TYPE, Shuffle
 from cktune.solver.model.aliases import Spelling, constant, converted, renamed, respelled, same_as
 from cktune.solver.model.parameter import Lengths
-from cktune.solver.model.problem import Conv
 from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived
-from cktune.solver.model.signature import Signature
+from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.ops.conv.shared import backward, backward_transposes, conv
+from cktune.solver.ops.conv.signature import ConvSignature
 
 DEVICE_OP = "device_grouped_conv_bwd_weight_xdl_cshuffle.hpp"
 GRIDWISE = "gridwise_gemm_xdlops_bwd_weight.hpp"
 _BANKS, _PADDING = 128, 4  # bytes, and elements
 
 
-def _rows_together(k1: int, signature: Signature) -> int:
+def _rows_together(k1: int, signature: ConvSignature) -> int:
     return _BANKS // signature.size // k1
 
 
 class _PaddedCopy(Copy):
     def lds_elements(self, other: Copy) -> Derived:
         @derived(self.tile, self.extra, "signature")
-        def elements(tile: Lengths, is_padded: int, signature: Signature) -> int:
+        def elements(tile: Lengths, is_padded: int, signature: ConvSignature) -> int:
             gaps = prod(tile) * signature.size // _BANKS - 1
             return prod(tile) + is_padded * (gaps * _PADDING + -gaps * _PADDING % tile[2])
 
@@ -56,7 +56,7 @@ backward_transposes.add(kernel, is_transposed, DEVICE_OP)
 
 
 @rules.add(Kind.TEMPLATE, "layout-in-1d", ["signature"], DEVICE_OP)
-def _(signature: Signature) -> Complaint:
+def _(signature: ConvSignature) -> Complaint:
     """In 1D the groups come first."""
     return (signature.ndim == 1 and not signature.layout.startswith("G")) and (
         f"in 1D the layout is GNWC_GKXC_GNWK, not {signature.problem_layout}"
@@ -72,7 +72,7 @@ def _add_copy_rules(copy: Copy) -> None:
         return dim != ROWS + 1 and f"{copy.dim} is {dim}, not 2"
 
     @padded.add(Kind.TEMPLATE, f"{x}-padded-rows", [copy.rows, copy.k1, "signature"], GRIDWISE)
-    def _(rows: int, k1: int, signature: Signature) -> Complaint:
+    def _(rows: int, k1: int, signature: ConvSignature) -> Complaint:
         """With padding, the tile's rows come in whole runs of 128 bytes."""
         together = _rows_together(k1, signature)
         return (not together or rows % together != 0) and (
@@ -80,7 +80,7 @@ def _add_copy_rules(copy: Copy) -> None:
         )
 
     @padded.add(Kind.TEMPLATE, f"{x}-padded-slice", [copy.slice, copy.k1, "signature"], GRIDWISE)
-    def _(piece: Lengths, k1: int, signature: Signature) -> Complaint:
+    def _(piece: Lengths, k1: int, signature: ConvSignature) -> Complaint:
         """With padding, a thread's rows lie within one such run. CK does not step over the padding
         between them, and computes garbage."""
         together = _rows_together(k1, signature)

@@ -2,10 +2,10 @@
 
 from cktune.solver.kernels.dl import dl
 from cktune.solver.kernels.dl.dl import OUT_DIM, OUT_VECTOR
-from cktune.solver.model.problem import Conv
 from cktune.solver.model.rules import Complaint, Kind, RuleBook
-from cktune.solver.model.signature import Signature
+from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.ops.conv.shared import conv
+from cktune.solver.ops.conv.signature import ConvSignature
 
 DEVICE_OP = "device_grouped_conv_fwd_dl_multiple_d_nhwc_kyxc_nhwk.hpp"
 GRIDWISE = "gridwise_gemm_dl_multiple_d.hpp"
@@ -15,7 +15,7 @@ conv.add_channels_last_rule(rules, DEVICE_OP)
 
 
 @rules.add(Kind.TEMPLATE, "types", ["signature"], "binary_element_wise_operation.hpp")
-def _(signature: Signature) -> Complaint:
+def _(signature: ConvSignature) -> Complaint:
     """The type is fp16, bf16, fp32 or int8. CK has no AddRelu for bf16 and no Add for int8."""
     if signature.dtype not in dl.INNER_PRODUCTS:
         return f"the DL convolution has no {signature.dtype}"
@@ -31,7 +31,7 @@ def _(dim: int) -> Complaint:
 
 
 @rules.add(Kind.TEMPLATE, "epilogue-vector", [OUT_VECTOR, "N1PerThread", "signature"], GRIDWISE)
-def _(vector: int, patch: int, signature: Signature) -> Complaint:
+def _(vector: int, patch: int, signature: ConvSignature) -> Complaint:
     """With a bias or a residual, one store covers a patch's whole row. Otherwise CK rewinds its
     place in that tensor twice at the end of each row, and adds the wrong elements."""
     return (signature.elementwise != "PassThrough" and vector < patch) and (
@@ -45,7 +45,7 @@ conv.add_offsets_rule(rules, GRIDWISE)
 
 
 @rules.add(Kind.PROBLEM, "whole-steps", ["K0PerBlock", "K1", "signature", "problem"], DEVICE_OP)
-def _(k0: int, k1: int, signature: Signature, problem: Conv) -> Complaint:
+def _(k0: int, k1: int, signature: ConvSignature, problem: Conv) -> Complaint:
     """The GEMM's K is a whole number of steps of K0PerBlock x K1. Padding helps little, because
     CK pads K to a multiple of K0PerBlock alone. It then refuses most such problems, and on the
     others drops the end of K."""
@@ -64,6 +64,7 @@ FAMILY = dl.family(
     GRIDWISE,
     f"{__doc__}\n\n{conv.AS_GEMM}",
     device_op="DeviceGroupedConvFwdDlMultipleD_NHWC_KYXC_NHWK",
+    short_form=ConvSignature(),
     stock=(conv.STOCK + "*_dl_instance.hpp",),
     fixed=(
         *("NDimSpatial", "ADataType", "BDataType", "DsDataType", "EDataType", "AccDataType"),

@@ -6,6 +6,7 @@ from cktune.solver.kernels.matrix.block_copy import Copy
 from cktune.solver.kernels.matrix.matrix import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.ops.conv.shared import conv
+from cktune.solver.ops.conv.signature import ConvSignature
 
 DEVICE_OP = "device_grouped_conv_fwd_multiple_d_wmma_cshuffle.hpp"
 GRIDWISE = "gridwise_gemm_multiple_d_wmma_cshuffle.hpp"
@@ -35,6 +36,7 @@ FAMILY = kernel.family(
     device_op="DeviceGroupedConvFwdMultipleD_Wmma_CShuffle",
     header=DEVICE_OP,
     introduction=(f"{__doc__}\n\n{conv.AS_GEMM}", wmma.__doc__),
+    short_form=ConvSignature(),
     stock=(conv.STOCK + "*_wmma_instance.hpp",),
     fixed=conv.FIXED,
     optional=("LoopSched", "PipelineVer"),

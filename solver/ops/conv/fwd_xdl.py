@@ -19,10 +19,13 @@ from cktune.solver.kernels.matrix.matrix import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.kernels.matrix.waves import Side
 from cktune.solver.model.parameter import Parameter, is_power_of_two
-from cktune.solver.model.problem import CHANNELS_FIRST, Conv, Mnk, Problem
+from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.rules import Complaint, Kind, derived
 from cktune.solver.model.signature import Signature
+from cktune.solver.ops.conv.layouts import CHANNELS_FIRST
+from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.ops.conv.shared import channels_first, conv, large_offsets
+from cktune.solver.ops.conv.signature import ConvSignature
 
 DEVICE_OP = "device_grouped_conv_fwd_multiple_abd_xdl_cshuffle.hpp"
 GRIDWISE = "gridwise_gemm_multiple_d_xdl_cshuffle.hpp"
@@ -39,13 +42,13 @@ def gemm(problem: Problem, merged: int) -> Mnk:
 
 
 @derived("signature", a.dim, MERGE)
-def is_exchanged(signature: Signature, dim: int, merged: int) -> bool:
+def is_exchanged(signature: ConvSignature, dim: int, merged: int) -> bool:
     is_plain_gemm = signature.specialization == "Filter1x1Stride1Pad0"
     return signature.is_channels_first and is_plain_gemm and (dim, merged) == (ROWS, 1)
 
 
 @derived("signature", is_exchanged)
-def is_transposed(signature: Signature, exchanged: bool) -> bool:
+def is_transposed(signature: ConvSignature, exchanged: bool) -> bool:
     return signature.is_channels_first and not exchanged
 
 
@@ -63,7 +66,7 @@ def output_run(problem: Conv, merged: int, exchanged: bool) -> tuple[int, str]:
 
 @derived(output_run, MERGE, is_exchanged, "signature")
 def output_alignment(
-    run: tuple[int, str], merged: int, exchanged: bool, signature: Signature
+    run: tuple[int, str], merged: int, exchanged: bool, signature: ConvSignature
 ) -> int:
     return 1 if merged > 1 or (exchanged and signature.elementwise != "PassThrough") else run[0]
 
@@ -86,7 +89,7 @@ b.require_dimension(rules, DEVICE_OP)
 
 
 @rules.add(Kind.TEMPLATE, "a-load-along", [a.dim, "signature"], DEVICE_OP)
-def _(dim: int, signature: Signature) -> Complaint:
+def _(dim: int, signature: ConvSignature) -> Complaint:
     """Loads of the image run along the channels, dimension 2, or along dimension 1. The latter is
     not for GNHWC."""
     legal = (K1,) if signature.layout.startswith("G") else (ROWS, K1)
@@ -109,7 +112,7 @@ merging = rules.where([MERGE], lambda merged: merged > 1)
 
 
 @merging.add(Kind.TEMPLATE, "merge-count", [MERGE, "signature"], conv.TRANSFORM)
-def _(merged: int, signature: Signature) -> Complaint:
+def _(merged: int, signature: ConvSignature) -> Complaint:
     """The merged groups are a power of two up to 64, and the layout is not GNHWC."""
     if signature.layout.startswith("G"):
         return f"groups cannot be merged in {signature.layout}"
@@ -137,7 +140,7 @@ exchanging = rules.where([is_exchanged], bool)
 
 
 @exchanging.add(Kind.TEMPLATE, "exchanged-bias", [shuffle.store, "signature"], conv.TRANSFORM)
-def _(vector: int, signature: Signature) -> Complaint:
+def _(vector: int, signature: ConvSignature) -> Complaint:
     """With A and B exchanged, a bias would be loaded in vectors along the pixels, where it does
     not change. So the vectors have one element."""
     return (signature.elementwise != "PassThrough" and vector > 1) and (
@@ -160,7 +163,7 @@ def _(dim: int, merged: int, exchanged: bool, problem: Conv) -> Complaint:
 
 def _signature(problem: Problem) -> Signature:
     is_depthwise_3x3 = isinstance(problem, Conv) and problem.C == 1 and set(problem.filter) == {3}
-    signature = Signature.of(problem)
+    signature = problem.signature
     return replace(signature, specialization="Filter3x3") if is_depthwise_3x3 else signature
 
 
@@ -171,6 +174,7 @@ FAMILY = kernel.family(
     device_op="DeviceGroupedConvFwdMultipleABD_Xdl_CShuffle",
     header=DEVICE_OP,
     introduction=(f"{__doc__}\n{conv.AS_GEMM}", xdl.__doc__, channels_first.__doc__),
+    short_form=ConvSignature(),
     stock=(conv.STOCK + "*_xdl_instance.hpp", conv.STOCK + "*_xdl_merged_groups_instance.hpp"),
     fixed=conv.FIXED,
     optional=("AComputeDataType", "BComputeDataType", "LoopSched", MERGE),

@@ -8,10 +8,10 @@ from cktune.solver.kernels.matrix.block_copy import Copy
 from cktune.solver.kernels.matrix.matrix import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.kernels.matrix.waves import Side
-from cktune.solver.model.problem import Conv
 from cktune.solver.model.rules import Complaint, Kind
-from cktune.solver.model.signature import Signature
+from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.ops.conv.shared import conv, large_offsets
+from cktune.solver.ops.conv.signature import ConvSignature
 
 DEVICE_OP = "device_grouped_conv_fwd_multiple_d_xdl_large_tensor_cshuffle.hpp"
 GRIDWISE = "gridwise_gemm_multiple_d_xdl_cshuffle.hpp"
@@ -41,7 +41,7 @@ def _(repeats: int, sides: tuple[Side, Side]) -> Complaint:
 
 
 @rules.add(Kind.TEMPLATE, "filter-3x3", ["signature"], DEVICE_OP)
-def _(signature: Signature) -> Complaint:
+def _(signature: ConvSignature) -> Complaint:
     """Filter3x3 is not for GNHWC."""
     return (signature.specialization == "Filter3x3" and signature.layout.startswith("G")) and (
         f"Filter3x3 is not for {signature.layout}"
@@ -75,6 +75,7 @@ FAMILY = kernel.family(
     device_op="DeviceGroupedConvFwdMultipleD_Xdl_CShuffle_Large_Tensor",
     header=DEVICE_OP,
     introduction=(f"{__doc__}\n\n{conv.AS_GEMM}", xdl.__doc__),
+    short_form=ConvSignature(),
     stock=(conv.STOCK + "*_xdl_large_tensor_instance.hpp",),
     fixed=conv.FIXED,
     optional=("AComputeDataType", "BComputeDataType", "LoopSched"),

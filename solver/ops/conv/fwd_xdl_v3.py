@@ -7,9 +7,10 @@ from cktune.solver.kernels.matrix.block_copy import Copy, Route, Way
 from cktune.solver.kernels.matrix.direct_load import DIRECT_LOAD
 from cktune.solver.kernels.matrix.matrix import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
-from cktune.solver.model.problem import CHANNELS_FIRST
 from cktune.solver.model.rules import Complaint, Kind, derived
+from cktune.solver.ops.conv.layouts import CHANNELS_FIRST
 from cktune.solver.ops.conv.shared import channels_first, conv, large_offsets
+from cktune.solver.ops.conv.signature import ConvSignature
 
 DEVICE_OP = "device_grouped_conv_fwd_multiple_abd_xdl_cshuffle_v3.hpp"
 GRIDWISE = "gridwise_gemm_xdl_cshuffle_v3_multi_d.hpp"
@@ -64,6 +65,7 @@ FAMILY = kernel.family(
         f"{__doc__}\n\n{conv.AS_GEMM}",
         *(xdl.__doc__, channels_first.__doc__, swizzle.__doc__, direct_load.__doc__),
     ),
+    short_form=ConvSignature(),
     stock=(conv.STOCK + "*_xdl_comp_instance.hpp", conv.STOCK + "*_xdl_mem_instance.hpp"),
     fixed=conv.FIXED,
     optional=(

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from cktune.solver.hardware.matrix_cores import WMMA_GENERATIONS
 from cktune.solver.hardware.targets import Target
-from cktune.solver.kernels import gemm
 from cktune.solver.kernels.dl import dl
 from cktune.solver.model.parameter import Values
 from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, Kind, RuleBook
 from cktune.solver.model.signature import Signature
+from cktune.solver.ops.gemm import shared
 
 DEVICE_OP = "device_gemm_dl.hpp"
 GRIDWISE = "gridwise_gemm_dl_v1r3.hpp"
@@ -24,7 +24,7 @@ def _(target: Target) -> Complaint:
 
 
 dl.add_plain_rules(rules, GRIDWISE)
-gemm.add_rules(rules, DEVICE_OP)
+shared.add_rules(rules, DEVICE_OP)
 
 
 @rules.add(
@@ -59,12 +59,12 @@ FAMILY = dl.family(
     GRIDWISE,
     str(__doc__),
     device_op="DeviceGemmDl",
-    stock=(gemm.STOCK + "gemm/device_gemm_dl_*.cpp",),
+    stock=(shared.STOCK + "gemm/device_gemm_dl_*.cpp",),
     fixed=(
         *("ADataType", "BDataType", "CDataType", "AccDataType"),
-        *("ALayout", "BLayout", "CLayout", *gemm.OPERATIONS),
+        *("ALayout", "BLayout", "CLayout", *shared.OPERATIONS),
     ),
-    short_form=replace(gemm.SHORT_FORM, padding="MN"),
-    signature=lambda problem: replace(Signature.of(problem), padding="MN"),
+    short_form=replace(shared.SHORT_FORM, padding="MN"),
+    signature=lambda problem: replace(problem.signature, padding="MN"),
     least_padding=_least_padding,
 )

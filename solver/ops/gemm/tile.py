@@ -13,15 +13,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cktune.solver.hardware.targets import Target
-from cktune.solver.kernels import fit, gemm, split_k
+from cktune.solver.kernels import fit, split_k
 from cktune.solver.kernels.ck_tile import tile_distribution, tile_output, tile_work, warp_tiles
 from cktune.solver.kernels.ck_tile.tile_distribution import KERNEL, POLICY
 from cktune.solver.kernels.matrix import waves
 from cktune.solver.model.family import Family, Instance
 from cktune.solver.model.parameter import Parameter
-from cktune.solver.model.problem import Gemm, Mnk
+from cktune.solver.model.problem import Mnk
 from cktune.solver.model.rules import Complaint, Kind, RuleBook, derived, evaluate
-from cktune.solver.model.signature import Signature, runs_along_k
+from cktune.solver.model.signature import Signature
+from cktune.solver.ops.gemm import shared
+from cktune.solver.ops.gemm.problem import Gemm
 
 _LENGTHS = (16, 32, 64, 96, 128, 192, 256)
 _WAVES, _SIZES = (1, 2, 4, 8), (32, 16, 4, 64)
@@ -68,7 +70,7 @@ PARAMETERS = (
 
 rules = RuleBook()
 warp_tiles.add_rules(rules)
-gemm.add_rules(rules, KERNEL, "tile_m")
+shared.add_rules(rules, KERNEL, "tile_m")
 for operand in (0, 1):
     tile_distribution.add_rules(rules, operand, warp_tiles.pack)
 tile_output.add_rules(rules)
@@ -90,9 +92,9 @@ def _(size: int, pipeline: str, target: Target) -> Complaint:
     )
 
 
-def _must_pad(letter: str, of: Signature | Gemm) -> bool:
+def _must_pad(letter: str, signature: Signature) -> bool:
     """A matrix's rows beyond its end are out of the buffer's range, and need no padding."""
-    along_k = [runs_along_k(operand, of) for operand in (0, 1)]
+    along_k = [signature.runs_along_k(operand) for operand in (0, 1)]
     return {"M": not along_k[0], "N": True, "K": any(along_k)}[letter]
 
 
@@ -100,7 +102,7 @@ def _must_pad(letter: str, of: Signature | Gemm) -> bool:
 def overruns(pipeline: str, step: int, split: int, problem: Gemm) -> bool:
     """Whether compv4 goes on beyond K, and does not find zeros there in one operand and the
     problem's own numbers in the other."""
-    along_k = [operand for operand in (0, 1) if runs_along_k(operand, problem)]
+    along_k = [operand for operand in (0, 1) if problem.signature.runs_along_k(operand)]
     finds_more = len(along_k) == 2 or any(problem.strides[i] > problem.K for i in along_k)
     return pipeline == "compv4" and -(-problem.K // (split * step)) == 3 and finds_more
 
@@ -118,7 +120,7 @@ def _add_padding_rules(letter: str) -> None:
     @derived(f"tile_{x}", "KBatch", "problem")
     def is_partial(tile: int, split: int, problem: Gemm) -> bool:
         unit = tile * (split if letter == "K" else 1)
-        return _must_pad(letter, problem) and getattr(problem, letter) % unit != 0
+        return _must_pad(letter, problem.signature) and getattr(problem, letter) % unit != 0
 
     @rules.add(
         Kind.PROBLEM, f"whole-tiles-{x}", [f"pad_{x}", is_partial, f"tile_{x}", "problem"], KERNEL
@@ -184,9 +186,9 @@ def _multiples(instance: Instance) -> Iterator[tuple[str, int]]:
     # An instance names no target, and waves of 32 never have the shorter vectors.
     threads = params["warp_m"] * params["warp_n"] * 32
     for operand, length in enumerate(instance.tile[:2]):
-        run = instance.tile.k if runs_along_k(operand, signature) else length
+        run = instance.tile.k if signature.runs_along_k(operand) else length
         longest = tile_distribution.vector(length * instance.tile.k // threads, run, signature.size)
-        yield fit.contiguous_name(operand, signature), longest
+        yield signature.contiguous_name(operand), longest
     yield "N", evaluate(tile_output.vector, params)
 
 
@@ -223,8 +225,8 @@ FAMILY = Family(
     parts=(("epilogue", "pad_m", "pad_n", "pad_k"), ("persistent",), ("k_block_per_cu",)),
     summary=(*(each.name for each in PARAMETERS[:12] if each.name != "warp_k"), "KBatch"),
     rules=tuple(rules),
-    short_form=replace(gemm.SHORT_FORM, padding=""),
-    signature=lambda problem: replace(Signature.of(problem), padding=""),
+    short_form=replace(shared.SHORT_FORM, padding=""),
+    signature=lambda problem: replace(problem.signature, padding=""),
     tile_lengths=lambda values: Mnk(values["tile_m"], values["tile_n"], values["tile_k"]),
     stages=lambda values: evaluate(tile_work.stages, values),
     work=tile_work.work,

@@ -6,7 +6,7 @@ a K1 of 16 bytes or one repeat along M; B is alike. Of the copy's parameters, on
 dimension and length then have an effect.
 """
 
-from cktune.solver.kernels import fit, gemm
+from cktune.solver.kernels import fit
 from cktune.solver.kernels.fit import VECTOR_LENGTHS
 from cktune.solver.kernels.matrix import classic_loop, waves, wmma
 from cktune.solver.kernels.matrix.block_copy import Copy, Route, Way, widest
@@ -14,7 +14,8 @@ from cktune.solver.kernels.matrix.matrix import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.model.parameter import Lengths
 from cktune.solver.model.rules import Complaint, Kind, derived
-from cktune.solver.model.signature import Signature, runs_along_k
+from cktune.solver.model.signature import Signature
+from cktune.solver.ops.gemm import shared
 
 DEVICE_OP = "device_gemm_wmma.hpp"
 GRIDWISE = "gridwise_gemm_wmma.hpp"
@@ -34,7 +35,7 @@ def _add_bypass(copy: Copy, x: str) -> None:
     def route(
         extra: int, sides: tuple[waves.Side, ...], k1: int, prefetch: int, signature: Signature
     ) -> Route:
-        is_private = sides[1 - copy.operand].waves == 1 and runs_along_k(copy.operand, signature)
+        is_private = sides[1 - copy.operand].waves == 1 and signature.runs_along_k(copy.operand)
         is_quick = k1 * signature.size == 16 or sides[copy.operand].repeats == 1
         skips = is_private and is_quick and prefetch == 1
         return Route(Way.REGISTERS) if skips else Route(Way.PLAIN, extra)
@@ -74,7 +75,7 @@ def _add_bypass(copy: Copy, x: str) -> None:
 
 wmma.add_rules(rules, DEVICE_OP)
 wmma.add_classic_step_rules(rules, GRIDWISE)
-gemm.add_rules(rules, DEVICE_OP)
+shared.add_rules(rules, DEVICE_OP)
 for letter in "MNK":
     fit.add_whole_tiles(rules, letter, GRIDWISE)
 for each in kernel.copies:
@@ -90,9 +91,9 @@ FAMILY = kernel.family(
     device_op="DeviceGemmWmma_CShuffle",
     header=DEVICE_OP,
     introduction=(__doc__, wmma.__doc__),
-    stock=(gemm.STOCK + "gemm/device_gemm_wmma_*.cpp",),
-    fixed=gemm.fixed("AccDataType"),
+    stock=(shared.STOCK + "gemm/device_gemm_wmma_*.cpp",),
+    fixed=shared.fixed("AccDataType"),
     optional=("LoopSched", "PipelineVer"),
-    short_form=gemm.SHORT_FORM,
-    least_padding=gemm.least_padding,
+    short_form=shared.SHORT_FORM,
+    least_padding=shared.least_padding,
 )

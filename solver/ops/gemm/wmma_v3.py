@@ -8,7 +8,7 @@ cktune holds them to their rules, since the same instance uses them on gfx11.
 from math import lcm
 
 from cktune.solver.hardware.targets import Target
-from cktune.solver.kernels import gemm, split_k
+from cktune.solver.kernels import split_k
 from cktune.solver.kernels.matrix import swizzle, v3_loop, waves, wmma
 from cktune.solver.kernels.matrix.block_copy import Copy
 from cktune.solver.kernels.matrix.matrix import Kernel
@@ -17,7 +17,8 @@ from cktune.solver.kernels.matrix.wmma import SIZE, WAVE
 from cktune.solver.model.parameter import Values
 from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, Kind, derived
-from cktune.solver.model.signature import Signature, runs_along_k
+from cktune.solver.model.signature import Signature
+from cktune.solver.ops.gemm import shared, splitting
 
 DEVICE_OP = "device_gemm_wmma_cshuffle_v3.hpp"
 GRIDWISE = "gridwise_gemm_wmma_cshuffle_v3_common.hpp"
@@ -30,8 +31,8 @@ kernel = Kernel(
 )
 rules = kernel.rules
 wmma.add_rules(rules, "device_gemm_wmma_cshuffle_v3_common.hpp")
-gemm.add_rules(rules, DEVICE_OP)
-split_k.add(kernel, GRIDWISE)
+shared.add_rules(rules, DEVICE_OP)
+splitting.add(kernel, GRIDWISE)
 
 
 @rules.add(Kind.TEMPLATE, "tile-k", ["KPerBlock", "AK1", "BK1"], GRIDWISE)
@@ -75,10 +76,10 @@ def _store_alignment(problem: Problem) -> int:
 kernel.shuffle.alignment = _store_alignment
 
 
-def _waves_cover(operand: int, block: int, rows: int, k: int, of: Signature | Problem) -> bool:
+def _waves_cover(operand: int, block: int, rows: int, k: int, signature: Signature) -> bool:
     """CK lays the waves along the rows if the operand runs along K, and otherwise along K."""
     count = block // WAVE
-    first, second = (rows // SIZE, k // SIZE)[:: 1 if runs_along_k(operand, of) else -1]
+    first, second = (rows // SIZE, k // SIZE)[:: 1 if signature.runs_along_k(operand) else -1]
     major = min(first, count)
     if not major or first % major:
         major = 2 - first % 2
@@ -111,16 +112,17 @@ def _add_copy(copy: Copy, x: str) -> None:
     def _(k1: int, signature: Signature) -> Complaint:
         """K1 is 8. For an operand that is transposed on its way to LDS it may also be 4 bytes,
         which leaves each thread more rows to load at once."""
-        is_short = k1 * signature.size == 4 and not runs_along_k(copy.operand, signature)
+        is_short = k1 * signature.size == 4 and not signature.runs_along_k(copy.operand)
         return not (k1 == 8 or is_short) and "narrow reads"
 
 
 def _least_padding(values: Values, problem: Problem) -> str:
     block, k = values["BlockSize"], values["KPerBlock"]
     covered = (
-        _waves_cover(i, block, values[f"{x}PerBlock"], k, problem) for i, x in enumerate("MN")
+        _waves_cover(i, block, values[f"{x}PerBlock"], k, problem.signature)
+        for i, x in enumerate("MN")
     )
-    return split_k.least_padding(values, problem) or ("" if all(covered) else "K")
+    return splitting.least_padding(values, problem) or ("" if all(covered) else "K")
 
 
 for each in kernel.copies:
@@ -133,11 +135,11 @@ FAMILY = kernel.family(
     device_op="DeviceGemm_Wmma_CShuffleV3",
     header=DEVICE_OP,
     introduction=(__doc__, wmma.__doc__, swizzle.__doc__, split_k.__doc__),
-    stock=(gemm.STOCK + "gemm_universal/device_gemm_wmma_universal_*/*.hpp",),
-    fixed=gemm.fixed("AccDataType"),
-    optional=(v3_loop.SCHEDULER.name, VERSION, *gemm.V3_OPTIONAL),
+    stock=(shared.STOCK + "gemm_universal/device_gemm_wmma_universal_*/*.hpp",),
+    fixed=shared.fixed("AccDataType"),
+    optional=(v3_loop.SCHEDULER.name, VERSION, *shared.V3_OPTIONAL),
     more=(split_k.K_BATCH,),
-    short_form=gemm.SHORT_FORM,
+    short_form=shared.SHORT_FORM,
     least_padding=_least_padding,
-    multiples=split_k.multiples,
+    multiples=splitting.multiples,
 )

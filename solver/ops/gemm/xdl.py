@@ -1,10 +1,11 @@
 """The XDL GEMM, for every GPU with matrix cores."""
 
-from cktune.solver.kernels import fit, gemm
+from cktune.solver.kernels import fit
 from cktune.solver.kernels.matrix import classic_loop, xdl
 from cktune.solver.kernels.matrix.block_copy import Copy
 from cktune.solver.kernels.matrix.matrix import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
+from cktune.solver.ops.gemm import shared
 
 DEVICE_OP = "device_gemm_xdl_cshuffle.hpp"
 GRIDWISE = "gridwise_gemm_xdl_cshuffle_v1.hpp"
@@ -14,7 +15,7 @@ kernel = Kernel(
 )
 rules = kernel.rules
 xdl.add_rules(rules)
-gemm.add_rules(rules, DEVICE_OP)
+shared.add_rules(rules, DEVICE_OP)
 for letter in "MNK":
     fit.add_whole_tiles(rules, letter, GRIDWISE)
 for copy in kernel.copies:
@@ -27,9 +28,9 @@ FAMILY = kernel.family(
     device_op="DeviceGemm_Xdl_CShuffle",
     header=DEVICE_OP,
     introduction=(__doc__, xdl.__doc__),
-    stock=(gemm.STOCK + "gemm/device_gemm_xdl_c_shuffle_*.cpp",),
-    fixed=gemm.fixed("GemmAccDataType"),
+    stock=(shared.STOCK + "gemm/device_gemm_xdl_c_shuffle_*.cpp",),
+    fixed=shared.fixed("GemmAccDataType"),
     optional=("LoopSched", "PipelineVer", "ComputeTypeA", "ComputeTypeB"),
-    short_form=gemm.SHORT_FORM,
-    least_padding=gemm.least_padding,
+    short_form=shared.SHORT_FORM,
+    least_padding=shared.least_padding,
 )

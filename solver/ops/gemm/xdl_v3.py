@@ -1,7 +1,7 @@
 """The XDL GEMM with CK's newer pipelines and split-K, which ckProfiler calls `gemm_universal`."""
 
 from cktune.solver.hardware.targets import Target
-from cktune.solver.kernels import gemm, split_k
+from cktune.solver.kernels import split_k
 from cktune.solver.kernels.matrix import swizzle, v3_loop, xdl
 from cktune.solver.kernels.matrix.block_copy import Copy
 from cktune.solver.kernels.matrix.matrix import Kernel
@@ -10,6 +10,7 @@ from cktune.solver.kernels.matrix.waves import Side
 from cktune.solver.model.parameter import Lengths
 from cktune.solver.model.rules import Complaint, Derived, Kind, derived
 from cktune.solver.model.signature import Signature
+from cktune.solver.ops.gemm import shared, splitting
 
 DEVICE_OP = "device_gemm_xdl_cshuffle_v3.hpp"
 GRIDWISE = "gridwise_gemm_xdl_cshuffle_v3.hpp"
@@ -34,8 +35,8 @@ kernel = Kernel(
 rules = kernel.rules
 xdl.add_rules(rules)
 xdl.add_v3_rules(rules)
-gemm.add_rules(rules, DEVICE_OP)
-split_k.add(kernel, GRIDWISE)
+shared.add_rules(rules, DEVICE_OP)
+splitting.add(kernel, GRIDWISE)
 for copy in kernel.copies:
     copy.route = swizzle.usual_route(copy)
     copy.require_contiguous(rules)
@@ -67,11 +68,11 @@ FAMILY = kernel.family(
     device_op="DeviceGemm_Xdl_CShuffleV3",
     header=DEVICE_OP,
     introduction=(__doc__, xdl.__doc__, swizzle.__doc__, split_k.__doc__),
-    stock=(gemm.STOCK + "gemm_universal/device_gemm_xdl_universal_*/*.hpp",),
-    fixed=gemm.fixed("GemmAccDataType"),
-    optional=(v3_loop.SCHEDULER.name, v3_loop.VERSION.name, *gemm.V3_OPTIONAL),
+    stock=(shared.STOCK + "gemm_universal/device_gemm_xdl_universal_*/*.hpp",),
+    fixed=shared.fixed("GemmAccDataType"),
+    optional=(v3_loop.SCHEDULER.name, v3_loop.VERSION.name, *shared.V3_OPTIONAL),
     more=(split_k.K_BATCH,),
-    short_form=gemm.SHORT_FORM,
-    least_padding=split_k.least_padding,
-    multiples=split_k.multiples,
+    short_form=shared.SHORT_FORM,
+    least_padding=splitting.least_padding,
+    multiples=splitting.multiples,
 )

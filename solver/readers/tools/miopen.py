@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from cktune.solver.errors import InputError, quoted, unknown
-from cktune.solver.model.problem import CHANNELS_FIRST, CHANNELS_LAST, DIRECTIONS, Conv, layout_name
+from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, CHANNELS_LAST, DIRECTIONS, layout_name
+from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.readers.reading import Reading
 from cktune.solver.readers.words import whole_number
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cktune.solver.errors import InputError, NotFoundError
-from cktune.solver.model.problem import usual_output
+from cktune.solver.ops.gemm.problem import usual_output
 from cktune.solver.readers.reading import Reading, gemm_reading
 from cktune.solver.readers.words import length_in_cell, require_text
 

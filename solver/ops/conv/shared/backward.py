@@ -4,10 +4,12 @@ from cktune.solver.kernels import fit
 from cktune.solver.kernels.matrix.block_copy import Copy
 from cktune.solver.model.aliases import Spelling, converted
 from cktune.solver.model.parameter import Lengths, Parameter, show
-from cktune.solver.model.problem import CHANNELS_LAST, DTYPE_BYTES, Conv, as_operands
 from cktune.solver.model.rules import Complaint, Kind, Operand, RuleBook, derived
-from cktune.solver.model.signature import Signature
+from cktune.solver.model.tensor import DTYPE_BYTES
+from cktune.solver.ops.conv.layouts import CHANNELS_LAST, as_operands
+from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.ops.conv.shared import conv
+from cktune.solver.ops.conv.signature import ConvSignature
 
 DATA_AS_GEMM = """\
 CK computes each group as GEMMs, one for each phase of the stride: M runs over the phase's input
@@ -32,13 +34,13 @@ WEIGHT_FIXED = (
 )
 
 
-def short_form(direction: str) -> Signature:
-    return Signature(layout="_".join(as_operands(direction, *CHANNELS_LAST.split("_"))))
+def short_form(direction: str) -> ConvSignature:
+    return ConvSignature(layout="_".join(as_operands(direction, *CHANNELS_LAST.split("_"))))
 
 
 def add_rules(rules: RuleBook, ranks: tuple[int, ...], source: str) -> None:
     @rules.add(Kind.TEMPLATE, "dimensions", ["signature"], source)
-    def _(signature: Signature) -> Complaint:
+    def _(signature: ConvSignature) -> Complaint:
         """Backward data is 2D or 3D. Backward weight may be 1D too, but with WMMA only 3D."""
         known = " or ".join(f"{rank}D" for rank in ranks)
         return signature.ndim not in ranks and f"this op is {known}, not {signature.ndim}D"
@@ -80,7 +82,7 @@ def add_weight_rules(rules: RuleBook, ranks: tuple[int, ...], source: str) -> No
     add_rules(rules, ranks, source)
 
     @rules.add(Kind.TEMPLATE, "no-epilogue", ["signature"], source)
-    def _(signature: Signature) -> Complaint:
+    def _(signature: ConvSignature) -> Complaint:
         """The op has no place for a bias or a residual."""
         return signature.elementwise != "PassThrough" and "backward weight has no epilogue"
 

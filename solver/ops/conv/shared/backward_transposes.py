@@ -10,8 +10,11 @@ from math import gcd
 from cktune.solver.kernels.fit import VECTOR_LENGTHS, WIDEST_ACCESS
 from cktune.solver.kernels.matrix.matrix import Kernel
 from cktune.solver.model.parameter import Lengths, Parameter, Values
-from cktune.solver.model.problem import CHANNELS_FIRST, DTYPE_BYTES, Conv, Problem
+from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, Derived, Kind, derived, evaluate
+from cktune.solver.model.tensor import DTYPE_BYTES
+from cktune.solver.ops.conv.layouts import CHANNELS_FIRST
+from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.ops.conv.shared import channels_first
 
 _TRANSPOSE = "gridwise_elementwise_2d.hpp"

@@ -9,10 +9,12 @@ from math import gcd, prod
 from cktune.solver.kernels import fit
 from cktune.solver.kernels.matrix.matrix import Kernel
 from cktune.solver.model.parameter import Lengths, Values
-from cktune.solver.model.problem import CHANNELS_FIRST, Conv, Problem, layout_name
+from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived, evaluate
-from cktune.solver.model.signature import Signature
+from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, layout_name
+from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.ops.conv.shared import conv
+from cktune.solver.ops.conv.signature import ConvSignature
 
 _TRANSPOSE = "transform_conv_ngchw_to_nhwgc.hpp"
 WEIGHTS_LAST = "NGCHW_GKYXC_NGKHW"
@@ -33,7 +35,7 @@ def add_layout_rule(rules: RuleBook, layouts: tuple[str, ...], source: str) -> N
     """`layouts` are those with channels first that the op takes."""
 
     @rules.add(Kind.TEMPLATE, "layout", ["signature"], source)
-    def _(signature: Signature) -> Complaint:
+    def _(signature: ConvSignature) -> Complaint:
         """Channels are last in input, weight and output, or in 2D and 3D first in all three."""
         known = [layout_name(layout, signature.ndim) for layout in layouts if signature.ndim > 1]
         return not (conv.is_channels_last(signature) or signature.problem_layout in known) and (
@@ -47,7 +49,7 @@ def add(kernel: Kernel, layouts: tuple[str, ...], is_transposed: Derived, source
     add_layout_rule(rules, layouts, source)
 
     @rules.add(Kind.PROBLEM, "residual-layout", ["signature", "problem"], source)
-    def _(signature: Signature, problem: Problem) -> Complaint:
+    def _(signature: ConvSignature, problem: Problem) -> Complaint:
         """With channels first, the epilogue can add a bias but no residual, because CK does not
         transpose that tensor."""
         return (signature.is_channels_first and problem.epilogue == "residual_relu") and (

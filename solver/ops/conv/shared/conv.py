@@ -2,9 +2,11 @@
 
 from cktune.solver.kernels import fit
 from cktune.solver.kernels.fit import TWO_GIB
-from cktune.solver.model.problem import CHANNELS_LAST, DTYPE_BYTES, GROUPS_FIRST, Conv, layout_name
 from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook
-from cktune.solver.model.signature import Signature
+from cktune.solver.model.tensor import DTYPE_BYTES
+from cktune.solver.ops.conv.layouts import CHANNELS_LAST, GROUPS_FIRST, layout_name
+from cktune.solver.ops.conv.problem import Conv
+from cktune.solver.ops.conv.signature import ConvSignature
 
 AS_GEMM = """\
 CK computes each group as a GEMM: M runs over the output pixels, N over the output channels, and K
@@ -23,14 +25,14 @@ FIXED = (
 )
 
 
-def is_channels_last(signature: Signature) -> bool:
+def is_channels_last(signature: ConvSignature) -> bool:
     known = (CHANNELS_LAST, GROUPS_FIRST)
     return any(signature.problem_layout == layout_name(layout, signature.ndim) for layout in known)
 
 
 def add_channels_last_rule(rules: RuleBook, source: str) -> None:
     @rules.add(Kind.TEMPLATE, "layout", ["signature"], source)
-    def _(signature: Signature) -> Complaint:
+    def _(signature: ConvSignature) -> Complaint:
         """Channels are the fastest dimension of input, weight and output."""
         last = layout_name("NHWC", signature.ndim)
         return not is_channels_last(signature) and (
@@ -43,10 +45,10 @@ def add_problem_rules(rules: RuleBook, source: str, gemm: Derived = fit.lengths)
     fit.add_signature_rule(rules)
 
     @rules.add(Kind.PROBLEM, "specialization", ("signature", "problem"), TRANSFORM)
-    def _(signature: Signature, problem: Conv) -> Complaint:
+    def _(signature: ConvSignature, problem: Conv) -> Complaint:
         """A specialisation hard-codes the filter, stride or padding that it is named for.
         Filter3x3 also reads only one input channel."""
-        best = Signature.of(problem).specialization
+        best = problem.signature.specialization
         fits = {
             "Filter1x1Stride1Pad0": best == "Filter1x1Stride1Pad0",
             "Filter1x1Pad0": best != "Default",

@@ -5,8 +5,10 @@ from functools import lru_cache
 from math import isqrt
 
 from cktune.solver.kernels.fit import TWO_GIB
-from cktune.solver.model.problem import DTYPE_BYTES, LARGEST, Conv
+from cktune.solver.model.problem import LARGEST
 from cktune.solver.model.rules import Complaint, Kind, RuleBook
+from cktune.solver.model.tensor import DTYPE_BYTES
+from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.ops.conv.shared import conv
 
 MOST_CUTS = 15

@@ -5,9 +5,10 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from cktune.codegen.writer import instance_line, render, stated_flags
+from cktune.codegen.cpp import instance_line, render, stated_flags
 from cktune.solver import Instance, Problem, Target
-from cktune.solver.model.problem import DTYPE_BYTES, EPILOGUES
+from cktune.solver.model.problem import EPILOGUES
+from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.readers.workload import Layer
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from cktune.codegen.filling import OPEN, fill
+from cktune.codegen.parse.arguments import OPEN, fill
 from cktune.solver import InputError, Instance, Problem, Target
-from cktune.solver.engine.verdict import violations
+from cktune.solver.engine.checking import violations
 from cktune.solver.errors import quoted
 from cktune.solver.model.signature import PADDINGS
 from cktune.solver.ops import BY_DEVICE_OP

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from cktune.codegen.writer import render, stated_flags
+from cktune.codegen.cpp import render, stated_flags
 from cktune.solver import InputError, Instance, Target
 from cktune.solver.kernels.matrix.shuffle import TYPE, WIDE
 from cktune.solver.model.parameter import Values

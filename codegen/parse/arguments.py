@@ -10,7 +10,7 @@ from cktune.solver import Family, InputError, Instance, Signature
 from cktune.solver.errors import quoted
 from cktune.solver.kernels.matrix.shuffle import TYPE
 from cktune.solver.model.parameter import FLAGS, Parameter, Value
-from cktune.solver.model.problem import CHANNELS_FIRST, as_operands, layout_name
+from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, as_operands, layout_name
 
 OPEN = "?"  # stands for a parameter of the template that the instance is written in
 _NUMBER = r"-?(?:0|[1-9][0-9]{0,9})"

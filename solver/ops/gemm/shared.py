@@ -2,12 +2,15 @@
 
 from cktune.solver.kernels import fit
 from cktune.solver.model.parameter import Values
-from cktune.solver.model.problem import DTYPE_BYTES, Gemm, Problem, usual_output
+from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, Kind, RuleBook
 from cktune.solver.model.signature import Signature
+from cktune.solver.model.tensor import DTYPE_BYTES
+from cktune.solver.ops.gemm.problem import Gemm, usual_output
+from cktune.solver.ops.gemm.signature import GemmSignature
 
 STOCK = "library/src/tensor_operation_instance/gpu/"
-SHORT_FORM = Signature(ndim=0, layout="rcr")
+SHORT_FORM = GemmSignature()
 OPERATIONS = ("AElementwiseOperation", "BElementwiseOperation", "CElementwiseOperation", "GemmSpec")
 V3_OPTIONAL = ("ComputeTypeA", "ComputeTypeB", "PermuteA", "PermuteB")
 

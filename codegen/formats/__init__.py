@@ -1,0 +1,1 @@
+"""Instances as text for other programs."""

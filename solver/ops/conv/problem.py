@@ -1,0 +1,164 @@
+"""A grouped convolution, in any of its three directions."""
+
+from collections import Counter
+from dataclasses import dataclass, fields
+from functools import cached_property
+from itertools import product
+from math import gcd, prod
+from typing import Any
+
+from cktune.solver.errors import InputError, unknown
+from cktune.solver.model.problem import EPILOGUES, Mnk, Problem
+from cktune.solver.model.tensor import DTYPE_BYTES
+from cktune.solver.ops.conv.layouts import CHANNELS_LAST, DIRECTIONS, as_operands, layout_name
+from cktune.solver.ops.conv.signature import ConvSignature
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conv(Problem):
+    """A grouped convolution. As in CK, `K` and `C` count the channels of one group.
+
+    Spatial tuples are in [D,]H,W order. `layout` joins CK's names for input, weight and output.
+    """
+
+    G: int
+    N: int
+    K: int
+    C: int
+    filter: tuple[int, ...]
+    input: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    left_pads: tuple[int, ...]
+    right_pads: tuple[int, ...]
+    direction: str = "fwd"
+
+    def __post_init__(self) -> None:
+        if self.direction not in DIRECTIONS:
+            raise unknown("direction", self.direction, DIRECTIONS)
+        if not 1 <= self.ndim <= 3:
+            raise InputError(f"a convolution has 1 to 3 spatial dimensions, not {self.ndim}")
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, tuple) and len(value) != self.ndim:
+                raise InputError(f"{field.name} has {len(value)} lengths, input has {self.ndim}")
+        super().__post_init__()
+        if min(self.output) < 1:
+            raise InputError(
+                f"the filter ({_by(self.filter)}, dilation {_by(self.dilations)}) is larger than "
+                f"the padded input ({_by(self.input)} before padding), so there is no output"
+            )
+
+    @property
+    def op(self) -> str:
+        return "conv-" + self.direction.replace("_", "-")
+
+    @property
+    def ndim(self) -> int:
+        return len(self.input)
+
+    @cached_property
+    def signature(self) -> ConvSignature:
+        specialization = "Default"
+        if self.is_pointwise and set(self.strides) == {1}:
+            specialization = "Filter1x1Stride1Pad0"
+        elif self.is_pointwise and self.direction == "fwd":
+            specialization = "Filter1x1Pad0"
+        return ConvSignature(
+            dtype=self.dtype,
+            ndim=self.ndim,
+            layout="_".join(as_operands(self.direction, *self.layout.split("_"))),
+            elementwise=EPILOGUES[self.epilogue],
+            specialization=specialization,
+        )
+
+    @property
+    def is_pointwise(self) -> bool:
+        """A filter of one tap, and no padding."""
+        return set(self.filter) == {1} and set(self.left_pads + self.right_pads) == {0}
+
+    @cached_property
+    def output(self) -> tuple[int, ...]:
+        return tuple(
+            (self.input[i] + self.left_pads[i] + self.right_pads[i] - reach) // self.strides[i] + 1
+            for i in range(self.ndim)
+            for reach in [self.dilations[i] * (self.filter[i] - 1) + 1]
+        )
+
+    @cached_property
+    def phases(self) -> dict[int, int]:
+        """Backward data is a GEMM for each phase of the stride that a filter tap reaches. This
+        counts them by their taps."""
+        counts = Counter([1])
+        for taps, stride, dilation in zip(self.filter, self.strides, self.dilations, strict=True):
+            period = stride // gcd(stride, dilation)
+            few, more = divmod(taps, period)
+            own = Counter({few + 1: more, few: period - more if few else 0})
+            pairs, counts = product(counts.items(), (+own).items()), Counter()
+            for (so_far, count), (length, times) in pairs:
+                counts[so_far * length] += count * times
+        return dict(counts)
+
+    def _phase_length(self, i: int) -> int:
+        """How many of the input's positions CK gives one phase, some of them in the padding."""
+        stride, dilation, left = self.strides[i], self.dilations[i], self.left_pads[i]
+        first = max(left - dilation * (stride // gcd(stride, dilation) - 1), 0) // stride
+        reached = self.output[i] - (-dilation * (self.filter[i] - 1) // stride)
+        return min(reached, 1 - (1 - left - self.input[i]) // stride) - first
+
+    @cached_property
+    def gemm(self) -> Mnk:
+        """The GEMM of one group. For backward data, that of the phase with the most taps."""
+        pixels, taps = self.N * prod(self.output), prod(self.filter)
+        if self.direction == "bwd_data":
+            rows = self.N * prod(map(self._phase_length, range(self.ndim)))
+            return Mnk(rows, self.C, self.K * max(self.phases))
+        if self.direction == "bwd_weight":
+            return Mnk(self.K, self.C * taps, pixels)
+        return Mnk(pixels, self.K, self.C * taps)
+
+    @property
+    def gemms(self) -> int:
+        return self.G * (sum(self.phases.values()) if self.direction == "bwd_data" else 1)
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.G * self.N * self.K * self.C * prod(self.output) * prod(self.filter)
+
+    @cached_property
+    def contiguous(self) -> tuple[int, int, int]:
+        return as_operands(self.direction, self.C, self.C, self.K)
+
+    @cached_property
+    def tensor_bytes(self) -> tuple[int, int, int]:
+        each = self.G * DTYPE_BYTES[self.dtype]
+        return as_operands(
+            self.direction,
+            each * self.N * self.C * prod(self.input),
+            each * self.K * self.C * prod(self.filter),
+            each * self.N * self.K * prod(self.output),
+        )
+
+    def __str__(self) -> str:
+        words = [
+            f"{self.op} {self.dtype} G={self.G} N={self.N} C={self.C} K={self.K}",
+            f"input={_by(self.input)} filter={_by(self.filter)} pad={_by(self.left_pads)}",
+        ]
+        for name, value, usual in (
+            ("right_pad", _by(self.right_pads), self.right_pads == self.left_pads),
+            ("stride", _by(self.strides), set(self.strides) == {1}),
+            ("dilation", _by(self.dilations), set(self.dilations) == {1}),
+            ("layout", self.layout, self.layout == layout_name(CHANNELS_LAST, self.ndim)),
+            ("epilogue", self.epilogue, self.epilogue == "none"),
+        ):
+            if not usual:
+                words.append(f"{name}={value}")
+        return " ".join(words)
+
+    def to_json(self) -> dict[str, Any]:
+        own = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {"op": "conv", **own, "output": self.output, "text": str(self)}
+
+
+def _by(lengths: tuple[int, ...]) -> str:
+    return "x".join(map(str, lengths))
