@@ -55,7 +55,7 @@ class Verdicts(Reply):
     verdicts: list[VerdictReply]
 
 
-class Contender(InstanceReply):
+class InstanceResult(InstanceReply):
     time_ms: float | None
     device: str | None
     verified_on: str | None = None
@@ -76,8 +76,8 @@ class AnswerReply(Reply):
 
     problem: dict[str, Any]
     arch: str
-    best: Contender
-    stock: Contender | None
+    best: InstanceResult
+    stock: InstanceResult | None
     speedup: float | None
     environment: Environment | None = None
     stock_tried: int = 0

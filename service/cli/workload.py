@@ -8,8 +8,8 @@ from cktune.codegen.parse.source import LONGEST_TEXT
 from cktune.service.cli.formats import Format
 from cktune.service.cli.options import check_writable, open_text
 from cktune.service.cli.output import print_json, print_table, say
-from cktune.service.reports.page import page
-from cktune.service.reports.spreadsheet import spreadsheet
+from cktune.service.reports.csv import csv_report
+from cktune.service.reports.html import html_report
 from cktune.service.tuning.report import SIDES, Report, figure
 from cktune.solver import InputError, Instance
 
@@ -33,9 +33,9 @@ class Outputs:
         if self.header:
             self.header.write_text(report.header(), encoding="utf-8")
         if self.csv:  # without the mark, a spreadsheet reads it in the machine's own encoding
-            self.csv.write_text(spreadsheet(report), encoding="utf-8-sig", newline="")
+            self.csv.write_text(csv_report(report), encoding="utf-8-sig", newline="")
         if self.html:
-            self.html.write_text(page(report, title), encoding="utf-8", errors="replace")
+            self.html.write_text(html_report(report, title), encoding="utf-8", errors="replace")
 
 
 def read_baseline(file: str) -> tuple[Instance, ...]:

@@ -17,12 +17,12 @@ from cktune.service import queries
 from cktune.service.jobs.queue import JobQueue, QueueFullError
 from cktune.service.jobs.scheduler import JobRunner
 from cktune.service.replies import Refusal, Solution, Verdicts, Workers
-from cktune.service.rest.auth import Guard
-from cktune.service.rest.best import lookup_routes
-from cktune.service.rest.cache import Memory, Recall
-from cktune.service.rest.jobs import job_routes
-from cktune.service.rest.metrics import Gauges, Meter
-from cktune.service.rest.solver_pool import BusyError, Solvers
+from cktune.service.rest.auth import AccessMiddleware
+from cktune.service.rest.cache import AnswerCache, CacheMiddleware
+from cktune.service.rest.metrics import Gauges, MetricsMiddleware
+from cktune.service.rest.routes.best import lookup_routes
+from cktune.service.rest.routes.jobs import job_routes
+from cktune.service.rest.solver_pool import BusyError, SolverPool
 from cktune.service.schemas import CheckRequest, SolveRequest
 from cktune.service.store.database import Database, DatabaseError
 from cktune.service.store.store import Store
@@ -34,12 +34,12 @@ _STATUS = {QueueFullError: 429, BusyError: 429, DatabaseError: 503}
 
 
 def create_app(database: Database, executors: ExecutorPool, *, token: str | None = None) -> FastAPI:
-    store, queue, solvers = Store(database), JobQueue(database), Solvers()
-    memory, gauges = Memory(store), Gauges(queue, executors)
+    store, queue, solvers = Store(database), JobQueue(database), SolverPool()
+    cache, gauges = AnswerCache(store), Gauges(queue, executors)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with memory.kept_fresh(), JobRunner(database, executors, on_result=memory.refresh):
+        with cache.kept_fresh(), JobRunner(database, executors, on_result=cache.refresh):
             yield
 
     app = FastAPI(
@@ -50,9 +50,9 @@ def create_app(database: Database, executors: ExecutorPool, *, token: str | None
         docs_url=None,  # FastAPI's documentation pages load scripts from the internet
         redoc_url=None,
     )
-    app.add_middleware(Recall, memory)
-    app.add_middleware(Guard, token)
-    app.add_middleware(Meter)  # the last added is the first to see a request
+    app.add_middleware(CacheMiddleware, cache)
+    app.add_middleware(AccessMiddleware, token)
+    app.add_middleware(MetricsMiddleware)  # the last added is the first to see a request
     app.exception_handler(CktuneError)(_refuse)
     app.exception_handler(UnavailableError)(_ask_for_patience)
     app.exception_handler(RequestValidationError)(_refuse_malformed)
@@ -89,7 +89,7 @@ def create_app(database: Database, executors: ExecutorPool, *, token: str | None
     def page() -> Response:
         return FileResponse(_PAGE / "index.html")
 
-    app.include_router(lookup_routes(store, memory, solvers))
+    app.include_router(lookup_routes(store, cache, solvers))
     app.include_router(job_routes(queue, solvers))
     # An editable install may be a tree of links.
     app.mount("/page", StaticFiles(directory=_PAGE, follow_symlink=True))

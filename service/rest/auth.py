@@ -26,7 +26,7 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-class Guard:
+class AccessMiddleware:
     """ASGI middleware. With no token, only programs on this machine get through."""
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:

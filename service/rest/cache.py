@@ -27,7 +27,7 @@ _LONGEST_QUERY = 1000
 Key = tuple[str, Setup]  # the problem's short form, and the asker's setup
 
 
-class Memory:
+class AnswerCache:
     """`mark` moves on whenever the store gets a winner or a fault."""
 
     def __init__(self, store: Store) -> None:
@@ -37,10 +37,10 @@ class Memory:
         self.mark = store.mark()
         self.compilers = store.compilers()
 
-    def recall(self, key: Key) -> bytes | None:
+    def get(self, key: Key) -> bytes | None:
         return self._replies.get(key)
 
-    def keep(self, found: dict[str, Any], setup: Setup, mark: Mark) -> None:
+    def put(self, found: dict[str, Any], setup: Setup, mark: Mark) -> None:
         """`mark` is from before `found` was read. If it has moved, that may be outdated."""
         reply = to_json(found)
         with self._lock:
@@ -72,7 +72,7 @@ class Memory:
                 for answer in islice(
                     stored_answers(self._store, problem, setup, winners, set()), 1
                 ):
-                    self.keep(exact_json(answer, setup, self.compilers), setup, mark)
+                    self.put(exact_json(answer, setup, self.compilers), setup, mark)
 
     @contextmanager
     def kept_fresh(self) -> Iterator[None]:
@@ -94,11 +94,11 @@ class Memory:
             thread.join()
 
 
-class Recall:
+class CacheMiddleware:
     """ASGI middleware that answers from memory where it can, before any routing."""
 
-    def __init__(self, app: ASGIApp, memory: Memory) -> None:
-        self._app, self._memory = app, memory
+    def __init__(self, app: ASGIApp, cache: AnswerCache) -> None:
+        self._app, self._cache = app, cache
         self._count = LOOKUPS.labels("exact")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -106,7 +106,7 @@ class Recall:
         is_lookup = (scope.get("method"), scope.get("path")) == ("GET", "/v1/best")
         query = scope["query_string"] if is_lookup else b""
         key = _key(query) if 0 < len(query) <= _LONGEST_QUERY else None
-        if key and (reply := self._memory.recall(key)):
+        if key and (reply := self._cache.get(key)):
             self._count.inc()
             scope["route_path"] = scope["path"]
             app = Response(reply, media_type="application/json")

@@ -49,7 +49,7 @@ class Gauges(Collector):
         return generate_latest(REGISTRY) + generate_latest(self)
 
 
-class Meter:
+class MetricsMiddleware:
     """ASGI middleware. It names a request by its route, so nothing that was sent is repeated."""
 
     def __init__(self, app: ASGIApp) -> None:

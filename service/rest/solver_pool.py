@@ -24,7 +24,7 @@ class BusyError(CktuneError):
     """Too many questions are waiting."""
 
 
-class TooHardError(CktuneError):
+class SolverTimeoutError(CktuneError):
     """The solver ran out of time."""
 
 
@@ -36,7 +36,7 @@ class _Conflict:
     violations: list[Violation]
 
 
-class Solvers:
+class SolverPool:
     def __init__(self) -> None:
         self._turns = anyio.Semaphore(SOLVERS)
 
@@ -51,7 +51,7 @@ class Solvers:
                 if isinstance(answer, _Conflict):
                     raise ConflictError(answer.message, answer.violations)
                 return answer
-        raise TooHardError(
+        raise SolverTimeoutError(
             f"the solver's limit of {SOLVER_SECONDS} s ran out; ask for less at a time, "
             "or use the command line, which has no limit"
         )

@@ -90,18 +90,18 @@ def test_the_solver_is_stopped_at_its_limit_and_its_queue_is_bounded(monkeypatch
     errors = []
 
     async def ask(pool):
-        with pytest.raises((solver_pool.TooHardError, solver_pool.BusyError)) as raised:
+        with pytest.raises((solver_pool.SolverTimeoutError, solver_pool.BusyError)) as raised:
             await pool.ask(time.sleep, 3600)
         errors.append(raised.type)
 
     async def crowd():
-        pool = solver_pool.Solvers()
+        pool = solver_pool.SolverPool()
         async with anyio.create_task_group() as group:
             for _ in range(4):
                 group.start_soon(ask, pool)
 
     anyio.run(crowd)
-    assert errors == [solver_pool.BusyError, *[solver_pool.TooHardError] * 3]
+    assert errors == [solver_pool.BusyError, *[solver_pool.SolverTimeoutError] * 3]
 
 
 def test_schemathesis_finds_no_server_error(launch, new_postgres_url, tmp_path):

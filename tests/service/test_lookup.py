@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from cktune.codegen import instance_line, read_instance
-from cktune.service.rest import best as lookups
-from cktune.service.rest.cache import Memory
+from cktune.service.rest.cache import AnswerCache
+from cktune.service.rest.routes import best as lookups
 from cktune.service.store.lookup import Setup, best_json
 from cktune.solver import check, solve
 from cktune.solver.ops import FAMILIES
@@ -79,15 +79,15 @@ def test_a_remembered_answer_gives_way_to_another_processs_winner(tuned, new_ser
 
 
 def test_an_answer_read_before_a_new_winner_is_not_remembered(tuned, store):
-    memory = Memory(store)
-    mark = memory.mark
+    cache = AnswerCache(store)
+    mark = cache.mark
     tuned()
-    memory.refresh()
+    cache.refresh()
     found, key = best_json(store, DENOISER, Setup(GFX1030)), (str(DENOISER), USUAL)
-    memory.keep(found, USUAL, mark)
-    assert memory.recall(key) is None
-    memory.keep(found, USUAL, memory.mark)
-    assert found["best"]["cpp"].encode() in memory.recall(key)
+    cache.put(found, USUAL, mark)
+    assert cache.get(key) is None
+    cache.put(found, USUAL, cache.mark)
+    assert found["best"]["cpp"].encode() in cache.get(key)
 
 
 def test_a_batch_answers_each_problem_in_order(tuned, service, monkeypatch):

@@ -16,8 +16,8 @@ from network_executor import NetworkExecutor
 
 from cktune.codegen import cpp_type, read_instances
 from cktune.hip.processes import Processes
-from cktune.service.reports.page import page
-from cktune.service.reports.spreadsheet import spreadsheet
+from cktune.service.reports.csv import csv_report
+from cktune.service.reports.html import html_report
 from cktune.service.request import Request
 from cktune.service.store.store import Store
 from cktune.service.tuning import executors, tuner
@@ -227,7 +227,7 @@ def test_without_a_gpu_nothing_is_called_a_time(monkeypatch, store):
     report = tune(store, pick=1)
     assert (report.total_ms("ours"), report.speedup("stock")) == (None, None)
     assert "Not timed" in report.remarks()[0]
-    assert "TFLOP/s" not in page(report, "")
+    assert "TFLOP/s" not in html_report(report, "")
 
 
 class Texts(HTMLParser):
@@ -249,7 +249,7 @@ def test_the_reports_agree_and_a_name_stays_text(executor, store):
     again = Report.from_json(json.loads(json.dumps(report.to_json())))
     assert again.to_json() == report.to_json()
 
-    first, _, last, refused = csv.DictReader(StringIO(spreadsheet(again)))
+    first, _, last, refused = csv.DictReader(StringIO(csv_report(again)))
     ms, problem = report.layers[0].ms("ours"), report.layers[0].layer.problem
     assert float(first["ours_tflops"]) == pytest.approx(2 * 256**2 * 32 * 288 / ms / 1e9, 1e-4)
     assert float(first["ours_gb_s"]) == pytest.approx(sum(problem.tensor_bytes) / ms / 1e6, 1e-4)
@@ -257,7 +257,7 @@ def test_the_reports_agree_and_a_name_stays_text(executor, store):
     assert last["name"] == "'=1+1;'@A1 <script>\"*/ \\"
     assert refused["note"].startswith("not tuned: -n")
 
-    html = Texts(page(again, "<img>"))
+    html = Texts(html_report(again, "<img>"))
     assert {name, "<img>", f"{report.speedup('stock'):.2f}×"} <= set(html.texts)  # noqa: RUF001
     assert not html.tags & {"script", "img", "link"}
 

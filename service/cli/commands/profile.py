@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit
 
 from cktune.codegen import instance_line
-from cktune.service.cli.benchmark_gemm import report
 from cktune.service.cli.formats import Format
 from cktune.service.cli.options import (
     INTERRUPTED,
@@ -31,6 +30,7 @@ from cktune.service.cli.options import (
     remark_on,
 )
 from cktune.service.cli.output import say
+from cktune.service.reports.benchmark_gemm import report
 from cktune.service.request import Request
 from cktune.solver import Gemm, InputError
 from cktune.solver.ops.gemm.signature import MAJORS

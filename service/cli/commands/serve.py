@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from cktune.service.cli.daemon import BrokerUrl, open_broker, start_log
+from cktune.service.cli.logs import BrokerUrl, open_broker, start_log
 from cktune.service.cli.options import BackendChoice, BackendOption, Db
 from cktune.solver import InputError
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from cktune.service.cli.daemon import BROKER, open_broker, start_log
+from cktune.service.cli.logs import BROKER, open_broker, start_log
 from cktune.service.cli.options import BackendChoice, BackendOption
 from cktune.solver import find_target
 

@@ -17,7 +17,7 @@ _COLUMNS = (
 )
 
 
-def spreadsheet(report: Report) -> str:
+def csv_report(report: Report) -> str:
     text = StringIO()
     writer = csv.DictWriter(text, _COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
     writer.writeheader()

@@ -7,12 +7,12 @@ from jinja2 import Environment, StrictUndefined
 from cktune.service.tuning.report import SIDES, Report, figure
 
 
-def page(report: Report, title: str) -> str:
+def html_report(report: Report, title: str) -> str:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["figure"] = figure
-    source = (files("cktune.service.reports") / "page.html.j2").read_text(encoding="utf-8")
+    source = (files("cktune.service.reports") / "report.html.j2").read_text(encoding="utf-8")
     sides = [side for side in SIDES if report.has(side)]
     return environment.from_string(source).render(
         report=report,

@@ -9,13 +9,13 @@ from fastapi.concurrency import run_in_threadpool
 from cktune.service.jobs.queue import JobQueue
 from cktune.service.queries import vet
 from cktune.service.replies import Job, JobPage, State
-from cktune.service.rest.solver_pool import Solvers
+from cktune.service.rest.solver_pool import SolverPool
 from cktune.service.schemas import LARGEST_PAGE, JobRequest
 
 log = logging.getLogger(__name__)
 
 
-def job_routes(queue: JobQueue, solvers: Solvers) -> APIRouter:
+def job_routes(queue: JobQueue, solvers: SolverPool) -> APIRouter:
     router = APIRouter()
 
     @router.post("/v1/jobs", status_code=202)

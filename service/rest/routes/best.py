@@ -10,9 +10,9 @@ from fastapi.responses import JSONResponse
 
 from cktune.service.queries import predicted_json
 from cktune.service.replies import Batch, Best, WinnerPage
-from cktune.service.rest.cache import Memory
+from cktune.service.rest.cache import AnswerCache
 from cktune.service.rest.metrics import LOOKUPS
-from cktune.service.rest.solver_pool import Solvers, TooHardError
+from cktune.service.rest.solver_pool import SolverPool, SolverTimeoutError
 from cktune.service.schemas import LARGEST_PAGE, Asker, BatchRequest, BestQuery
 from cktune.service.store.database import DatabaseError
 from cktune.service.store.lookup import Setup, prediction_key, stored_json
@@ -23,13 +23,13 @@ BATCH_SECONDS = 60
 _MOST_PREDICTIONS = 5000
 
 
-def lookup_routes(store: Store, memory: Memory, solvers: Solvers) -> APIRouter:
+def lookup_routes(store: Store, cache: AnswerCache, solvers: SolverPool) -> APIRouter:
     router = APIRouter()
     predictions: OrderedDict[object, dict[str, Any]] = OrderedDict()
 
     async def look_up(line: str, asker: Asker, may_solve: bool = True) -> dict[str, Any]:
         problem, setup = read_problem(line, epilogue=asker.epilogue), Setup.of(asker)
-        found = await run_in_threadpool(stored_json, store, problem, setup, memory.compilers)
+        found = await run_in_threadpool(stored_json, store, problem, setup, cache.compilers)
         found = found or await predict(problem, setup, may_solve)
         LOOKUPS.labels(found["match"]).inc()
         return found
@@ -38,7 +38,9 @@ def lookup_routes(store: Store, memory: Memory, solvers: Solvers) -> APIRouter:
         key = await run_in_threadpool(prediction_key, store, problem, setup)
         if not (found := predictions.get(key)):
             if not may_solve:
-                raise TooHardError(f"a batch has {BATCH_SECONDS} s; send it again for the rest")
+                raise SolverTimeoutError(
+                    f"a batch has {BATCH_SECONDS} s; send it again for the rest"
+                )
             found = predictions[key] = await solvers.ask(predicted_json, *key)
             if len(predictions) > _MOST_PREDICTIONS:
                 predictions.popitem(last=False)
@@ -47,10 +49,10 @@ def lookup_routes(store: Store, memory: Memory, solvers: Solvers) -> APIRouter:
     @router.get("/v1/best", response_model=Best)
     async def best(query: Annotated[BestQuery, Query()]) -> Response:
         """The problem's winner; else a near shape's, if it is legal here; else the model's best."""
-        mark = memory.mark
+        mark = cache.mark
         found = await look_up(query.problem, query)
         if found["match"] == "exact":
-            memory.keep(found, Setup.of(query), mark)
+            cache.put(found, Setup.of(query), mark)
         return JSONResponse(found)
 
     @router.post("/v1/best", response_model=Batch)

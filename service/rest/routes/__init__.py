@@ -1,0 +1,1 @@
+"""The routes of the REST service, in one module for each resource."""
