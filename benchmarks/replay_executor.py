@@ -40,5 +40,5 @@ class ReplayExecutor:
         ms = self._times[instance]
         return Measurement(instance, Outcome.OK if ms else Outcome.WRONG, "", (ms,) if ms else ())
 
-    def race(self, instances: Sequence[Instance]) -> list[tuple[float | None]]:
+    def compare(self, instances: Sequence[Instance]) -> list[tuple[float | None]]:
         return [(self._times[instance],) for instance in instances]

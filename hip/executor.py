@@ -227,11 +227,11 @@ class LocalExecutor:
         samples, nvidia, error = result.samples_ms, result.nvidia, result.error
         return Measurement(plan.instance, Outcome.OK, "", samples, plan.resources, nvidia, error)
 
-    def race(self, plans: Sequence[Plan]) -> list[tuple[float, ...]] | Failure:
+    def compare(self, plans: Sequence[Plan]) -> list[tuple[float, ...]] | Failure:
         """New samples for verified plans of one problem, interleaved on one GPU."""
         problem, programs = plans[0].problem, [plan.program for plan in plans]
         task = partial(
-            timing.race, programs=programs, problem=problem, folder=self.reference(problem)
+            timing.compare, programs=programs, problem=problem, folder=self.reference(problem)
         )
         return self._run(task, sum(map(self._time_limit, plans)))
 

@@ -32,16 +32,16 @@ def is_accurate(measurement: Measurement, max_error: float) -> bool:
 
 def choose(
     measurements: Sequence[Measurement],
-    defenders: Iterable[Measurement | None],
+    incumbents: Iterable[Measurement | None],
     key: Callable[[Measurement], float],
 ) -> Measurement:
-    """The best, unless it beats one of the `defenders` by no more than noise."""
+    """The best, unless it beats one of the `incumbents` by no more than noise."""
     best = min(measurements, key=key)
-    for defender in defenders:
-        if defender and defender in measurements:
-            noise = 2 * hypot(_error(best.samples_ms), _error(defender.samples_ms))
-            if key(best) > key(defender) * (1 - max(LEAST_GAIN, noise)):
-                return defender
+    for incumbent in incumbents:
+        if incumbent and incumbent in measurements:
+            noise = 2 * hypot(_error(best.samples_ms), _error(incumbent.samples_ms))
+            if key(best) > key(incumbent) * (1 - max(LEAST_GAIN, noise)):
+                return incumbent
     return best
 
 

@@ -47,7 +47,7 @@ class FakeExecutor:
         self.environment = replace(ENVIRONMENT, **{"runtime": runtime} | environment)
         chip = GFX1030.chip if self.is_timed else None
         self.device = Device(backend, self.environment.device, GFX1030, 100, chip)
-        self.time_of = self.race_time_of = invented_ms
+        self.time_of = self.final_time_of = invented_ms
         self.outcome_of = lambda instance: Outcome.OK
         self.stall_after = None  # measurements, after which a build never ends
         self.final_outcome_of = lambda instance: Outcome.OK
@@ -92,8 +92,8 @@ class FakeExecutor:
         samples = (self.time_of(plan.instance),) * 5 if self.is_timed and outcome == "ok" else ()
         return Measurement(plan.instance, outcome, "", samples, RESOURCES)
 
-    def race(self, plans):
-        return [(self.race_time_of(plan.instance),) * 9 for plan in plans]
+    def compare(self, plans):
+        return [(self.final_time_of(plan.instance),) * 9 for plan in plans]
 
 
 class Ledger:
@@ -164,10 +164,10 @@ class SharedFakeExecutor(FakeExecutor):
         self._ledger.write("measure", started=started, ended=time.time(), **facts)
         return super().measure(plan, give_up_ms)
 
-    def race(self, plans):
-        self._ledger.pass_gate("race", self.processes)
-        self._ledger.write("race")
-        return super().race(plans)
+    def compare(self, plans):
+        self._ledger.pass_gate("compare", self.processes)
+        self._ledger.write("compare")
+        return super().compare(plans)
 
 
 def install():

@@ -34,7 +34,7 @@ class NetworkExecutor(FakeExecutor):
         samples = (self.ms(plan),) * 5 if self.is_timed else ()
         return Measurement(plan.instance, Outcome.OK, "", samples, RESOURCES)
 
-    def race(self, plans):
+    def compare(self, plans):
         return [(self.ms(plan),) * 9 for plan in plans]
 
     def repeat(self, plan, case, warmup, rounds):

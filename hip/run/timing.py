@@ -59,7 +59,7 @@ def verify_and_time(
     return Passed(samples, max(used, key=lambda each: each.registers, default=None), error)
 
 
-def race(
+def compare(
     session: Session, programs: Sequence[Program], problem: Problem, folder: Path
 ) -> list[tuple[float, ...]]:
     """Time verified programs in turn, so that any drift of the clocks hits all alike."""

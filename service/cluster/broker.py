@@ -1,7 +1,7 @@
 """What a cluster keeps in Redis beside its queues: who is alive, who has which order, and builds.
 
 Celery would take an hour to notice a dead worker, and cannot stop a running task's compilers. So
-each worker renews its card, and each server the tickets of the orders that it still wants.
+each worker renews its heartbeat, and each server the tickets of the orders that it still wants.
 """
 
 import json
@@ -20,7 +20,7 @@ from cktune.service.replies import Worker
 from cktune.service.tuning.pools import UnavailableError
 from cktune.solver import InputError
 
-SILENCE_SECONDS = 15  # a card or a ticket lasts this long unless it is renewed
+SILENCE_SECONDS = 15  # a heartbeat or a task_id lasts this long unless it is renewed
 _KEPT_SECONDS = 1800  # a reply that nobody reads, or a build
 _TIMEOUTS = {"socket_connect_timeout": 10, "socket_timeout": 30}
 
@@ -69,63 +69,67 @@ class Broker:
             raise UnavailableError(f"the broker {self.name}, which fails: {error}") from None
 
     def announce(self, worker: Worker) -> None:
-        self._redis.set(_key("card", worker.name), worker.model_dump_json(), ex=SILENCE_SECONDS)
-        self._redis.sadd(_key("cards"), worker.name)
+        self._redis.set(
+            _key("heartbeat", worker.name), worker.model_dump_json(), ex=SILENCE_SECONDS
+        )
+        self._redis.sadd(_key("heartbeats"), worker.name)
 
     def withdraw(self, worker: Worker) -> None:
-        self._redis.delete(_key("card", worker.name))
+        self._redis.delete(_key("heartbeat", worker.name))
 
     def workers(self) -> list[Worker]:
-        names = sorted(name.decode() for name in self._redis.smembers(_key("cards")))
-        cards = self._redis.mget([_key("card", name) for name in names]) if names else []
-        if gone := [name for name, card in zip(names, cards, strict=True) if not card]:
-            self._redis.srem(_key("cards"), *gone)
-        return [Worker.model_validate_json(card) for card in cards if card]
+        names = sorted(name.decode() for name in self._redis.smembers(_key("heartbeats")))
+        heartbeats = self._redis.mget([_key("heartbeat", name) for name in names]) if names else []
+        if gone := [
+            name for name, heartbeat in zip(names, heartbeats, strict=True) if not heartbeat
+        ]:
+            self._redis.srem(_key("heartbeats"), *gone)
+        return [Worker.model_validate_json(heartbeat) for heartbeat in heartbeats if heartbeat]
 
     def is_alive(self, worker: str) -> bool:
-        return bool(self._redis.exists(_key("card", worker)))
+        return bool(self._redis.exists(_key("heartbeat", worker)))
 
     @contextmanager
-    def ticket(self) -> Iterator[str]:
+    def task_id(self) -> Iterator[str]:
         """Leaving the block tells whoever has the order to stop."""
-        ticket = uuid.uuid4().hex
-        self._redis.set(_key("ticket", ticket), 1, ex=SILENCE_SECONDS)
+        task_id = uuid.uuid4().hex
+        self._redis.set(_key("task_id", task_id), 1, ex=SILENCE_SECONDS)
         try:
-            yield ticket
+            yield task_id
         finally:
             with suppress(RedisError):
-                self._redis.delete(*(_key(kind, ticket) for kind in ("ticket", "taker", "reply")))
+                self._redis.delete(*(_key(kind, task_id) for kind in ("task_id", "taker", "reply")))
 
-    def renew(self, ticket: str) -> bool:
-        return bool(self._redis.expire(_key("ticket", ticket), SILENCE_SECONDS))
+    def renew(self, task_id: str) -> bool:
+        return bool(self._redis.expire(_key("task_id", task_id), SILENCE_SECONDS))
 
-    def is_wanted(self, ticket: str) -> bool:
-        return bool(self._redis.exists(_key("ticket", ticket)))
+    def is_wanted(self, task_id: str) -> bool:
+        return bool(self._redis.exists(_key("task_id", task_id)))
 
-    def take(self, ticket: str, worker: str) -> bool:
+    def take(self, task_id: str, worker: str) -> bool:
         """True for the first worker to ask, if the order is still wanted."""
-        return self.is_wanted(ticket) and bool(
-            self._redis.set(_key("taker", ticket), worker, nx=True, ex=24 * 3600)
+        return self.is_wanted(task_id) and bool(
+            self._redis.set(_key("taker", task_id), worker, nx=True, ex=24 * 3600)
         )
 
-    def taker(self, ticket: str) -> str | None:
-        name = self._redis.get(_key("taker", ticket))
+    def taker(self, task_id: str) -> str | None:
+        name = self._redis.get(_key("taker", task_id))
         return name.decode() if name else None
 
-    def reply(self, ticket: str, reply: dict[str, Any]) -> None:
-        key = _key("reply", ticket)
+    def reply(self, task_id: str, reply: dict[str, Any]) -> None:
+        key = _key("reply", task_id)
         self._redis.pipeline().rpush(key, json.dumps(reply)).expire(key, _KEPT_SECONDS).execute()
 
-    def await_reply(self, ticket: str, seconds: float) -> dict[str, Any] | None:
-        found = self._redis.blpop([_key("reply", ticket)], seconds)
+    def await_reply(self, task_id: str, seconds: float) -> dict[str, Any] | None:
+        found = self._redis.blpop([_key("reply", task_id)], seconds)
         return json.loads(found[1]) if found else None
 
-    def post(self, parcel: str, content: bytes) -> None:
-        self._redis.set(_key("parcel", parcel), content, ex=_KEPT_SECONDS)
+    def post(self, archive: str, content: bytes) -> None:
+        self._redis.set(_key("archive", archive), content, ex=_KEPT_SECONDS)
 
-    def fetch(self, parcel: str) -> bytes:
+    def fetch(self, archive: str) -> bytes:
         """Empty once it has expired."""
-        return bytes(self._redis.get(_key("parcel", parcel)) or b"")
+        return bytes(self._redis.get(_key("archive", archive)) or b"")
 
 
 def _key(*parts: str) -> str:

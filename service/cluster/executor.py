@@ -16,8 +16,8 @@ from cktune.hip.run.devices import Device
 from cktune.service.cluster.broker import Broker
 from cktune.service.cluster.messages import (
     TASK,
+    BuildRef,
     Order,
-    Shipment,
     build_queue,
     measure_queue,
     serves,
@@ -34,11 +34,11 @@ _MOST_DEATHS = 3  # of workers that had the same order
 
 
 @dataclass(frozen=True)
-class Shipped:
+class RemoteBuild:
     """Both a build and, with its problem, a plan: the planning is done where the GPU is."""
 
     instance: Instance
-    shipment: Shipment
+    build_ref: BuildRef
     problem: Problem | None = None
 
 
@@ -63,7 +63,7 @@ class RemoteExecutor:
             ops=tuple(sorted(ops)),
             backend=backend,
         )
-        self._built: dict[tuple[Instance, bool], Shipped | Failure] = {}
+        self._built: dict[tuple[Instance, bool], RemoteBuild | Failure] = {}
         self.processes = processes
         facts = self._order("describe")
         self.environment = where = Environment(**facts["environment"])
@@ -83,31 +83,31 @@ class RemoteExecutor:
         """Each worker computes its own, when it first needs it."""
 
     def has_draft(self, instance: Instance) -> bool:
-        return isinstance(self._built.get((instance, True)), Shipped)
+        return isinstance(self._built.get((instance, True)), RemoteBuild)
 
     def build(
         self, instances: Sequence[Instance], *, draft: bool = False
-    ) -> list[Shipped | Failure]:
+    ) -> list[RemoteBuild | Failure]:
         if new := [each for each in instances if (each, draft) not in self._built]:
             records = list(map(InstanceRecord.of, new))
             replies = self._order("build", instances=records, is_draft=draft)
             for each, reply in zip(new, replies, strict=True):
-                self._built[each, draft] = _failure(reply) or Shipped(each, Shipment(**reply))
+                self._built[each, draft] = _failure(reply) or RemoteBuild(each, BuildRef(**reply))
         return [self._built[each, draft] for each in instances]
 
-    def plan(self, build: Shipped, problem: Problem) -> Shipped:
+    def plan(self, build: RemoteBuild, problem: Problem) -> RemoteBuild:
         return replace(build, problem=problem)
 
-    def measure(self, plan: Shipped, give_up_ms: float | None = inf) -> Measurement:
+    def measure(self, plan: RemoteBuild, give_up_ms: float | None = inf) -> Measurement:
         limit = give_up_ms and min(give_up_ms, sys.float_info.max)  # JSON has no infinity
         reply = self._order(
-            "measure", problem=str(plan.problem), shipments=[plan.shipment], give_up_ms=limit
+            "measure", problem=str(plan.problem), build_refs=[plan.build_ref], give_up_ms=limit
         )
         return ResultRecord(**reply).to_measurement(plan.instance)
 
-    def race(self, plans: Sequence[Shipped]) -> list[tuple[float, ...]] | Failure:
-        shipments = [plan.shipment for plan in plans]
-        reply = self._order("race", problem=str(plans[0].problem), shipments=shipments)
+    def compare(self, plans: Sequence[RemoteBuild]) -> list[tuple[float, ...]] | Failure:
+        build_refs = [plan.build_ref for plan in plans]
+        reply = self._order("compare", problem=str(plans[0].problem), build_refs=build_refs)
         return _failure(reply) or [tuple(samples) for samples in reply["samples_ms"]]
 
     def _order(self, verb: Any, **details: Any) -> Any:
@@ -118,8 +118,8 @@ class RemoteExecutor:
             queue = build_queue(self._worker)
         dead: list[str] = []
         while len(dead) < _MOST_DEATHS:
-            with self._broker.reached(), self._broker.ticket() as ticket:
-                reply, taker = self._send(order, queue, ticket), self._broker.taker(ticket)
+            with self._broker.reached(), self._broker.task_id() as task_id:
+                reply, taker = self._send(order, queue, task_id), self._broker.taker(task_id)
             if reply and "error" in reply:
                 raise SetupError(f"on the worker {taker}: {reply['error']}")
             if reply:
@@ -128,19 +128,19 @@ class RemoteExecutor:
             dead += filter(None, [taker])
         raise SetupError(f"these workers died with the same {verb} order: {', '.join(dead)}")
 
-    def _send(self, order: Order, queue: str, ticket: str) -> dict[str, Any] | None:
+    def _send(self, order: Order, queue: str, task_id: str) -> dict[str, Any] | None:
         """The reply, or nothing if the order was lost."""
         self.processes.raise_if_stopped()
         seen = self._serving(queue)
-        self._celery.send_task(TASK, (ticket, order.model_dump(mode="json")), queue=queue)
-        while (reply := self._broker.await_reply(ticket, 0.5)) is None:
+        self._celery.send_task(TASK, (task_id, order.model_dump(mode="json")), queue=queue)
+        while (reply := self._broker.await_reply(task_id, 0.5)) is None:
             self.processes.raise_if_stopped()
-            if taker := self._broker.taker(ticket):
+            if taker := self._broker.taker(task_id):
                 is_lost = not self._broker.is_alive(taker)
             else:  # a worker can die between getting an order and saying so
                 living = self._serving(queue)
                 is_lost, seen = bool(seen - living), seen | living
-            if is_lost or not self._broker.renew(ticket):
+            if is_lost or not self._broker.renew(task_id):
                 return None
         return reply
 

@@ -14,17 +14,17 @@ TASK = "cktune.order"
 _Key = Annotated[str, Field(pattern=r"^[a-z0-9_-]{1,100}$")]  # safe as a name in a path
 
 
-class Shipment(Record):
-    """A built instance. `parcel` names the files of its batch, on the broker and in any cache."""
+class BuildRef(Record):
+    """A built instance. `archive` names the files of its batch, on the broker and in any cache."""
 
     instance: InstanceRecord
-    parcel: _Key
+    archive: _Key
     entry_point: _Key
     is_draft: bool
 
 
 class Order(Record):
-    verb: Literal["describe", "stock", "check_room", "build", "measure", "race"]
+    verb: Literal["describe", "stock", "check_room", "build", "measure", "compare"]
     arch: str
     session: _Key  # the same for all orders of one run of a job
     ops: tuple[str, ...] = ()  # of the job, which decide the flags
@@ -33,7 +33,7 @@ class Order(Record):
     problem: str = ""
     device_op: str = ""
     instances: list[InstanceRecord] = Field(default_factory=list)
-    shipments: list[Shipment] = Field(default_factory=list)
+    build_refs: list[BuildRef] = Field(default_factory=list)
     give_up_ms: float | None = None
 
 

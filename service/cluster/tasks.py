@@ -19,7 +19,7 @@ from cktune.hip.processes import Processes, StoppedError
 from cktune.hip.results import Failure, Measurement
 from cktune.service.cluster.broker import Broker
 from cktune.service.cluster.executor_cache import ExecutorCache
-from cktune.service.cluster.messages import Order, Shipment
+from cktune.service.cluster.messages import BuildRef, Order
 from cktune.service.store.records import InstanceRecord, result_json
 from cktune.service.tuning.pools import UnavailableError
 from cktune.solver import CktuneError, Problem, read_problem
@@ -36,16 +36,16 @@ class TaskHandler:
     broker: Broker
     executors: ExecutorCache
 
-    def serve(self, ticket: str, message: dict[str, Any]) -> None:
+    def serve(self, task_id: str, message: dict[str, Any]) -> None:
         try:
             with self.broker.reached():
-                if not self.broker.take(ticket, self.name):
+                if not self.broker.take(task_id, self.name):
                     return
             order = Order(**message)
             log.info("%s for %s %s", order.verb, order.arch, order.problem)
             with (
                 self.executors.lend(order) as executor,
-                self._while_wanted(ticket, executor.processes),
+                self._while_wanted(task_id, executor.processes),
             ):
                 reply = {"value": self._carry_out(order, executor)}
         except StoppedError:
@@ -60,13 +60,13 @@ class TaskHandler:
         except Exception:
             log.exception("An order failed")
             reply = {"error": "an internal error; see the worker's log"}
-        self._hand_in(ticket, reply)
+        self._hand_in(task_id, reply)
 
-    def _hand_in(self, ticket: str, reply: dict[str, Any]) -> None:
+    def _hand_in(self, task_id: str, reply: dict[str, Any]) -> None:
         """An empty reply asks for the order to be sent again."""
         while True:
             with suppress(UnavailableError), self.broker.reached():
-                return self.broker.reply(ticket, reply)
+                return self.broker.reply(task_id, reply)
             time.sleep(1)
 
     def _carry_out(self, order: Order, executor: LocalExecutor) -> object:
@@ -82,53 +82,53 @@ class TaskHandler:
             for folder in {each.folder for each in builds if isinstance(each, Build)}:
                 with self.broker.reached():
                     self.broker.post(folder.name, _pack(folder))
-            return [asdict(b) if isinstance(b, Failure) else _shipment(b, order) for b in builds]
+            return [asdict(b) if isinstance(b, Failure) else _build_ref(b, order) for b in builds]
         problem = read_problem(order.problem)
         if order.verb == "stock":
-            shipped = executor.stock(BY_DEVICE_OP[order.device_op], problem)
-            return [InstanceRecord.of(each).model_dump() for each in shipped]
+            stock = executor.stock(BY_DEVICE_OP[order.device_op], problem)
+            return [InstanceRecord.of(each).model_dump() for each in stock]
         if order.verb == "check_room":
             executor.check_room(problem)
             return None
-        planned = [self._plan(executor, each, problem) for each in order.shipments]
+        planned = [self._plan(executor, each, problem) for each in order.build_refs]
         plans = [each for each in planned if isinstance(each, Plan)]
         failure = next((each for each in planned if isinstance(each, Failure)), None)
-        if order.verb == "race":
-            raced = failure or executor.race(plans)
-            return asdict(raced) if isinstance(raced, Failure) else {"samples_ms": raced}
+        if order.verb == "compare":
+            compared = failure or executor.compare(plans)
+            return asdict(compared) if isinstance(compared, Failure) else {"samples_ms": compared}
         if failure:
             return result_json(
-                Measurement.failed(order.shipments[0].instance.to_instance(), failure)
+                Measurement.failed(order.build_refs[0].instance.to_instance(), failure)
             )
         return result_json(executor.measure(plans[0], order.give_up_ms))
 
     def _plan(
-        self, executor: LocalExecutor, shipment: Shipment, problem: Problem
+        self, executor: LocalExecutor, build_ref: BuildRef, problem: Problem
     ) -> Plan | Failure:
-        instance = shipment.instance.to_instance()
+        instance = build_ref.instance.to_instance()
 
         def unpack(folder: Path) -> None:
             with self.broker.reached():
-                parcel = self.broker.fetch(shipment.parcel)
-            zipfile.ZipFile(io.BytesIO(parcel)).extractall(folder)
+                archive = self.broker.fetch(build_ref.archive)
+            zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
 
         try:
-            folder = Cache(self.executors.toolchain.cache).get(shipment.parcel, unpack)
-            build: Build | Failure = Build(instance, folder, shipment.entry_point)
+            folder = Cache(self.executors.toolchain.cache).get(build_ref.archive, unpack)
+            build: Build | Failure = Build(instance, folder, build_ref.entry_point)
         except (zipfile.BadZipFile, zlib.error):
-            log.warning("The build %s has expired or is damaged; building here", shipment.parcel)
-            (build,) = executor.build([instance], draft=shipment.is_draft)
+            log.warning("The build %s has expired or is damaged; building here", build_ref.archive)
+            (build,) = executor.build([instance], draft=build_ref.is_draft)
         return build if isinstance(build, Failure) else executor.plan(build, problem)
 
     @contextmanager
-    def _while_wanted(self, ticket: str, processes: Processes) -> Iterator[None]:
+    def _while_wanted(self, task_id: str, processes: Processes) -> Iterator[None]:
         """Kills the children if the job is cancelled, or its server dies."""
         done = threading.Event()
 
         def watch() -> None:
             while not done.wait(0.5):
                 with suppress(UnavailableError), self.broker.reached():
-                    if not self.broker.is_wanted(ticket):
+                    if not self.broker.is_wanted(task_id):
                         processes.stop()
 
         watcher = threading.Thread(target=watch)
@@ -141,15 +141,15 @@ class TaskHandler:
         processes.raise_if_stopped()
 
 
-def _shipment(build: Build, order: Order) -> dict[str, Any]:
+def _build_ref(build: Build, order: Order) -> dict[str, Any]:
     record = InstanceRecord.of(build.instance)
-    shipment = Shipment(
+    build_ref = BuildRef(
         instance=record,
-        parcel=build.folder.name,
+        archive=build.folder.name,
         entry_point=build.entry_point,
         is_draft=order.is_draft,
     )
-    return shipment.model_dump()
+    return build_ref.model_dump()
 
 
 def _pack(folder: Path) -> bytes:

@@ -50,7 +50,7 @@ def work(
     processes.stop()
     for thread in set(threading.enumerate()) - {threading.current_thread()}:
         thread.join(10)  # those that waited on its children, before any fork
-    card = Worker(
+    heartbeat = Worker(
         name=f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}",
         toolchain=_toolchain_digest(toolchain),
         compiler=toolchain.compiler,
@@ -59,17 +59,21 @@ def work(
         device=_kind(device) if measures else None,
         arch=device.target.name if target or backend == Backend.ROCM else None,
     )
-    queues = [[build_queue(card)]] * card.compilers + [measure_queues(card)] * measures
+    queues = [[build_queue(heartbeat)]] * heartbeat.compilers + [
+        measure_queues(heartbeat)
+    ] * measures
     with Cache(toolchain.cache).scratch() as data, suppress(KeyboardInterrupt):
         handlers = {
-            TaskHandler(card.name, broker, ExecutorCache(toolchain, device, data / str(index))): own
+            TaskHandler(
+                heartbeat.name, broker, ExecutorCache(toolchain, device, data / str(index))
+            ): own
             for index, own in enumerate(queues)
         }
-        with _consumers(handlers) as sentinels, _announced(broker, card):
-            log.info("Worker %s joins %s: %s", card.name, broker.name, _offer(card))
+        with _consumers(handlers) as sentinels, _announced(broker, heartbeat):
+            log.info("Worker %s joins %s: %s", heartbeat.name, broker.name, _offer(heartbeat))
             while not wait(sentinels, timeout=1):
                 with suppress(UnavailableError), broker.reached():  # Celery logs it, and retries
-                    broker.announce(card)
+                    broker.announce(heartbeat)
             raise SetupError("one of this worker's processes has died")
 
 
@@ -83,21 +87,21 @@ def _kind(device: Device) -> str:
     return device.name + units
 
 
-def _offer(card: Worker) -> str:
-    measures = f"measures on {card.device} for {card.arch or 'any target'}"
-    builds = f"builds {card.compilers} at once with {card.compiler}"
-    return "; ".join([measures] * bool(card.device) + [builds] * bool(card.compilers))
+def _offer(heartbeat: Worker) -> str:
+    measures = f"measures on {heartbeat.device} for {heartbeat.arch or 'any target'}"
+    builds = f"builds {heartbeat.compilers} at once with {heartbeat.compiler}"
+    return "; ".join([measures] * bool(heartbeat.device) + [builds] * bool(heartbeat.compilers))
 
 
 @contextmanager
-def _announced(broker: Broker, card: Worker) -> Iterator[None]:
+def _announced(broker: Broker, heartbeat: Worker) -> Iterator[None]:
     with broker.reached():
-        broker.announce(card)
+        broker.announce(heartbeat)
     try:
         yield
     finally:
         with suppress(UnavailableError), broker.reached():
-            broker.withdraw(card)
+            broker.withdraw(heartbeat)
 
 
 @contextmanager
@@ -123,8 +127,8 @@ def _consume(handler: TaskHandler, queues: list[str]) -> None:
     app = handler.broker.celery()
 
     @app.task(name=TASK)
-    def order(ticket: str, message: dict[str, object]) -> None:
-        handler.serve(ticket, message)
+    def order(task_id: str, message: dict[str, object]) -> None:
+        handler.serve(task_id, message)
 
     app.WorkController(
         pool="solo",

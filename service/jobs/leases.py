@@ -8,13 +8,13 @@ from pathlib import Path
 import psutil
 
 
-def new_owner() -> str:
+def new_holder() -> str:
     return f"{_machine()} {os.getpid()} {uuid.uuid4().hex}"
 
 
-def is_dead(owner: str) -> bool:
+def is_dead(holder: str) -> bool:
     """True only if that is certain. Of a process elsewhere, only its lease can tell."""
-    machine, *rest = owner.split()
+    machine, *rest = holder.split()
     if machine != _machine():
         return False
     try:

@@ -97,12 +97,12 @@ class JobQueue:
             rows = connection.execute(query).all()
         return [ClaimableJob(*row[1:]) for row in rows if row[0] or is_dead(row.owner)]
 
-    def claim(self, claimable: ClaimableJob, owner: str, device: str | None = None) -> Job | None:
+    def claim(self, claimable: ClaimableJob, holder: str, device: str | None = None) -> Job | None:
         """Only one claimant gets it."""
         is_free = self._is_free()
         if claimable.owner and is_dead(claimable.owner):
             is_free |= _IS_OPEN & (jobs.c.owner == claimable.owner)
-        values = {"state": State.RUNNING, "owner": owner, "device": device, "waiting_for": None}
+        values = {"state": State.RUNNING, "owner": holder, "device": device, "waiting_for": None}
         is_won = self._update((jobs.c.id == claimable.id) & is_free, **values)
         return self.get(claimable.id) if is_won else None
 
@@ -112,9 +112,9 @@ class JobQueue:
             is_free = (jobs.c.id == claimable.id) & self._is_free()
             self._update(is_free, state=State.QUEUED, waiting_for=waiting_for)
 
-    def report(self, job_id: str, owner: str, **values: object) -> bool:
-        """Renew the lease, and set `values`. False if the job is no longer this owner's to run."""
-        is_mine = (jobs.c.id == job_id) & (jobs.c.owner == owner)
+    def report(self, job_id: str, holder: str, **values: object) -> bool:
+        """Renew the lease, and set `values`. False if the job is no longer this holder's to run."""
+        is_mine = (jobs.c.id == job_id) & (jobs.c.owner == holder)
         return self._update(is_mine & (jobs.c.state == State.RUNNING), **values)
 
     def _is_free(self) -> ColumnElement[bool]:

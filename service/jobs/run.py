@@ -23,9 +23,9 @@ _MEASUREMENTS = Counter("cktune_measurements", "Instances that jobs tried.", ["o
 
 
 @dataclass(frozen=True)
-class Attempt:
+class JobRun:
     job: Job
-    owner: str
+    holder: str
     database: Database
     executors: ExecutorPool
     backend: str | None
@@ -63,7 +63,7 @@ class Attempt:
                 curve.append((now.done, now.best_ms))
             whole = replace(now, seconds=before.seconds + now.seconds)
             queue.report(
-                self.job.id, self.owner, progress=asdict(whole) | labels | {"curve": curve}
+                self.job.id, self.holder, progress=asdict(whole) | labels | {"curve": curve}
             )
             if measurement:
                 _MEASUREMENTS.labels(measurement.outcome.value).inc()

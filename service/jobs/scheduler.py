@@ -8,9 +8,9 @@ from functools import cache
 from typing import Any
 
 from cktune.hip.processes import Processes, StoppedError
-from cktune.service.jobs.leases import new_owner
+from cktune.service.jobs.leases import new_holder
 from cktune.service.jobs.queue import JobQueue
-from cktune.service.jobs.run import Attempt
+from cktune.service.jobs.run import JobRun
 from cktune.service.replies import Job, State
 from cktune.service.store.database import Database, DatabaseError
 from cktune.service.tuning.pools import ExecutorPool, UnavailableError
@@ -66,12 +66,12 @@ class JobRunner:
                 continue
             taken = [device for _, device in self._busy.values()]
             free = [each for each in devices if devices.count(each) > taken.count(each)]
-            owner = new_owner()
+            holder = new_holder()
             if not free:
                 self._queue.explain(claimable, "its turn")
-            elif job := self._queue.claim(claimable, owner, free[0]):
-                attempt = Attempt(job, owner, self._database, self._executors, backend, free[0])
-                thread = threading.Thread(target=self._supervise, args=(job, owner, attempt))
+            elif job := self._queue.claim(claimable, holder, free[0]):
+                run = JobRun(job, holder, self._database, self._executors, backend, free[0])
+                thread = threading.Thread(target=self._supervise, args=(job, holder, run))
                 self._busy[job.id] = thread, free[0]
                 thread.start()
 
@@ -86,20 +86,20 @@ class JobRunner:
         except UnavailableError as error:
             return str(error)
 
-    def _supervise(self, job: Job, owner: str, attempt: Attempt) -> None:
+    def _supervise(self, job: Job, holder: str, run: JobRun) -> None:
         processes = Processes()
         try:
             with ThreadPoolExecutor(1) as pool:
-                future = pool.submit(attempt.run, processes)
+                future = pool.submit(run.run, processes)
                 try:
                     while not wait([future], POLL_SECONDS).done:
-                        if self._closing.is_set() or not self._queue.report(job.id, owner):
+                        if self._closing.is_set() or not self._queue.report(job.id, holder):
                             break
                 finally:
                     processes.stop()
             ending = _ending(future)
             self._on_result()
-            if self._queue.report(job.id, owner, **ending):
+            if self._queue.report(job.id, holder, **ending):
                 cause = ending.get("error") or ending.get("waiting_for")
                 log.info("Job %s: %s%s", job.id, ending["state"], f" ({cause})" if cause else "")
             else:

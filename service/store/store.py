@@ -31,7 +31,7 @@ from cktune.solver.ops import BY_DEVICE_OP
 _PAGE = 200
 # Imports add old results late, so it is the time that says which came last.
 _later = winners.alias()
-_IS_REIGNING = ~exists().where(
+_IS_CURRENT = ~exists().where(
     _later.c.problem_id == winners.c.problem_id,
     _later.c.environment_id == winners.c.environment_id,
     tuple_(_later.c.created_at, _later.c.id) > tuple_(winners.c.created_at, winners.c.id),
@@ -53,7 +53,7 @@ _IS_STANDING_FAULT = measurements.c.outcome.in_(FAULTS) & ~exists().where(
 _WINNERS = (
     select(winners, problems.c.text, *(environments.c[f.name] for f in fields(Environment)))
     .select_from(winners.join(problems).join(environments))
-    .where(_IS_REIGNING)
+    .where(_IS_CURRENT)
 )
 # A later cktune may have stored families that this one lacks.
 _MEASUREMENTS = (
@@ -86,10 +86,10 @@ class Store:
         return self._record(problem, environment, [measurement], is_final=False)[0]
 
     def record_final(
-        self, problem: Problem, environment: Environment, raced: Sequence[Measurement]
+        self, problem: Problem, environment: Environment, retimed: Sequence[Measurement]
     ) -> list[int]:
-        """The results of a race, all or none."""
-        return self._record(problem, environment, raced, is_final=True)
+        """The results of a final, all or none."""
+        return self._record(problem, environment, retimed, is_final=True)
 
     def latest(self, problem: Problem, environment: Environment) -> dict[int, Measurement]:
         """The last measurement of each instance, by its id."""
@@ -117,7 +117,7 @@ class Store:
     def of_job(
         self, problem: Problem, environment: Environment, *, final: bool = False
     ) -> dict[int, Measurement]:
-        """What this job has stored, in all its runs: its first measurements, or else its race."""
+        """What this job has stored, in all its runs: its first measurements, or else its final."""
         if self._job is None:
             return {}
         is_own = (measurements.c.job_id == self._job) & (measurements.c.is_final == final)

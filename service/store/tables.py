@@ -75,7 +75,7 @@ measurements = Table(
     Column("nvidia", JSON),
     Column("created_at", Double, nullable=False),
     Column("job_id", Text),  # if a job of the service made it
-    Column("is_final", Boolean, nullable=False, server_default=false()),  # timed in a race
+    Column("is_final", Boolean, nullable=False, server_default=false()),  # timed in a final
     Column("error", Double),  # rms, as a multiple of the unsplit kernel's
     Index(None, "outcome", "id"),
     Index(None, "problem_id", "environment_id"),

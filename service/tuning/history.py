@@ -21,14 +21,14 @@ log = logging.getLogger(__name__)
 GIVE_UP_FACTOR = 3  # one sample this much slower than the best is enough
 # Only these say something lasting about an instance. After any other, a later job tries again.
 _SETTLED = (Outcome.OK, Outcome.WRONG, Outcome.UNSUPPORTED)
-_MOST_FLUKES = 2  # finals that fail, though each of their instances passes alone
+_MOST_UNEXPLAINED = 2  # finals that fail, though each of their instances passes alone
 
 
 class ProblemHistory:
     def __init__(self, space: Space, store: Store, executor: Executor) -> None:
         self.space, self.problem = space, space.problem
         self._store, self._executor, self._environment = store, executor, executor.environment
-        self.shipped = dict.fromkeys(sorted(self._find_stock(), key=space.cost))
+        self.stock = dict.fromkeys(sorted(self._find_stock(), key=space.cost))
         self._stock_searches: dict[float, StockSearch] = {}
         self._stock_open: dict[float, int] = {}
         self.results: dict[Instance, Measurement] = {}
@@ -71,13 +71,15 @@ class ProblemHistory:
         self._ids[measurement.instance], self.results[measurement.instance] = id_, measurement
         if is_accurate(measurement, self.space.max_error):
             self.fastest_ms = min(self.fastest_ms, measurement.time_ms or inf)
-            if measurement.instance in self.shipped:
+            if measurement.instance in self.stock:
                 self.fastest_stock_ms = min(self.fastest_stock_ms, measurement.time_ms or inf)
 
-    def _note_final(self, raced: dict[int, Measurement]) -> None:
-        for id_, measurement in raced.items():
+    def _note_final(self, retimed: dict[int, Measurement]) -> None:
+        for id_, measurement in retimed.items():
             self._note(id_, measurement)
-        self.finalists = [measurement.instance for measurement in raced.values()] or self.finalists
+        self.finalists = [
+            measurement.instance for measurement in retimed.values()
+        ] or self.finalists
 
     def is_legal(self, instance: Instance) -> bool:
         return is_legal(instance, self.space.target, self.problem)
@@ -94,16 +96,16 @@ class ProblemHistory:
     ) -> list[Measurement]:
         """Best first. Where some were in the final, those alone, since only their times compare."""
         results = self.results.values()
-        field = [x for x in results if self.is_eligible(x, max_error) and wanted(x.instance)]
-        raced = [each for each in field if each.instance in self.finalists]
-        return sorted(raced or field, key=self.score)
+        eligible = [x for x in results if self.is_eligible(x, max_error) and wanted(x.instance)]
+        retimed = [each for each in eligible if each.instance in self.finalists]
+        return sorted(retimed or eligible, key=self.score)
 
     def best_of(
         self, instances: Iterable[Instance], max_error: float | None = None
     ) -> Measurement | None:
         return next(iter(self.verified(set(instances).__contains__, max_error)), None)
 
-    def incumbent(self) -> Measurement | None:
+    def stored_winner(self) -> Measurement | None:
         own = (each for each in self.winners if each.environment == self._environment)
         return self.best_of((each.best.instance for each in own), DEFAULT_MAX_ERROR)
 
@@ -113,7 +115,7 @@ class ProblemHistory:
         """The untried stock instances that could plausibly be CK's best."""
         limit = max_error or self.space.max_error
         if limit not in self._stock_searches:
-            within = [x for x in self.shipped if split_error(self.problem.dtype, x.split) <= limit]
+            within = [x for x in self.stock if split_error(self.problem.dtype, x.split) <= limit]
             self._stock_searches[limit] = StockSearch(within, self.space.cost)
         times = {
             instance: result.time_ms if self.is_eligible(result, limit) else None
@@ -126,34 +128,32 @@ class ProblemHistory:
         for limit in {DEFAULT_MAX_ERROR, self.space.max_error} - self._stock_open.keys():
             self._stock_open[limit] = len(self.open_stock(max_error=limit))
 
-    def defenders(self) -> list[Measurement | None]:
+    def incumbents(self) -> list[Measurement | None]:
         """Those that a final must hold: the best and CK's best, for the job and for the store."""
         limits = {DEFAULT_MAX_ERROR, self.space.max_error}
-        best = (
-            self.best_of(own, limit) for own in (self.results, self.shipped) for limit in limits
-        )
-        return [*best, self.incumbent()]
+        best = (self.best_of(own, limit) for own in (self.results, self.stock) for limit in limits)
+        return [*best, self.stored_winner()]
 
-    def run_final(self, contenders: Callable[[], list[Instance]]) -> None:
-        """Verify and time the `contenders` again, side by side and built with all the flags. One
+    def run_final(self, finalists: Callable[[], list[Instance]]) -> None:
+        """Verify and time the `finalists` again, side by side and built with all the flags. One
         that fails is stored as failed, and gives its place to the next."""
-        flukes = 0
-        while flukes < _MOST_FLUKES and (instances := contenders()):
-            raced = self._race(instances)
-            if not isinstance(raced, Failure):
-                ids = self._store.record_final(self.problem, self._environment, raced)
-                self._note_final(dict(zip(ids, raced, strict=True)))
+        unexplained = 0
+        while unexplained < _MOST_UNEXPLAINED and (instances := finalists()):
+            retimed = self._retime(instances)
+            if not isinstance(retimed, Failure):
+                ids = self._store.record_final(self.problem, self._environment, retimed)
+                self._note_final(dict(zip(ids, retimed, strict=True)))
                 return
-            alone = [self._race([each]) for each in instances] if instances[1:] else [raced]
+            alone = [self._retime([each]) for each in instances] if instances[1:] else [retimed]
             for instance, result in zip(instances, alone, strict=True):
                 if isinstance(result, Failure):
                     log.warning("In the final, %s is %s.", instance.row, result.outcome)
                     self.record(Measurement.failed(instance, result))
             if not any(isinstance(result, Failure) for result in alone):
-                log.warning("The final %s: %s", raced.outcome, raced.message)
-                flukes += 1
+                log.warning("The final %s: %s", retimed.outcome, retimed.message)
+                unexplained += 1
 
-    def _race(self, instances: Sequence[Instance]) -> list[Measurement] | Failure:
+    def _retime(self, instances: Sequence[Instance]) -> list[Measurement] | Failure:
         executor, plans = self._executor, []
         for build in executor.build(instances):
             plan = build if isinstance(build, Failure) else executor.plan(build, self.problem)
@@ -163,15 +163,15 @@ class ProblemHistory:
         checked = [executor.measure(plan, None) for plan in plans]
         if failed := next((each for each in checked if not each.ok), None):
             return Failure(failed.outcome, failed.message)
-        raced = executor.race(plans) if executor.is_timed else [()] * len(plans)
-        if isinstance(raced, Failure):
-            return raced
-        return [replace(x, samples_ms=samples) for x, samples in zip(checked, raced, strict=True)]
+        retimed = executor.compare(plans) if executor.is_timed else [()] * len(plans)
+        if isinstance(retimed, Failure):
+            return retimed
+        return [replace(x, samples_ms=samples) for x, samples in zip(checked, retimed, strict=True)]
 
     def as_baseline(self, other: Measurement | None, best: Measurement) -> Measurement | None:
         """None where the two were not timed side by side, since only a final shows a gain."""
-        is_raced = other and {other.instance, best.instance} <= set(self.finalists)
-        return other if is_raced or other == best or not self._executor.is_timed else None
+        is_retimed = other and {other.instance, best.instance} <= set(self.finalists)
+        return other if is_retimed or other == best or not self._executor.is_timed else None
 
     def answer(self, best: Measurement, max_error: float | None = None) -> Answer:
         self.close_search()
@@ -179,18 +179,18 @@ class ProblemHistory:
             self.problem,
             self._environment,
             best,
-            self.as_baseline(self.best_of(self.shipped, max_error), best),
-            stock_tried=sum(instance in self.results for instance in self.shipped),
-            stock_shipped=len(self.shipped),
+            self.as_baseline(self.best_of(self.stock, max_error), best),
+            stock_tried=sum(instance in self.results for instance in self.stock),
+            stock_shipped=len(self.stock),
             stock_open=self._stock_open[max_error or self.space.max_error],
         )
 
     def save_winner(self) -> None:
         """Store the winner, pins or no pins. It has the default accuracy if any instance has."""
         for limit in (DEFAULT_MAX_ERROR, self.space.max_error):
-            if field := self.verified(max_error=limit):
-                defenders = (self.best_of(self.shipped, limit), self.incumbent())
-                answer = self.answer(choose(field, defenders, self.score), limit)
+            if ranked := self.verified(max_error=limit):
+                incumbents = (self.best_of(self.stock, limit), self.stored_winner())
+                answer = self.answer(choose(ranked, incumbents, self.score), limit)
                 stock_id = self._ids[answer.stock.instance] if answer.stock else None
                 self._store.save_winner(answer, self._ids[answer.best.instance], stock_id)
                 return

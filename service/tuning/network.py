@@ -58,8 +58,8 @@ def candidates(history: ProblemHistory, picked: set[Row] | None) -> list[Measure
     return history.verified(lambda x: is_pinned(x) and (picked is None or Row.of(x) in picked))
 
 
-def to_ship(
-    history: ProblemHistory, picked: set[Row] | None, defenders: Sequence[Measurement | None]
+def best_candidate(
+    history: ProblemHistory, picked: set[Row] | None, incumbents: Sequence[Measurement | None]
 ) -> Measurement | None:
-    field = candidates(history, picked)
-    return choose(field, defenders, history.score) if field else None
+    ranked = candidates(history, picked)
+    return choose(ranked, incumbents, history.score) if ranked else None

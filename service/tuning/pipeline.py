@@ -77,9 +77,9 @@ def stream(
 def _give_up_ms(instance: Instance, history: ProblemHistory) -> float:
     """One sample is enough of a hopeless instance, since the final times all that is reported. A
     stock instance only has to beat the other stock instances."""
-    is_stock = instance in history.shipped
+    is_stock = instance in history.stock
     fastest = history.fastest_stock_ms if is_stock else history.fastest_ms
-    if fastest == inf and (first := next(iter(history.shipped), None)):
+    if fastest == inf and (first := next(iter(history.stock), None)):
         cost = history.space.cost
         return 0 if cost(instance) > GIVE_UP_FACTOR * cost(first) else inf
     return GIVE_UP_FACTOR * fastest

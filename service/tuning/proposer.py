@@ -122,7 +122,7 @@ class Proposer:
 
     def _cover_with(self, pick: int) -> Floats:
         if not np.isfinite(self._cover(pick).min(axis=0)).all():
-            self._add(self._generalists())
+            self._add(self._widely_legal())
         costs = self._cover(pick, grow=True)
         if len(costs) > pick:
             raise NotFoundError(
@@ -130,7 +130,7 @@ class Proposer:
             )
         return costs
 
-    def _generalists(self) -> list[Instance]:
+    def _widely_legal(self) -> list[Instance]:
         """No layer alone proposes a row that meets the needs of several, so each family's most
         widely legal rows are repaired for the layers that they miss."""
         rows = sorted(self._pool, key=lambda row: np.isinf(self._estimate(row)).sum())
@@ -148,7 +148,7 @@ class Proposer:
 
     def ask(self) -> Row | None:
         """A row that has yet to run on some layer that it supports."""
-        for group in sorted(self._groups, key=self._claim, reverse=True):
+        for group in sorted(self._groups, key=self._priority, reverse=True):
             search = group.search = group.search or self._open(group)
             row = next((seed for seed in group.seeds if seed not in self._asked), None)
             if row is None and (found := search.ask()):
@@ -172,9 +172,9 @@ class Proposer:
         scores[j] = min(self._network.score(j, results[each]) for each in own)
         for group in self._groups:
             if j in group.layers:
-                self._teach(group, row)
+                self._tell_group(group, row)
 
-    def _claim(self, group: _LayerGroup) -> tuple[bool, bool, float]:
+    def _priority(self, group: _LayerGroup) -> tuple[bool, bool, float]:
         """A group with an untuned layer comes first, and every group has one trial before any has
         two. Then it is by the highest average."""
         layers = self._network.histories
@@ -186,7 +186,7 @@ class Proposer:
 
     @staticmethod
     def _is_tuned(history: ProblemHistory) -> bool:
-        return any(x.ok and x.instance not in history.shipped for x in history.results.values())
+        return any(x.ok and x.instance not in history.stock for x in history.results.values())
 
     def _key(self, row: Row, group: _LayerGroup) -> Instance | None:
         """What stands for the row in the group's search, if the row supports all of the group."""
@@ -197,7 +197,7 @@ class Proposer:
         first = self._network.histories[group.layers[0]]
         heaviest = (self._network.histories[j] for j in group.layers[:_SOURCES])
         seeds = [Row.of(each) for layer in heaviest for each in self._seeds(layer)]
-        stock = (Row.of(each) for each in first.shipped if first.space.honours_pins(each))
+        stock = (Row.of(each) for each in first.stock if first.space.honours_pins(each))
         rows = dict.fromkeys([*seeds, *self._pool, *self._scores, *self._asked, *stock])
         keys = {row: key for row in rows if (key := self._key(row, group))}
         priors = {key: self._estimate(row)[group.layers].sum() for row, key in keys.items()}
@@ -214,13 +214,13 @@ class Proposer:
         chosen = dict.fromkeys([*promising[:2], *filter(set(fresh).__contains__, seeds), *built])
         group.search, group.seeds = search, list(chosen)[: self._most_seeds]
         for row in keys:
-            self._teach(group, row)
+            self._tell_group(group, row)
         return search
 
     def _has_run(self, row: Row, group: _LayerGroup) -> bool:
         return row in self._scores and not np.isnan(self._scores[row][group.layers]).any()
 
-    def _teach(self, group: _LayerGroup, row: Row) -> None:
+    def _tell_group(self, group: _LayerGroup, row: Row) -> None:
         if not group.search or row in group.told or not self._has_run(row, group):
             return
         if (key := self._key(row, group)) and key in group.search:

@@ -44,16 +44,16 @@ class Schedule:
 
         earlier = [(x.instance, each) for each in self._layers for x in each.earlier.values()]
         self.done = len(earlier)  # by an earlier run of this job, if it was interrupted
-        own = (x for x, each in earlier if x not in each.shipped and x not in baselines[each])
+        own = (x for x, each in earlier if x not in each.stock and x not in baselines[each])
         self.tried = dict.fromkeys(map(Row.of, own))
         self._trials_left = max(trials - len(self.tried), 0)
         untuned_first = sorted(self._layers, key=lambda each: bool(each.results))
         self._ready: deque[_Pair] = deque()
         for layer in untuned_first:
-            first = list(layer.shipped)[:1] if self._stock != 0 else []
-            self._claim([(each, layer) for each in (*first, *baselines[layer])])
+            first = list(layer.stock)[:1] if self._stock != 0 else []
+            self._enqueue([(each, layer) for each in (*first, *baselines[layer])])
         for row in self.tried:
-            self._claim_row(row)
+            self._enqueue_row(row)
 
     @property
     def total(self) -> int:
@@ -80,7 +80,7 @@ class Schedule:
     def tell(self, layer: ProblemHistory, result: Measurement) -> None:
         self._pending[layer].remove(result.instance)
         self.done += 1
-        if result.instance in layer.shipped:
+        if result.instance in layer.stock:
             self._open.pop(layer, None)
         row = Row.of(result.instance)
         if not any(Row.of(each) == row for each in self._pending[layer]):
@@ -110,7 +110,7 @@ class Schedule:
             return False
         self._trials_left -= 1
         self.tried[row], self._is_stocks_turn = None, True
-        self._claim_row(row)
+        self._enqueue_row(row)
         return True
 
     def _next_stock(self) -> bool:
@@ -119,22 +119,22 @@ class Schedule:
             return False
         self._is_stocks_turn, row = False, Row.of(first)
         for layer in self._layers:
-            self._claim([(x, layer) for x in self._open_stock(layer) if Row.of(x) == row])
+            self._enqueue([(x, layer) for x in self._open_stock(layer) if Row.of(x) == row])
         return True
 
     def _open_stock(self, layer: ProblemHistory) -> list[Instance]:
         pending = self._pending[layer]
         if layer not in self._open:
             count = None if self._stock == "all" else self._stock
-            chosen = layer.open_stock(pending) if self._stock is None else [*layer.shipped][:count]
+            chosen = layer.open_stock(pending) if self._stock is None else [*layer.stock][:count]
             self._open[layer] = chosen
         return [x for x in self._open[layer] if x not in layer.results and x not in pending]
 
-    def _claim_row(self, row: Row) -> None:
+    def _enqueue_row(self, row: Row) -> None:
         for layer in self._layers:
-            self._claim([(each, layer) for each in row.fits(layer.space)[:_SPLITS]])
+            self._enqueue([(each, layer) for each in row.fits(layer.space)[:_SPLITS]])
 
-    def _claim(self, pairs: list[_Pair]) -> None:
+    def _enqueue(self, pairs: list[_Pair]) -> None:
         for instance, layer in pairs:
             if instance not in layer.results and instance not in self._pending[layer]:
                 self._pending[layer].add(instance)

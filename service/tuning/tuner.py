@@ -21,7 +21,7 @@ from cktune.service.store.lookup import Setup, near_winners
 from cktune.service.store.store import Store
 from cktune.service.tuning.executors import Executor, open_local
 from cktune.service.tuning.history import ProblemHistory
-from cktune.service.tuning.network import Network, candidates, to_ship
+from cktune.service.tuning.network import Network, best_candidate, candidates
 from cktune.service.tuning.pipeline import stream
 from cktune.service.tuning.proposer import Proposer
 from cktune.service.tuning.report import LayerResult, Report
@@ -203,25 +203,25 @@ class Tuner:
             history.close_search()
         return self._network().pick(self._request.pick) if self._request.pick else None
 
-    def _contenders(self, history: ProblemHistory, picked: set[Row] | None) -> list[Instance]:
+    def _finalists(self, history: ProblemHistory, picked: set[Row] | None) -> list[Instance]:
         """All that the report may show. A full build may have another time, or other spills."""
         if not self._has_final():
             return []
         yours = history.best_of(self._baselines[history], inf)
-        ranked = [*candidates(history, picked)[:_FINALISTS], yours, *history.defenders()]
+        ranked = [*candidates(history, picked)[:_FINALISTS], yours, *history.incumbents()]
         return list(dict.fromkeys(each.instance for each in ranked if each))
 
     def _ours(self, history: ProblemHistory, picked: set[Row] | None) -> Measurement | None:
         yours = history.best_of(self._baselines[history], inf)
-        defenders = [yours, history.best_of(history.shipped), history.incumbent()]
-        return to_ship(history, picked, defenders)
+        incumbents = [yours, history.best_of(history.stock), history.stored_winner()]
+        return best_candidate(history, picked, incumbents)
 
     def _final(self, picked: set[Row] | None) -> None:
         def run_final(history: ProblemHistory) -> None:
-            history.run_final(partial(self._contenders, history, picked))
+            history.run_final(partial(self._finalists, history, picked))
 
         layers = [each for each in self._histories.values() if not each.finalists]
-        types = {cpp_type(x): [x] for each in layers for x in self._contenders(each, picked)}
+        types = {cpp_type(x): [x] for each in layers for x in self._finalists(each, picked)}
         if types:
             self._listener(self._progress("final", self._network()), None)
         with self._executor.processes.pool(self._workers) as pool:
@@ -231,9 +231,11 @@ class Tuner:
     def _report(self, picked: set[Row] | None, interrupted: bool) -> Report:
         layers = self._request.workload.layers
         settled = [self._settle(x, picked) for x in layers if x.problem not in self._refused]
-        unraced = sum(not x.finalists and bool(x.verified()) for x in self._histories.values())
-        if self._executor.is_timed and unraced:
-            where = f" on {unraced} layers" if layers[1:] else ""
+        without_final = sum(
+            not x.finalists and bool(x.verified()) for x in self._histories.values()
+        )
+        if self._executor.is_timed and without_final:
+            where = f" on {without_final} layers" if layers[1:] else ""
             log.warning("The finalists were not timed again%s, so no gain can be shown.", where)
         return Report(
             tuple(each for each in settled if isinstance(each, LayerResult)),
@@ -249,9 +251,9 @@ class Tuner:
             return Refusal(layer.line, self._why_nothing(history), layer.weight)
         answer = history.answer(ours)
         yours = history.as_baseline(history.best_of(self._baselines[history], inf), ours)
-        defenders, gained = [each for each in (yours, answer.stock) if each], None
-        if defenders and (ours.time_ms or ours in defenders):
-            gained = choose([ours, *defenders], defenders, history.score) not in defenders
+        incumbents, gained = [each for each in (yours, answer.stock) if each], None
+        if incumbents and (ours.time_ms or ours in incumbents):
+            gained = choose([ours, *incumbents], incumbents, history.score) not in incumbents
         # A stock instance that is still open may yet take the gain away.
         return LayerResult(layer, answer, yours, None if gained and answer.stock_open else gained)
 

@@ -130,9 +130,9 @@ def test_a_worker_builds_for_itself_what_was_damaged_on_the_way(server, join, le
     join("--only=build")
     client = Client(server.url)
     job = client.submit(JobRequest(**JOB))
-    eventually(lambda: ledger.read("held") and len(redis.keys("cktune:parcel:*")) == 2)
-    for parcel in redis.keys("cktune:parcel:*"):
-        redis.set(parcel, redis.get(parcel)[:-30])
+    eventually(lambda: ledger.read("held") and len(redis.keys("cktune:archive:*")) == 2)
+    for archive in redis.keys("cktune:archive:*"):
+        redis.set(archive, redis.get(archive)[:-30])
     ledger.release()
     assert client.wait(job.id).state == "succeeded"
     assert [entry["home"] for entry in ledger.read("build")].count(measurer.home.name) == 1

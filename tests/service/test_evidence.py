@@ -48,11 +48,11 @@ def best(service, problem=DENOISER, **query):
 def library(use_executor):
     """CK ships 60 instances, whose times follow the estimate but for one lucky one."""
     executor, space = use_executor(), Space(DENOISER, arch=GFX1030, family="dl")
-    shipped = sorted({*islice(space.ranked(), 10), *space.sample(50, seed=0)}, key=space.cost)
-    executor.stock = lambda family, problem: shipped if family is STOCK.family else []
-    executor.shipped, least = shipped, space.cost(shipped[0])
-    executor.lucky = [x for x in shipped if space.cost(x) < 1.35 * least][-1]
-    executor.time_of = executor.race_time_of = lambda x: (
+    stock = sorted({*islice(space.ranked(), 10), *space.sample(50, seed=0)}, key=space.cost)
+    executor.stock = lambda family, problem: stock if family is STOCK.family else []
+    executor.stock_instances, least = stock, space.cost(stock[0])
+    executor.lucky = [x for x in stock if space.cost(x) < 1.35 * least][-1]
+    executor.time_of = executor.final_time_of = lambda x: (
         0.9 if x == executor.lucky else space.cost(x) / least
     )
     return executor
@@ -60,7 +60,7 @@ def library(use_executor):
 
 def test_the_default_finds_cks_best_without_building_all(run, library):
     answer = run()
-    assert library.shipped.index(library.lucky) >= 4
+    assert library.stock_instances.index(library.lucky) >= 4
     assert (answer.stock.instance, answer.stock_open) == (library.lucky, 0)
     assert answer.stock_tried <= 30 and answer.speedup == 0.9 / answer.best.time_ms
 
@@ -84,7 +84,7 @@ def test_a_gain_is_over_every_family_of_cks(run, use_executor):
     executor.device = replace(executor.device, target=GFX942, timed_chip=GFX942.chip)
     (xdl,) = solve(DENOISER, arch=GFX942, family="xdl", limit=1)
     executor.stock = lambda family, problem: [x for x in (STOCK, xdl) if x.family is family]
-    executor.time_of = executor.race_time_of = lambda instance: 1 if instance == xdl else 2
+    executor.time_of = executor.final_time_of = lambda instance: 1 if instance == xdl else 2
     answer = run()
     assert (answer.best.instance.family.name, answer.stock.instance, answer.speedup) == (
         "dl",
@@ -96,7 +96,7 @@ def test_a_gain_is_over_every_family_of_cks(run, use_executor):
 @pytest.mark.each_database
 def test_an_nvidia_time_chooses_only_for_those_who_ask(run, use_executor, new_service):
     space, executor = Space(DENOISER, arch=GFX1030), use_executor(backend="cuda")
-    executor.time_of = executor.race_time_of = lambda instance: 1e6 / space.cost(instance)
+    executor.time_of = executor.final_time_of = lambda instance: 1e6 / space.cost(instance)
     fastest = run(stock=0).best.instance
     with new_service() as service:
         plain, asked = best(service), best(service, backend="cuda")
@@ -186,9 +186,9 @@ def splitting(use_executor):
     executor = use_executor(arch="gfx942")
     executor.device = replace(executor.device, target=GFX942, timed_chip=GFX942.chip)
     (row,) = solve(DEEP, arch=GFX942, family="xdl-v3", pins=ONE_TILE | {"KPerBlock": 32}, limit=1)
-    shipped = [row.with_params(KBatch=n) for n in (1, 2, 4, 8, 16, 32)]
-    executor.stock = lambda family, problem: shipped if family is row.family else []
-    executor.time_of = executor.race_time_of = lambda x: (2 if x in shipped else 1) / x.split
+    stock = [row.with_params(KBatch=n) for n in (1, 2, 4, 8, 16, 32)]
+    executor.stock = lambda family, problem: stock if family is row.family else []
+    executor.time_of = executor.final_time_of = lambda x: (2 if x in stock else 1) / x.split
     executor.error_of, measure = (
         lambda instance: split_error("fp16", instance.split),
         executor.measure,
@@ -263,14 +263,14 @@ def test_only_its_own_back_end_clears_a_fault(run, use_executor, store):
 def test_a_failure_in_the_final_is_stored_and_the_next_takes_its_place(
     run, use_executor, store, how
 ):
-    executor, race = use_executor(), None
+    executor, compare = use_executor(), None
     doomed = lambda: min(executor.measured, key=executor.time_of)  # noqa: E731
     if how == "wrong":
         executor.final_outcome_of = lambda x: Outcome.WRONG if x == doomed() else Outcome.OK
     else:
-        race, crash = executor.race, Failure(Outcome.CRASHED, "in the race")
-        executor.race = lambda plans: (
-            crash if doomed() in [p.instance for p in plans] else race(plans)
+        compare, crash = executor.compare, Failure(Outcome.CRASHED, "in the final")
+        executor.compare = lambda plans: (
+            crash if doomed() in [p.instance for p in plans] else compare(plans)
         )
     answer = run()
     assert answer.best.instance != doomed() and answer.speedup

@@ -12,7 +12,7 @@ from cktune.hip.results import Outcome
 from cktune.hip.settings import BuildSettings
 from cktune.service.jobs import queue as jobs
 from cktune.service.jobs.queue import JobQueue
-from cktune.service.jobs.run import Attempt
+from cktune.service.jobs.run import JobRun
 from cktune.service.schemas import JobRequest
 from cktune.service.store.store import Store
 from cktune.service.tuning.pools import LocalPool
@@ -115,11 +115,11 @@ def test_a_job_that_dies_after_each_write_loses_and_repeats_nothing(database, us
     class Killed(BaseException):
         pass
 
-    executor, queue, races = use_executor(), JobQueue(database), []
-    executor.race_time_of = lambda instance: races.append(instance) or executor.time_of(instance)
+    executor, queue, retimed = use_executor(), JobQueue(database), []
+    executor.final_time_of = lambda instance: retimed.append(instance) or executor.time_of(instance)
     queue.submit(JobRequest(**JOB | {"trials": 2}))
     job = queue.claim(queue.claimable_jobs()[0], "me")
-    attempt = Attempt(job, "me", database, LocalPool(BuildSettings(jobs=1)), None, None)
+    run = JobRun(job, "me", database, LocalPool(BuildSettings(jobs=1)), None, None)
     store = Store(database, job.id)
     for name in ("record", "record_final", "save_winner"):
         original = getattr(Store, name)
@@ -132,11 +132,11 @@ def test_a_job_that_dies_after_each_write_loses_and_repeats_nothing(database, us
             patch.setattr(Store, name, dying)
             for _ in range(3 if name == "record" else 1):
                 with pytest.raises(Killed):
-                    attempt.run(Processes())
-    result = attempt.run(Processes())
+                    run.run(Processes())
+    result = run.run(Processes())
     stored = [each.instance for each in store.of_job(DENOISER, executor.environment).values()]
     assert executor.measured == stored and len(set(stored)) == 3
-    assert sorted(races, key=stored.index) == stored
+    assert sorted(retimed, key=stored.index) == stored
     assert result["stock"]["row"] == STOCK.row
 
 

@@ -61,7 +61,7 @@ def test_a_job_with_nothing_right_says_so_and_stores_no_winner(run, use_executor
 
 
 def test_a_gain_that_the_final_does_not_show_is_not_reported(run, use_executor):
-    use_executor().race_time_of = lambda instance: 9.0 if instance == STOCK else 8.95
+    use_executor().final_time_of = lambda instance: 9.0 if instance == STOCK else 8.95
     assert run(trials=8).answer.best.instance == STOCK
 
 
@@ -131,7 +131,7 @@ def test_only_an_amd_time_is_measured_and_no_other_outranks_it(run, use_executor
     use_executor(device="Radeon")
     run(trials=1)
     nvidia = use_executor(backend="cuda")
-    nvidia.time_of = nvidia.race_time_of = lambda instance: 0.001
+    nvidia.time_of = nvidia.final_time_of = lambda instance: 0.001
     assert run(trials=1).answer.evidence == "verified"
     best = best_json(store, DENOISER, Setup(GFX1030))["best"]
     assert (best["device"], best["evidence"]) == ("Radeon", "measured")
@@ -160,17 +160,17 @@ def test_the_search_learns_where_the_prior_is_wrong():
     space = Space(DENOISER, arch="gfx1030", family="dl")
     candidates = space.shortlist(40, at_least=0)
 
-    def truth(instance):
+    def true_cost(instance):
         return space.cost(instance) * (1 if instance.params["K1"] == 8 else 1.6)
 
     search, tried = Search(candidates, space.cost), []
     for _ in range(6):
         for instance in [search.ask() for _ in range(4)]:
-            search.tell(instance, truth(instance))
+            search.tell(instance, true_cost(instance))
             tried.append(instance)
     by_prior = sorted(candidates, key=space.cost)[:24]
-    assert mean(map(truth, tried)) < 0.9 * mean(map(truth, by_prior))
-    assert min(map(truth, tried)) == min(map(truth, candidates))
+    assert mean(map(true_cost, tried)) < 0.9 * mean(map(true_cost, by_prior))
+    assert min(map(true_cost, tried)) == min(map(true_cost, candidates))
 
 
 def test_a_noisy_gain_does_not_unseat_the_incumbent():
