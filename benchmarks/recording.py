@@ -106,7 +106,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     with LocalExecutor.open(options.arch, options.backend) as executor:
-        if not executor.is_timed:
+        if not executor.device.is_timed:
             parser.error("it needs a GPU")
         table = Table(executor.environment, executor.device.chip, PROBLEMS, [])
         if options.table.exists():

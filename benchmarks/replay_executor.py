@@ -12,8 +12,6 @@ from cktune.solver.hardware.targets import Chip
 class ReplayExecutor:
     """`times` has None for a failure. Nothing is built beforehand."""
 
-    is_timed = True
-
     def __init__(
         self,
         environment: Environment,

@@ -71,7 +71,6 @@ class LocalExecutor:
         data: Path,
     ) -> None:
         self.toolchain, self.device, self.processes = toolchain, device, processes
-        self.is_timed = device.is_timed
         cache = Cache(toolchain.cache)
         self.builder = Builder(toolchain, device.target, flags, cache, processes)
         self.drafter = Builder(toolchain, device.target, draft_flags(flags), cache, processes)
@@ -88,7 +87,7 @@ class LocalExecutor:
             ck=toolchain.ck_digest,
             compiler=toolchain.compiler,
             flags=shlex.join(flags),
-            method=timing.TIMING_METHOD if self.is_timed else "untimed",
+            method=timing.TIMING_METHOD if device.is_timed else "untimed",
             runtime=device.runtime,
         )
 
@@ -212,7 +211,7 @@ class LocalExecutor:
 
     def measure(self, plan: Plan, give_up_ms: float | None = inf) -> Measurement:
         """Verify, then time where the back end can. See `timing.verify_and_time`."""
-        give_up_ms = give_up_ms if self.is_timed else None
+        give_up_ms = give_up_ms if self.device.is_timed else None
         task = partial(
             timing.verify_and_time,
             program=plan.program,

@@ -42,10 +42,10 @@ def invented_ms(instance):
 class FakeExecutor:
     def __init__(self, **environment):
         backend = Backend(environment.get("backend", "rocm"))
-        self.is_timed = backend.is_gpu and environment.get("method") != "untimed"
+        is_timed = backend.is_gpu and environment.get("method") != "untimed"
         runtime = "HIP" if backend.runs_machine_code else emulation_version()
         self.environment = replace(ENVIRONMENT, **{"runtime": runtime} | environment)
-        chip = GFX1030.chip if self.is_timed else None
+        chip = GFX1030.chip if is_timed else None
         self.device = Device(backend, self.environment.device, GFX1030, 100, chip)
         self.time_of = self.final_time_of = invented_ms
         self.outcome_of = lambda instance: Outcome.OK
@@ -89,7 +89,8 @@ class FakeExecutor:
             )
         self.measured.append(plan.instance)
         outcome = self.outcome_of(plan.instance)
-        samples = (self.time_of(plan.instance),) * 5 if self.is_timed and outcome == "ok" else ()
+        is_timed = self.device.is_timed and outcome == "ok"
+        samples = (self.time_of(plan.instance),) * 5 if is_timed else ()
         return Measurement(plan.instance, outcome, "", samples, RESOURCES)
 
     def compare(self, plans):

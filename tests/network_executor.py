@@ -31,7 +31,7 @@ class NetworkExecutor(FakeExecutor):
         self.pairs.append((plan.instance, plan.problem))
         if self.fails(plan.instance, plan.problem):
             return Measurement(plan.instance, Outcome.WRONG, "garbage")
-        samples = (self.ms(plan),) * 5 if self.is_timed else ()
+        samples = (self.ms(plan),) * 5 if self.device.is_timed else ()
         return Measurement(plan.instance, Outcome.OK, "", samples, RESOURCES)
 
     def compare(self, plans):

@@ -31,7 +31,7 @@ def start_log() -> None:
 
 
 def open_broker(url: str) -> "Broker":
-    from cktune.service.tuning.pools import UnavailableError
+    from cktune.service.tuning.executors import UnavailableError
 
     try:
         from cktune.service.cluster.broker import Broker

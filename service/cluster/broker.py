@@ -17,7 +17,7 @@ from kombu.exceptions import OperationalError
 from redis import Redis, RedisError
 
 from cktune.service.replies import Worker
-from cktune.service.tuning.pools import UnavailableError
+from cktune.service.tuning.executors import UnavailableError
 from cktune.solver import InputError
 
 SILENCE_SECONDS = 15  # a heartbeat or a task_id lasts this long unless it is renewed

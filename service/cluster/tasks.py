@@ -21,7 +21,7 @@ from cktune.service.cluster.broker import Broker
 from cktune.service.cluster.executor_cache import ExecutorCache
 from cktune.service.cluster.messages import BuildRef, Order
 from cktune.service.store.records import InstanceRecord, result_json
-from cktune.service.tuning.pools import UnavailableError
+from cktune.service.tuning.executors import UnavailableError
 from cktune.solver import CktuneError, Problem, read_problem
 from cktune.solver.ops import BY_DEVICE_OP
 

@@ -26,7 +26,7 @@ from cktune.service.cluster.executor_cache import ExecutorCache
 from cktune.service.cluster.messages import TASK, build_queue, measure_queues
 from cktune.service.cluster.tasks import TaskHandler
 from cktune.service.replies import Worker
-from cktune.service.tuning.pools import UnavailableError
+from cktune.service.tuning.executors import UnavailableError
 from cktune.solver import Target, find_target
 
 log = logging.getLogger(__name__)

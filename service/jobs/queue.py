@@ -1,12 +1,15 @@
 """The queue of jobs, kept in the database so that it outlives the server."""
 
+import os
 import uuid
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any
 
+import psutil
 from sqlalchemy import ColumnElement, Row, func, insert, select, tuple_, update
 
-from cktune.service.jobs.leases import is_dead
 from cktune.service.replies import Job, JobPage, JobSummary, State
 from cktune.service.schemas import JobRequest
 from cktune.service.store.database import Database, Lock
@@ -129,3 +132,30 @@ class JobQueue:
 
 def _job(row: Row[Any]) -> Job:
     return Job(**{name: getattr(row, name) for name in Job.model_fields})
+
+
+def new_holder() -> str:
+    return f"{_machine()} {os.getpid()} {uuid.uuid4().hex}"
+
+
+def is_dead(holder: str) -> bool:
+    """True only if that is certain. Of a process elsewhere, only its lease can tell."""
+    machine, *rest = holder.split()
+    if machine != _machine():
+        return False
+    try:
+        return psutil.Process(int(rest[0])).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+    except psutil.AccessDenied:
+        return False
+
+
+@cache
+def _machine() -> str:
+    """The same for processes that see each other's ids: one boot, one container, one user."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot}/{Path('/proc/self/ns/pid').readlink()}/{os.getuid()}"
+    except OSError:
+        return uuid.uuid4().hex

@@ -14,7 +14,7 @@ from cktune.service.request import Progress
 from cktune.service.schemas import JobRequest
 from cktune.service.store.database import Database
 from cktune.service.store.store import Store
-from cktune.service.tuning.pools import ExecutorPool
+from cktune.service.tuning.executors import ExecutorPool
 from cktune.service.tuning.tuner import Listener, Tuner
 
 log = logging.getLogger(__name__)
@@ -34,21 +34,21 @@ class JobRun:
     def run(self, processes: Processes) -> dict[str, Any] | None:
         """The job's result, or None if it was interrupted."""
         body, before = JobRequest(**self.job.request), self.job.progress or JobProgress()
-        request = body.to_request()
+        request = replace(body.to_request(), backend=self.backend)
         if request.budget_seconds:
             left = max(request.budget_seconds - before.seconds, 1)
             request = replace(request, budget_seconds=left)
         first, *others = request.workload.layers
         is_one_problem = body.problem is not None and not others
         store = Store(self.database, self.job.id)
-        opened = self.executors.open(request, self.backend, self.device, processes)
+        opened = self.executors.open(request, self.device, processes)
         with opened as (executor, workers):
             where, verb = executor.environment, "resumes" if self.job.progress else "starts"
             subject = first.problem if is_one_problem else "a workload"
             log.info(
                 "Job %s %s: %s, for %s on %s", self.job.id, verb, subject, where.arch, where.device
             )
-            timed_on = where.device if executor.is_timed else None
+            timed_on = where.device if executor.device.is_timed else None
             listener = self._listener(before, {"backend": where.backend, "timed_on": timed_on})
             report = Tuner(request, store, executor, workers, listener).run()
         if report.interrupted:

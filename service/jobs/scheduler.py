@@ -8,12 +8,11 @@ from functools import cache
 from typing import Any
 
 from cktune.hip.processes import Processes, StoppedError
-from cktune.service.jobs.leases import new_holder
-from cktune.service.jobs.queue import JobQueue
+from cktune.service.jobs.queue import JobQueue, new_holder
 from cktune.service.jobs.run import JobRun
 from cktune.service.replies import Job, State
 from cktune.service.store.database import Database, DatabaseError
-from cktune.service.tuning.pools import ExecutorPool, UnavailableError
+from cktune.service.tuning.executors import ExecutorPool, UnavailableError
 from cktune.solver import CktuneError, InputError, find_target
 
 log = logging.getLogger(__name__)

@@ -26,7 +26,7 @@ from cktune.service.rest.solver_pool import BusyError, SolverPool
 from cktune.service.schemas import CheckRequest, SolveRequest
 from cktune.service.store.database import Database, DatabaseError
 from cktune.service.store.store import Store
-from cktune.service.tuning.pools import ExecutorPool, UnavailableError
+from cktune.service.tuning.executors import ExecutorPool, UnavailableError
 from cktune.solver import CktuneError, ConflictError
 
 _PAGE = Path(__file__).parent / "static"

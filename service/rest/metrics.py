@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cktune.service.jobs.queue import JobQueue
 from cktune.service.store.database import DatabaseError
-from cktune.service.tuning.pools import ExecutorPool, UnavailableError
+from cktune.service.tuning.executors import ExecutorPool, UnavailableError
 
 log = logging.getLogger(__name__)
 

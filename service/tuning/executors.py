@@ -1,7 +1,7 @@
-"""What a search loop may ask of an executor, whether that is this machine or a cluster."""
+"""What the tuner asks of an executor, and the pools that give a server's jobs their executors."""
 
-from collections.abc import Collection, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Protocol
 
 from cktune.hip.executor import LocalExecutor
@@ -9,6 +9,8 @@ from cktune.hip.processes import Processes
 from cktune.hip.results import Environment, Failure, Measurement
 from cktune.hip.run.devices import Device
 from cktune.hip.settings import BuildSettings
+from cktune.service.replies import Worker
+from cktune.service.request import Request
 from cktune.solver import Family, Instance, Problem, Target
 
 
@@ -25,7 +27,6 @@ class Executor(Protocol):
 
     device: Device
     environment: Environment
-    is_timed: bool
     processes: Processes
 
     def build(
@@ -48,14 +49,57 @@ class Executor(Protocol):
 
 
 def open_local(
-    target: Target | None,
-    backend: str | None,
-    ops: Collection[str],
-    *,
-    flags: Sequence[str] = (),
-    settings: BuildSettings,
-    processes: Processes | None = None,
+    request: Request, settings: BuildSettings, processes: Processes | None = None
 ) -> AbstractContextManager[LocalExecutor]:
+    target, backend, ops, flags = request.target, request.backend, request.ops, request.flags
     return LocalExecutor.open(
         target, backend, ops=ops, flags=flags, settings=settings, processes=processes
     )
+
+
+class UnavailableError(Exception):
+    """The pool cannot go on with a job for now. The text says what the job waits for.
+
+    It is no `CktuneError`, which a search loop would hold against the problem at hand.
+    """
+
+
+class ExecutorPool(Protocol):
+    backend: str | None  # for a job that names none
+
+    def workers(self) -> list[Worker]: ...
+
+    def devices(
+        self, target: Target, backend: str | None, begun_on: str | None
+    ) -> list[str | None]:
+        """The kind of each GPU that would serve such a job. Each takes one job at a time.
+
+        Raises `UnavailableError` if there is none.
+        """
+
+    def open(
+        self, request: Request, device: str | None, processes: Processes
+    ) -> AbstractContextManager[tuple[Executor, int]]:
+        """An executor on one of `devices`, and how many threads keep it busy."""
+
+
+class LocalPool:
+    def __init__(self, settings: BuildSettings, backend: str | None = None) -> None:
+        self._settings, self.backend = settings, backend
+
+    def workers(self) -> list[Worker]:
+        return []
+
+    def devices(
+        self, target: Target, backend: str | None, begun_on: str | None
+    ) -> list[str | None]:
+        if begun_on:
+            raise UnavailableError(f"a cluster's worker with {begun_on}, on which it began")
+        return [None]  # which one it is shows only when the executor is opened
+
+    @contextmanager
+    def open(
+        self, request: Request, device: str | None, processes: Processes
+    ) -> Iterator[tuple[Executor, int]]:
+        with open_local(request, self._settings, processes) as executor:
+            yield executor, self._settings.compilers

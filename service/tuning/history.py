@@ -40,7 +40,7 @@ class ProblemHistory:
     def _find_stock(self) -> Iterable[Instance]:
         """A gain is over all of CK's families, whichever of them the job searches."""
         of_op = [family for family in FAMILIES if family.op == self.problem.op]
-        for family in of_op if self._executor.is_timed else self.space.families:
+        for family in of_op if self._executor.device.is_timed else self.space.families:
             for each in self._executor.stock(family, self.problem):
                 self._executor.processes.raise_if_stopped()
                 is_usual = split_error(self.problem.dtype, each.split) <= DEFAULT_MAX_ERROR
@@ -163,7 +163,7 @@ class ProblemHistory:
         checked = [executor.measure(plan, None) for plan in plans]
         if failed := next((each for each in checked if not each.ok), None):
             return Failure(failed.outcome, failed.message)
-        retimed = executor.compare(plans) if executor.is_timed else [()] * len(plans)
+        retimed = executor.compare(plans) if executor.device.is_timed else [()] * len(plans)
         if isinstance(retimed, Failure):
             return retimed
         return [replace(x, samples_ms=samples) for x, samples in zip(checked, retimed, strict=True)]
@@ -171,7 +171,7 @@ class ProblemHistory:
     def as_baseline(self, other: Measurement | None, best: Measurement) -> Measurement | None:
         """None where the two were not timed side by side, since only a final shows a gain."""
         is_retimed = other and {other.instance, best.instance} <= set(self.finalists)
-        return other if is_retimed or other == best or not self._executor.is_timed else None
+        return other if is_retimed or other == best or not self._executor.device.is_timed else None
 
     def answer(self, best: Measurement, max_error: float | None = None) -> Answer:
         self.close_search()

@@ -49,15 +49,13 @@ def profile(
         outcomes.extend([measurement.outcome] if measurement else [])
         listener(progress, measurement)
 
-    with open_local(
-        request.target, request.backend, request.ops, flags=request.flags, settings=settings
-    ) as executor:
+    with open_local(request, settings) as executor:
         request = _with_split(request, command.reading.split_k or 0, executor.device.target)
         report = Tuner(request, store, executor, settings.compilers, count).run()
         if report.interrupted:
             return None
         answer, wrong = report.layers[0].answer, outcomes.count(Outcome.WRONG)
-        if not (executor.is_timed and command.time):
+        if not (executor.device.is_timed and command.time):
             return Profile(answer, wrong, answer.best.time_ms, "The time is that of the search.")
         case = _CASES.get(command.init, "random")
         (build,) = executor.build([answer.best.instance])

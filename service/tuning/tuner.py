@@ -56,19 +56,12 @@ def tune(
     settings = settings or BuildSettings()
     if request.target:
         request.check(request.target)  # bad pins fail here, before anything is downloaded
-    with open_local(
-        request.target,
-        request.backend,
-        request.ops,
-        flags=request.flags,
-        settings=settings,
-        processes=processes,
-    ) as executor:
+    with open_local(request, settings, processes) as executor:
         device = executor.device
         gpus = f"{len(device.gpus)} x " if device.gpus[1:] else ""
         how = (
             f"timing on {gpus}{device.name}"
-            if executor.is_timed
+            if executor.device.is_timed
             else "ranking by the cost estimate"
         )
         log.info("Building for %s, verifying on %s, %s.", device.target.name, device.backend, how)
@@ -116,7 +109,7 @@ class Tuner:
 
     def _has_final(self) -> bool:
         """An untimed run of the IR could say no more of a full build than it did of the draft."""
-        return self._executor.is_timed or self._executor.device.backend.runs_machine_code
+        return self._executor.device.is_timed or self._executor.device.backend.runs_machine_code
 
     def _network(self) -> Network:
         layers = (x for x in self._request.workload.layers if x.problem in self._histories)
@@ -158,7 +151,7 @@ class Tuner:
 
     def _seeds(self, history: ProblemHistory) -> list[Instance]:
         """This problem's winners in other environments, and near shapes', on this back end."""
-        backend, timed = self._executor.environment.backend, self._executor.is_timed
+        backend, timed = self._executor.environment.backend, self._executor.device.is_timed
         winners = (each for each in history.winners if each.environment.backend == backend)
         own = (each.best.instance for each in winners if bool(each.best.time_ms) == timed)
         setup = Setup(history.space.target, backend=backend)
@@ -170,15 +163,23 @@ class Tuner:
         request, executor, network = self._request, self._executor, self._network()
         if not network.layers:
             return
-        usual = (_TIMED_TRIALS if executor.is_timed else _UNTIMED_TRIALS)[len(network.layers) > 1]
+        usual = (_TIMED_TRIALS if executor.device.is_timed else _UNTIMED_TRIALS)[
+            len(network.layers) > 1
+        ]
         trials = usual if request.trials is None else request.trials
-        is_built = executor.has_draft if executor.is_timed else lambda _: False
+        is_built = executor.has_draft if executor.device.is_timed else lambda _: False
         proposer = Proposer(network, request.pick, trials, self._seeds, is_built, self._checkpoint)
         if request.trials is None:
-            is_open_ended = request.budget_seconds and executor.is_timed
+            is_open_ended = request.budget_seconds and executor.device.is_timed
             trials = MOST_TRIALS if is_open_ended else max(usual, proposer.fewest_trials)
         schedule = self._schedule = Schedule(
-            request, network, self._baselines, proposer, trials, self._workers, executor.is_timed
+            request,
+            network,
+            self._baselines,
+            proposer,
+            trials,
+            self._workers,
+            executor.device.is_timed,
         )
         self._listener(self._progress("searching", network), None)
         with closing(stream(executor, self._workers, schedule.next_batch)) as results:
@@ -234,7 +235,7 @@ class Tuner:
         without_final = sum(
             not x.finalists and bool(x.verified()) for x in self._histories.values()
         )
-        if self._executor.is_timed and without_final:
+        if self._executor.device.is_timed and without_final:
             where = f" on {without_final} layers" if layers[1:] else ""
             log.warning("The finalists were not timed again%s, so no gain can be shown.", where)
         return Report(

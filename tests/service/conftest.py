@@ -7,7 +7,7 @@ from cktune.service.request import Request
 from cktune.service.rest.app import create_app
 from cktune.service.store.database import Database
 from cktune.service.tuning import executors
-from cktune.service.tuning.pools import LocalPool
+from cktune.service.tuning.executors import LocalPool
 from cktune.service.tuning.tuner import tune
 from fakes import FEW, FakeExecutor, Ledger
 from samples import DENOISER, GFX1030

@@ -15,7 +15,7 @@ from cktune.service.jobs.queue import JobQueue
 from cktune.service.jobs.run import JobRun
 from cktune.service.schemas import JobRequest
 from cktune.service.store.store import Store
-from cktune.service.tuning.pools import LocalPool
+from cktune.service.tuning.executors import LocalPool
 from fakes import FEW, JOB, STOCK
 from samples import DENOISER
 from servers import eventually

@@ -28,7 +28,7 @@ def serve(
     from cktune.service.rest.app import create_app
     from cktune.service.rest.auth import is_loopback
     from cktune.service.store.database import Database
-    from cktune.service.tuning.pools import ExecutorPool, LocalPool
+    from cktune.service.tuning.executors import ExecutorPool, LocalPool
 
     token = os.environ.get("CKTUNE_TOKEN", "").strip()  # an option would show in `ps`
     if not token and not is_loopback(host):
@@ -39,7 +39,7 @@ def serve(
     executors: ExecutorPool = LocalPool(load_settings(), backend.named)
     if broker:
         connection = open_broker(broker)
-        from cktune.service.cluster.pool import ClusterPool
+        from cktune.service.cluster.executor import ClusterPool
 
         executors = ClusterPool(connection, backend.named)
     app = create_app(database, executors, token=token)
