@@ -28,7 +28,7 @@ from cktune.hip.settings import load_settings
 from cktune.service.tuning.verify import prove
 from cktune.solver import Family, Instance, Target, find_target
 from cktune.solver.engine.checking import violations
-from cktune.solver.engine.probes import probes
+from cktune.solver.engine.small_shapes import probes
 from cktune.solver.ops import FAMILIES
 
 TARGETS = "gfx942 gfx950 gfx90a gfx908 gfx906 gfx1100 gfx1151 gfx1201 gfx1030"

@@ -9,7 +9,7 @@ from pathlib import Path
 from cktune.codegen import Entry, instance_line, read_instances
 from cktune.solver import Family, Instance, Target, solve
 from cktune.solver.engine.checking import violations
-from cktune.solver.engine.probes import probes
+from cktune.solver.engine.small_shapes import probes
 
 
 def _entries(ck: Path, family: Family) -> Iterator[tuple[Path, Entry]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from cktune.codegen import instance_line
 from cktune.hip.results import Measurement, Outcome
 from cktune.solver import Instance, Target
-from cktune.solver.engine.probes import probes
+from cktune.solver.engine.small_shapes import probes
 
 
 def _key(target: Target, instance: Instance) -> str:

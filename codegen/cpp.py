@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 from cktune.codegen.arguments import template_arguments
 from cktune.codegen.flags import compile_flags, default_flags, draft_flags
 from cktune.solver import Instance, Problem, Target
+from cktune.solver.model.problem import EPILOGUES
+from cktune.solver.model.tensor import DTYPE_BYTES
+from cktune.solver.ops import OPS
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -84,9 +87,18 @@ def entry_point(index: int) -> str:
     return f"cktune_prepare_{index}"
 
 
+def launch(instance: Instance) -> tuple[str, str]:
+    """The instance's struct in its op's launch.hpp, and its function there."""
+    return OPS[instance.family.op].launch(instance)
+
+
+def _launch_source(instance: Instance) -> str:
+    return _source("launch.hpp", OPS[instance.family.op].package)
+
+
 @cache
-def _source(name: str) -> str:
-    return (files("cktune.codegen") / "templates" / name).read_text(encoding="utf-8")
+def _source(name: str, package: str = "cktune.codegen.templates") -> str:
+    return (files(package) / name).read_text(encoding="utf-8")
 
 
 @cache
@@ -104,7 +116,8 @@ def _environment() -> "Environment":
     environment.filters.update(
         cpp_type=cpp_type, template_name=_template_name, arguments=template_arguments
     )
-    environment.globals["verbatim"] = _source
+    environment.filters.update(launch=launch, launch_source=_launch_source)
+    environment.globals.update(verbatim=_source, dtypes=DTYPE_BYTES, epilogues=EPILOGUES)
     return environment
 
 

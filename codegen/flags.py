@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from cktune.solver import Target
+from cktune.solver.ops import OPS
 
 Option = tuple[str, ...]  # a flag with its argument
 
@@ -21,12 +22,12 @@ _FOR_ALL: tuple[Option, ...] = (
     _ROCM_ONLY,
     *_INLINING,
 )
-_FOR_GEMMS: Option = ("-mllvm", "-greedy-reverse-local-assignment=1")
 
 
 def ck_options(ops: Collection[str]) -> list[Option]:
     """What CK's own build gives a source file that holds instances of these ops."""
-    return [*_FOR_ALL, _FOR_GEMMS] if set(ops) == {"gemm"} else list(_FOR_ALL)
+    own = [OPS[op].options for op in ops] or [()]
+    return [*_FOR_ALL, *(option for option in own[0] if all(option in each for each in own))]
 
 
 def default_flags(ops: Collection[str] = ()) -> list[str]:
@@ -36,7 +37,7 @@ def default_flags(ops: Collection[str] = ()) -> list[str]:
 
 def user_flags(flags: Sequence[str]) -> list[str]:
     """Those that are not CK's own options."""
-    return _without(flags, ck_options(["gemm"]))
+    return _without(flags, [*_FOR_ALL, *(option for op in OPS.values() for option in op.options)])
 
 
 def draft_flags(flags: Sequence[str]) -> list[str]:

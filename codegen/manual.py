@@ -14,12 +14,12 @@ from cktune.solver.ops import FAMILIES
 
 # What the drawings show: a tile that is small enough to see, and has several waves each way.
 _EXAMPLE = {"MPerBlock": 64, "NPerBlock": 128}
-_EXAMPLES = {
-    "dl": ("gfx1030", _EXAMPLE | {"BlockSize": 128}),
-    "wmma": ("gfx1201", _EXAMPLE | {"BlockSize": 128, "MRepeat": 2}),
-    "xdl": ("gfx942", _EXAMPLE | {"BlockSize": 256, "MPerXDL": 32, "MXdlPerWave": 1}),
-    "tile": ("gfx942", {"tile_m": 64, "tile_n": 128, "warp_m": 2, "warp_n": 2, "warp_tile_m": 32}),
-}
+_EXAMPLES = (  # a family takes the first whose parameters it has
+    ("gfx942", _EXAMPLE | {"BlockSize": 256, "MPerXDL": 32, "MXdlPerWave": 1}),
+    ("gfx1201", _EXAMPLE | {"BlockSize": 128, "MRepeat": 2}),
+    ("gfx1030", _EXAMPLE | {"BlockSize": 128}),
+    ("gfx942", {"tile_m": 64, "tile_n": 128, "warp_m": 2, "warp_n": 2, "warp_tile_m": 32}),
+)
 _CORNER = 12, 20
 
 
@@ -32,7 +32,7 @@ def pages() -> dict[str, str]:
 
 
 def _files(family: Family) -> Iterator[tuple[str, str]]:
-    arch, pins = _EXAMPLES[family.name.partition("-")[0]]
+    arch, pins = next(each for each in _EXAMPLES if each[1].keys() <= family.by_name.keys())
     (example,) = solve(arch=arch, op=family.op, family=family.name, pins=pins, limit=1)
     name, target = f"{family.op}-{family.name}", TARGETS[arch]
     threads = _threads(example, target)

@@ -38,7 +38,7 @@ from cktune.hip.toolchain.clang import CompileError
 from cktune.hip.toolchain.find import Toolchain
 from cktune.hip.toolchain.stock import stock_instances
 from cktune.solver import Family, InputError, Instance, Problem, Target
-from cktune.solver.engine.reducing import reduced
+from cktune.solver.engine.small_shapes import reduced
 
 T = TypeVar("T")
 

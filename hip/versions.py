@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 
 from cktune.hip.cache import digest
+from cktune.solver import ops
 
 _SOURCES = ("emulation/*.py", "verify/*.py", "native/*.cpp")
 _HEADERS = ("native/instructions.hpp", "native/matrix.hpp", "native/standin.hpp")
@@ -13,4 +14,5 @@ _HEADERS = ("native/instructions.hpp", "native/matrix.hpp", "native/standin.hpp"
 def emulation_version() -> str:
     patterns = (*_SOURCES, *_HEADERS)
     files = sorted(file for pattern in patterns for file in Path(__file__).parent.glob(pattern))
-    return f"emulation {digest(files)[:12]}"
+    references = sorted(Path(ops.__file__).parent.rglob("reference.py"))
+    return f"emulation {digest([*files, *references])[:12]}"

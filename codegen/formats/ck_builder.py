@@ -45,7 +45,7 @@ def builder_header(
 
 def _obstacle(instance: Instance) -> str | None:
     signature, params = instance.signature, instance.params
-    if instance.family.op != "conv-fwd":
+    if not instance.family.device_op.startswith("DeviceGroupedConvFwd"):
         return f"the op {instance.family.op}, only conv-fwd"
     if signature.elementwise != "PassThrough":
         return f"the epilogue {signature.elementwise}, since it has no D tensors"
@@ -81,7 +81,7 @@ def _algorithm(instance: Instance) -> Fields:
     tile = dict(zip("mnk", instance.tile, strict=True))
     return {
         "thread_block": {"block_size": params["BlockSize"], "tile_size": tile},
-        **(_dl(params) if instance.family.name == "dl" else _matrix(params)),
+        **(_dl(params) if "KPerThread" in params else _matrix(params)),
         "fwd_specialization": f"ConvFwdSpecialization::{specialization}",
         "gemm_specialization": f"GemmSpecialization::{padding}",
     }

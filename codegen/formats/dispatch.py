@@ -4,11 +4,11 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from cktune.codegen.cpp import instance_line, render, stated_flags
+from cktune.codegen.cpp import instance_line, launch, render, stated_flags
 from cktune.solver import Instance, Problem, Target
-from cktune.solver.model.problem import EPILOGUES
-from cktune.solver.model.tensor import DTYPE_BYTES
+from cktune.solver.model.problem import Enumerator
 from cktune.solver.readers.workload import Layer
 
 
@@ -16,6 +16,8 @@ from cktune.solver.readers.workload import Layer
 class _Entry:
     problem: Problem
     label: str  # quoted and in ASCII, so that no name can end its comment or continue it
+    struct: str
+    fields: str
     index: int
     split: int
     m_multiple: int
@@ -35,6 +37,8 @@ def dispatch_header(
         _Entry(
             layer.problem,
             json.dumps(layer.label),
+            launch(instance)[0],
+            _initializer(layer.problem.launch_fields),
             indices[instance_line(instance)],
             instance.split,
             _m_multiple(instance, layer.problem),
@@ -50,15 +54,15 @@ def dispatch_header(
         evidence=evidence,
         flags=stated_flags(choices.values(), target, flags),
         namespace=f"{target.name}_{digest}",
-        dtypes=DTYPE_BYTES,
-        epilogues=EPILOGUES,
     )
 
 
 def _m_multiple(instance: Instance, problem: Problem) -> int:
-    """What another M must be a multiple of for the instance to stay right, or 0 if no other will
-    do: a column-major A or C has vectors along M, and a stride that depends on it. A backward
-    convolution's size decides more than its M."""
-    if "bwd" in problem.op or (problem.op == "gemm" and "c" in problem.layout[::2]):
-        return 0
-    return 1 if "M" in instance.signature.padding else instance.tile.m
+    """What another M must be a multiple of for the instance to stay right, or 0 if none will do."""
+    return problem.is_resizable * (1 if "M" in instance.signature.padding else instance.tile.m)
+
+
+def _initializer(value: int | Enumerator | tuple[Any, ...]) -> str:
+    if isinstance(value, tuple):
+        return "{" + ", ".join(map(_initializer, value)) + "}"
+    return value.cpp if isinstance(value, Enumerator) else str(value)

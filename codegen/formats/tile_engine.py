@@ -3,13 +3,12 @@
 import json
 
 from cktune.solver import InputError, Instance
-from cktune.solver.ops.gemm import tile as gemm_tile
 from cktune.solver.readers.tile_space import BLOCKS, EVIDENCE, TILE_KEYS, TRAIT_KEYS
 
 
 def tile_config(instance: Instance, evidence: str = "model") -> str:
     """In the newest layout, which leaves the type, the layout and split-K to the command line."""
-    if instance.family is not gemm_tile.FAMILY:
+    if not instance.params.keys() >= set(TILE_KEYS):
         raise InputError(
             f"a Tile Engine config cannot express {instance.family.device_op}; use --family tile"
         )

@@ -1,16 +1,14 @@
 """From the text of an instance's template arguments to instances."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from itertools import product
 
-from cktune.codegen.arguments import read_shuffle_type, read_signature
 from cktune.solver import Family, InputError, Instance, Signature
-from cktune.solver.errors import quoted
-from cktune.solver.kernels.matrix.shuffle import TYPE
+from cktune.solver.errors import quoted, unknown
+from cktune.solver.kernels.matrix.shuffle import NARROW, TYPE, WIDE
+from cktune.solver.model.cpp_names import TYPES, Arguments, bare
 from cktune.solver.model.parameter import FLAGS, Parameter, Value
-from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, as_operands, layout_name
 
 OPEN = "?"  # stands for a parameter of the template that the instance is written in
 _NUMBER = r"-?(?:0|[1-9][0-9]{0,9})"
@@ -35,8 +33,8 @@ def fill(
     given = {name: OPEN if term == name else term for name, term in zip(names, terms, strict=False)}
     given |= runtime
     filled = {n: term for n, term in given.items() if n not in family.by_name and OPEN not in term}
-    signature, note = read_signature(
-        family, filled if is_whole else {"ADataType": "half_t"} | filled
+    signature, note = _read_signature(
+        family.short_form, filled if is_whole else {"ADataType": "half_t"} | filled
     )
 
     choices = [_values(p, given.get(p.name), signature) for p in family.parameters]
@@ -45,17 +43,25 @@ def fill(
         raise InputError(
             f"{', '.join(opened)} are template parameters here; put values in their place"
         )
-    signatures = _signatures(signature, {name for name, term in given.items() if OPEN in term})
+    unset = {name for name, term in given.items() if OPEN in term}
+    is_open = {"ALayout", "BLayout", "ELayout"} <= unset and any(
+        "Specialization" in x for x in unset
+    )
+    signatures = (signature, *(signature.other_layouts() if is_open else ()))
     return [Instance(family, *pair) for pair in product(signatures, product(*choices))], note
 
 
-def _signatures(usual: Signature, opened: set[str]) -> Iterator[Signature]:
-    """Some of CK's tables leave the layout open, and yet are for 1x1 with channels first."""
-    yield usual
-    is_open = any(name.endswith("Specialization") for name in opened)
-    if is_open and {"ALayout", "BLayout", "ELayout"} <= opened:
-        names = as_operands(usual.direction, *layout_name(CHANNELS_FIRST, usual.ndim).split("_"))
-        yield replace(usual, layout="_".join(names), specialization="Filter1x1Stride1Pad0")
+def _read_signature(usual: Signature, terms: Mapping[str, str]) -> tuple[Signature, str]:
+    own_names = {usual.synonyms.get(name, name): name for name in terms}
+    given = Arguments({name: terms[own] for name, own in own_names.items()}, own_names)
+    signature = usual.read(given)
+    for name, cpp in signature.arguments().items():
+        if given.values.get(name, bare(cpp)) != bare(cpp) and name not in given.explained:
+            raise InputError(
+                f"{own_names[name]} is {given.values[name]}; with the other arguments, cktune "
+                f"knows {bare(cpp)} only"
+            )
+    return signature, given.note
 
 
 def _values(parameter: Parameter, term: str | None, signature: Signature) -> tuple[Value, ...]:
@@ -64,7 +70,11 @@ def _values(parameter: Parameter, term: str | None, signature: Signature) -> tup
     if term == OPEN and (parameter.is_choice or "ScalarPerVector" in parameter.name):
         return parameter.usual
     if parameter.name == TYPE:
-        return (read_shuffle_type(term, signature),)
+        data, accumulator = map(bare, TYPES[signature.dtype])
+        types = {accumulator: WIDE, data: NARROW}
+        if term not in types:
+            raise unknown(TYPE, term, types)
+        return (types[term],)
     if parameter.enum:
         if named := [x for x in parameter.usual if term in (x, parameter.spell(str(x)))]:
             return (named[0],)

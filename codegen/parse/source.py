@@ -9,7 +9,7 @@ from cktune.codegen.parse.arguments import OPEN, fill
 from cktune.solver import InputError, Instance, Problem, Target
 from cktune.solver.engine.checking import violations
 from cktune.solver.errors import quoted
-from cktune.solver.model.signature import PADDINGS
+from cktune.solver.model.cpp_names import PADDINGS
 from cktune.solver.ops import BY_DEVICE_OP
 
 LONGEST_TEXT = 8 * 2**20
@@ -55,8 +55,7 @@ _USUAL_ALIASES = {
     "ConvBwdData1x1S1P0": "Filter1x1Stride1Pad0",
     "ConvBwdDataFilter1x1Stride1Pad0": "Filter1x1Stride1Pad0",
     "ConvBwdWeightFilter1x1Stride1Pad0": "Filter1x1Stride1Pad0",
-    "GemmDefault": "Default",
-} | {f"Gemm{axes}Padding": f"{axes}Padding" for axes in PADDINGS[1:]}
+} | {f"Gemm{name}": name for name in PADDINGS}
 
 
 @dataclass(frozen=True)

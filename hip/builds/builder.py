@@ -21,14 +21,7 @@ from cktune.solver import Instance, Target
 log = logging.getLogger(__name__)
 
 LARGEST_BATCH = 8
-_HARNESS_HEADERS = (
-    "ck/config.h",
-    "launch.hpp",
-    "op_launch.hpp",
-    "conv.hpp",
-    "gemm.hpp",
-    *prelude.HEADERS,
-)
+_HARNESS_HEADERS = ("ck/config.h", "launch.hpp", "op_launch.hpp", *prelude.HEADERS)
 # Newer clangs default to version 6, which HIP 6.2 cannot load. The machine code is the same.
 CODE_OBJECT = "-mcode-object-version=5"
 _RECIPE = "3"  # raise this when `_compile` changes what it makes

@@ -9,7 +9,7 @@ struct Launch {
   virtual void run() = 0;
 };
 
-// `tensors` are A, B, D, E and a workspace as large as A, B and E together, plus 256 bytes.
+// `shape` is `Problem.launch_fields` and then KBatch. `tensors` follow `Problem.pointers`.
 // Returns null where CK does not support the problem.
 using Prepare = Launch *(*)(const long *shape, void *const *tensors);
 

@@ -1,25 +1,36 @@
-// Any of CK's device ops as a `Launch`.
+// Any op's call as a `Launch`, from the numbers and pointers that Python passes.
 #pragma once
 
-#include "ck/stream_config.hpp"
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <stdexcept>
+
 #include "launch.hpp"
 
 namespace cktune {
 
-// Converts to whichever pointer an op takes.
-struct Pointer {
-  void *address;
-  template <typename T> operator T *() const { return static_cast<T *>(address); }
-};
-
-template <typename Op> struct OpLaunch final : Launch {
-  explicit OpLaunch(const typename Op::Argument &argument) : argument(argument) {}
-  void run() override { Op::MakeInvoker().Run(argument, StreamConfig{}); }
-  typename Op::Argument argument;
-};
-
-template <typename Op> Launch *if_supported(const typename Op::Argument &argument) {
-  return Op::IsSupportedArgument(argument) ? new OpLaunch<Op>(argument) : nullptr;
+template <typename Shape, typename Prepare, typename Layout>
+Launch *bound(Prepare prepare, Layout layout, const long *numbers, void *const *pointers) {
+  struct Bound final : Launch {
+    void run() override { call->run({}); }
+    Shape shape{}; // some ops keep references into it
+    decltype(prepare(Shape{}, {}, 0)) call;
+  };
+  auto launch = std::make_unique<Bound>();
+  constexpr int count = sizeof(Shape) / sizeof(int);
+  int fields[count];
+  std::copy_n(numbers, count, fields);
+  std::memcpy(&launch->shape, fields, sizeof fields);
+  launch->shape.layout = layout;
+  typename Shape::Pointers tensors;
+  std::memcpy(&tensors, pointers, sizeof tensors);
+  launch->call = prepare(launch->shape, tensors, numbers[count]);
+  if (!launch->call->is_supported())
+    return nullptr;
+  if (launch->call->workspace_bytes() > tensors.workspace_bytes)
+    throw std::length_error("CK asks for a larger workspace than the problem provides");
+  return launch.release();
 }
 
 } // namespace cktune

@@ -7,9 +7,10 @@ import psutil
 
 from cktune.hip.run.hip_api import Session
 from cktune.hip.verify.cases import CASES, Case
-from cktune.hip.verify.dtypes import POISON, Array, for_arch
-from cktune.hip.verify.layout import workspace_bytes
+from cktune.hip.verify.dtypes import POISON, for_arch
 from cktune.solver import Problem
+from cktune.solver.model.tensor import Tensor
+from cktune.solver.ops.reference import Array
 
 _GUARD_BYTES = 64 * 2**10
 _MOST_KEPT = 64  # problems
@@ -17,9 +18,9 @@ _MOST_KEPT = 64  # problems
 
 def resident_bytes(problem: Problem) -> int:
     """The inputs that a launch reads, a copy of each case's, the output and the workspace."""
-    a, b, output = problem.tensor_bytes
-    extra = output if problem.epilogue == "residual_relu" else 0
-    return (a + b) * (len(CASES) + 1) + extra * len(CASES) + output + workspace_bytes(problem)
+    *inputs, output = problem.tensors
+    copies = sum(tensor.bytes * (len(CASES) + (not tensor.is_in_place)) for tensor in inputs)
+    return copies + output.bytes + problem.workspace_bytes
 
 
 class Tensors:
@@ -30,15 +31,16 @@ class Tensors:
         self._arch = session.device().arch
         self._cases = {name: Case.load(problem, name, folder) for name in CASES}
         self._allocated: list[int] = []
+        *inputs, output = problem.tensors
         self._originals = {
-            name: [self._upload(array) for array in case.inputs]
-            for name, case in self._cases.items()
+            name: list(map(self._upload, inputs, case.inputs)) for name, case in self._cases.items()
         }
-        self._sizes = [array.nbytes for array in self._cases[CASES[0]].inputs]
-        self._output = self._allocate(problem.tensor_bytes[2])
-        a, b = map(self._allocate, self._sizes[:2])
-        d = self._output if problem.epilogue == "residual_relu" else self._allocate(self._sizes[2])
-        self.pointers = (a, b, d, self._output, self._allocate(workspace_bytes(problem)))
+        self._output = self._allocate(output.bytes)
+        self.pointers = {
+            **{t.name: self._output if t.is_in_place else self._allocate(t.bytes) for t in inputs},
+            output.name: self._output,
+            "workspace": self._allocate(problem.workspace_bytes),
+        }
         self._seen: Array = np.empty(problem.tensor_bytes[2] + 2 * _GUARD_BYTES, np.uint8)
         self._passed: dict[tuple[str, int, bool], Array] = {}
 
@@ -62,8 +64,8 @@ class Tensors:
         self._session.fill(start, POISON, size + 2 * _GUARD_BYTES)
         return start + _GUARD_BYTES
 
-    def _upload(self, file: Array) -> int:
-        host = for_arch(file, self._arch)  # a copy, in memory that a runtime can pin
+    def _upload(self, tensor: Tensor, file: Array) -> int:
+        host = for_arch(file, tensor.dtype, self._arch)  # in memory that a runtime can pin
         device = self._allocate(file.nbytes)
         self._session.upload(device, host.ctypes.data, host.nbytes)
         return device
@@ -75,12 +77,14 @@ class Tensors:
     def load(self, case: str) -> None:
         """Fresh inputs and a poisoned output. `case` may also be "zeros"."""
         self._session.fill(self._output, POISON, self.problem.tensor_bytes[2])
-        self._session.fill(self.pointers[4], POISON, workspace_bytes(self.problem))
-        for i, size in enumerate(self._sizes):
+        self._session.fill(self.pointers["workspace"], POISON, self.problem.workspace_bytes)
+        for i, tensor in enumerate(self.problem.tensors[:-1]):
             if case == "zeros":
-                self._session.fill(self.pointers[i], 0, size)
+                self._session.fill(self.pointers[tensor.name], 0, tensor.bytes)
             else:
-                self._session.copy(self.pointers[i], self._originals[case][i], size)
+                self._session.copy(
+                    self.pointers[tensor.name], self._originals[case][i], tensor.bytes
+                )
 
     def mismatch(self, case: str, split: int, truncates: bool) -> str | None:
         seen = self._seen

@@ -1,15 +1,15 @@
 """`native/runner.cpp` from Python. Only the child process uses this."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from ctypes import byref, c_char, c_char_p, c_float, c_int, c_long, c_longlong, c_size_t, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cktune.hip.results import Failure, NvidiaResources, Outcome
-from cktune.hip.verify.layout import shape_argument
 from cktune.solver import Problem
+from cktune.solver.model.problem import Enumerator
 
 _NOWHERE = 4096  # an address that is never read, and is not null
 
@@ -136,10 +136,12 @@ class Session:
             self._bound[kernel.name] = kernel, NvidiaResources(*facts)
         return self._bound[kernel.name][1]
 
-    def prepare(self, program: Program, problem: Problem, tensors: Sequence[int]) -> c_void_p:
+    def prepare(self, program: Program, problem: Problem, tensors: Mapping[str, int]) -> c_void_p:
         entry = getattr(ctypes.CDLL(str(program.library)), program.entry_point)
-        shape, launch = [*shape_argument(problem), program.split], c_void_p()
-        pointers = (c_void_p * len(tensors))(*tensors)
+        fields = (x.number if isinstance(x, Enumerator) else x for x in problem.launch_fields)
+        shape = [n for x in (*fields, program.split) for n in (x if isinstance(x, tuple) else [x])]
+        named, launch = {**tensors, "workspace_bytes": problem.workspace_bytes}, c_void_p()
+        pointers = (c_void_p * len(problem.pointers))(*map(named.get, problem.pointers))
         self._call("prepare", byref(launch), entry, (c_long * len(shape))(*shape), pointers)
         if not launch:
             raise UnsupportedError
@@ -157,7 +159,7 @@ class Session:
         """The kernels that CK launches for `problem`, each with its threads per block."""
         self._library.cktune_record(1)
         try:
-            self.run(self.prepare(program, problem, [_NOWHERE] * 5))
+            self.run(self.prepare(program, problem, dict.fromkeys(problem.pointers, _NOWHERE)))
         finally:
             self._library.cktune_record(0)
         lines = (self._text("recorded") or "").splitlines()

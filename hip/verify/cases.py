@@ -2,21 +2,24 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from importlib import import_module
 from math import prod, sqrt
 from pathlib import Path
 
 import numpy as np
 
-from cktune.hip.verify.dtypes import CHUNK, POISON, STORAGE, ULP, Array, decode, encode
-from cktune.hip.verify.layout import tensors
-from cktune.hip.verify.reference import compute
-from cktune.solver import Gemm, Problem
+from cktune.hip.verify.dtypes import POISON, STORAGE, encode, logical
+from cktune.solver import Problem
+from cktune.solver.model.tensor import Tensor
+from cktune.solver.ops import OPS
+from cktune.solver.ops.reference import CHUNK, Array
 
 # Small integers must come out exactly, which shows one misplaced term. Random values must come
 # out to the type's precision, which shows arithmetic done in a narrower type.
 CASES = ("integers", "random")
 _LARGEST = {"integers": 2, "random": 1}  # of the values drawn
 _MEAN_SQUARE = {"integers": 2.5, "random": 1 / 3}
+_ULP = {"fp16": 2.0**-10, "bf16": 2.0**-7, "fp32": 2.0**-23}
 _FP32_ROUNDING = 0.425 * 2.0**-24  # the rms relative error of one
 _ERROR_SAMPLE = 2**18  # outputs
 
@@ -27,27 +30,28 @@ class Case:
 
     problem: Problem
     name: str
-    inputs: tuple[Array, ...]  # A, B and D
+    inputs: tuple[Array, ...]  # in the order of `Problem.tensors`
     expected: Array
 
     @classmethod
     def load(cls, problem: Problem, name: str, folder: Path) -> "Case":
-        files = [folder / f"{name}-{part}.npy" for part in ("a", "b", "d", "expected")]
+        files = [folder / f"{name}-{tensor.name}.bin" for tensor in problem.tensors]
         if not files[-1].exists():
             for file, array in zip(files, _generate(problem, name), strict=True):
-                np.save(file.with_suffix(".partial.npy"), array.reshape(-1))
-                file.with_suffix(".partial.npy").rename(file)
-        *inputs, expected = (np.load(file, mmap_mode="r") for file in files)
+                array.tofile(file.with_suffix(".partial"))
+                file.with_suffix(".partial").rename(file)
+        types = [*(STORAGE[tensor.dtype] for tensor in problem.tensors[:-1]), np.float32]
+        *inputs, expected = (np.memmap(*pair, "r") for pair in zip(files, types, strict=True))
         return cls(problem, name, tuple(inputs), expected)
 
     @property
     def _dtype(self) -> str:
-        return self.problem.out_dtype if isinstance(self.problem, Gemm) else self.problem.dtype
+        return self.problem.tensors[-1].dtype
 
     def mismatch(self, output: Array, split: int = 1, truncates: bool = False) -> str | None:
         """How `output`, the bytes that the kernel wrote, differs from the reference. `split` is the
         number of partial sums that were each rounded and added to it."""
-        output, gap = output.view(STORAGE[self._dtype]), tensors(self.problem)[-1].gap
+        output, gap = output.view(STORAGE[self._dtype]), self.problem.tensors[-1].gap
         if gap:
             rows = output.reshape(-1, self._row_length)
             if (rows[:, -gap:].view(np.uint8) != POISON).any():
@@ -56,7 +60,7 @@ class Case:
 
         def wrong_in(start: int) -> tuple[int, int]:
             """How many, and the first."""
-            got = decode(output[start : start + CHUNK], self._dtype)
+            got = output[start : start + CHUNK].astype(np.float32)
             right = self._is_right(got, self.expected[start : start + CHUNK], split, truncates)
             return len(right) - int(np.count_nonzero(right)), start + int(right.argmin())
 
@@ -67,7 +71,7 @@ class Case:
         i, total = wrong[0][1], sum(count for count, _ in wrong)
         return (
             f"{total} of {len(output)} outputs are wrong on {self.name}; "
-            f"output {i} is {decode(output[i : i + 1], self._dtype)[0]:g}, "
+            f"output {i} is {float(output[i]):g}, "
             f"not {self.expected[i]:g}"
         )
 
@@ -78,9 +82,9 @@ class Case:
             return 1.0
         rows = output.view(STORAGE[self._dtype]).reshape(-1, self._row_length)
         step = max(len(self.expected) // _ERROR_SAMPLE, 1) | 1  # odd, so that it meets all columns
-        got = decode(rows[:, : self.problem.contiguous[2]].flat[::step], self._dtype)
+        got = rows[:, : self.problem.contiguous[2]].flat[::step].astype(np.float32)
         expected = np.array(self.expected[::step])
-        rounded = decode(encode(expected, self._dtype), self._dtype)
+        rounded = encode(expected, self._dtype).astype(np.float32)
         if truncates and self._dtype == "bf16":
             rounded = (expected.view(np.uint32) & 0xFFFF0000).view(np.float32)
         # Each addition rounds a partial sum, whose mean square is on average half the result's.
@@ -90,12 +94,12 @@ class Case:
 
     @property
     def _row_length(self) -> int:
-        return self.problem.contiguous[2] + tensors(self.problem)[-1].gap
+        return self.problem.contiguous[2] + self.problem.tensors[-1].gap
 
     def _is_right(self, got: Array, expected: Array, split: int, truncates: bool) -> Array:
         dtype, terms = self._dtype, self.problem.gemm.k
         equal: Array = got == (
-            decode(encode(expected, dtype), dtype) if self.name == "integers" else expected
+            encode(expected, dtype).astype(np.float32) if self.name == "integers" else expected
         )
         if dtype == "bf16" and truncates:
             equal |= got.view(np.uint32) == expected.view(np.uint32) & 0xFFFF0000
@@ -105,14 +109,14 @@ class Case:
         # by the bias or residual, and with split-K by what partial sums wander.
         larger = _LARGEST[self.name] * (self.problem.epilogue != "none")
         wander = sqrt(terms) * _MEAN_SQUARE[self.name] * (split > 1)
-        size = abs(expected) + larger
-        near = abs(got - expected) <= ULP[dtype] * sqrt(split) * (size + 2 * wander) + (
+        size, ulp = abs(expected) + larger, _ULP[dtype]
+        near = abs(got - expected) <= ulp * sqrt(split) * (size + 2 * wander) + (
             # fp32 roundings add up like a random walk, over sums of about sqrt(terms).
             2.0**-21 * terms
         )
         if self.name == "random":
             return np.asarray(near)
-        is_rounded_early = bool(larger or wander) & (size + 6 * wander > 2 / ULP[dtype])
+        is_rounded_early = bool(larger or wander) & (size + 6 * wander > 2 / ulp)
         return np.asarray(equal | (near & is_rounded_early))
 
 
@@ -121,9 +125,10 @@ def _mean_square(values: Array) -> float:
 
 
 def _generate(problem: Problem, name: str) -> list[Array]:
-    rng, dtype = np.random.default_rng(CASES.index(name)), problem.dtype
+    rng = np.random.default_rng(CASES.index(name))
 
-    def draw(count: int) -> Array:
+    def draw(tensor: Tensor) -> Array:
+        dtype, count = tensor.dtype, prod(tensor.stored_lengths)
         if name == "integers":  # never zero, so that no term can go missing unseen
             return encode(np.array([-2, -1, 1, 2]), dtype).take(rng.integers(0, 4, count, np.int8))
         if dtype == "int8":
@@ -133,12 +138,10 @@ def _generate(problem: Problem, name: str) -> list[Array]:
         least = 2**-6 if dtype == "fp8" else 2**-10
         return encode(np.copysign(np.maximum(abs(values), least), values), dtype)
 
-    *sources, output = tensors(problem)
-    inputs = [draw(prod(tensor.stored_lengths)) for tensor in sources]
-    a, b, extra = (
-        t.logical(decode(array, dtype)) for t, array in zip(sources, inputs, strict=True)
-    )
-    packed = replace(output, gap=0)
-    expected = np.empty(prod(packed.lengths), np.float32)
-    compute(problem, a, b, extra, packed.logical(expected))
-    return [*inputs, expected]
+    *sources, output = problem.tensors
+    inputs = {tensor: draw(tensor) for tensor in sources}
+    arrays = {t.name: logical(t, array.astype(np.float32)) for t, array in inputs.items()}
+    expected = np.empty(prod(output.lengths), np.float32)
+    reference = import_module(f"{OPS[problem.op].package}.reference")
+    reference.compute(problem, arrays, logical(replace(output, gap=0), expected))
+    return [*inputs.values(), expected]

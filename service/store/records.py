@@ -8,7 +8,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from functools import cache
 from typing import Annotated, Any
 
@@ -42,7 +42,12 @@ class InstanceRecord(Record):
     def of(cls, instance: Instance) -> "InstanceRecord":
         return cls(
             device_op=instance.family.device_op,
-            signature=asdict(instance.signature),
+            signature={
+                field.name: value
+                for field in fields(instance.signature)
+                if (value := getattr(instance.signature, field.name)) != field.default
+                or field.name in Signature.__dataclass_fields__
+            },
             params=dict(instance.params),
         )
 

@@ -7,7 +7,7 @@ from cktune.hip.builds.builder import LARGEST_BATCH, Build
 from cktune.hip.executor import LocalExecutor
 from cktune.hip.results import Failure, Measurement, Outcome
 from cktune.solver import Instance, Problem
-from cktune.solver.engine.probes import probes
+from cktune.solver.engine.small_shapes import probes
 
 
 def prove(

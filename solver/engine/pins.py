@@ -7,8 +7,8 @@ from math import prod
 from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.model.family import Family
 from cktune.solver.model.parameter import FLAGS, Parameter, Value
+from cktune.solver.model.short_form import whole_number
 from cktune.solver.readers.tile_space import MOST_VALUES
-from cktune.solver.readers.words import whole_number
 
 # A pin is one value, several, or their text: 64, [32, 64], [8, 2], "32,64", "S<8,2>,S<4,4>",
 # "v3".

@@ -22,17 +22,9 @@ from cktune.solver.model.parameter import Values
 from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import FACTS, Kind
 from cktune.solver.model.tensor import DTYPE_BYTES
-from cktune.solver.ops import FAMILIES, find_families
-from cktune.solver.ops.gemm.problem import Gemm
+from cktune.solver.ops import FAMILIES, OPS, find_families
 from cktune.solver.readers import read_problem
 
-# These rank instances when no problem is given: large, and a whole number of every usual tile.
-_NOMINAL = {
-    "conv-fwd": "N=96 C=256 K=768 input=64x64 filter=3 pad=1",
-    "conv-bwd-data": "N=96 C=768 K=256 input=64x64 filter=3 pad=1",
-    "conv-bwd-weight": "N=96 C=768 K=768 input=64x64 filter=3 pad=1",
-    "gemm": "M=12288 N=12288 K=4096 layout={}",
-}
 _MOST_SOLVED_APART = 256  # combinations of pins
 
 
@@ -211,13 +203,12 @@ def posed(
     if dtype is not None and dtype not in DTYPE_BYTES:
         raise unknown("type", dtype, DTYPE_BYTES)
     if problem is None:
-        its_op = next((f.op for f in FAMILIES if f.name == str(family).lower()), "conv-fwd")
-        first = find_families(op or ("gemm" if layout else its_op), family)[0]
-        Gemm.packed_strides(layout or "rcr", 1, 1, 1)
-        op, depth = first.op, "4x" * (first.short_form.ndim == 3)
-        problem = f"{op} {dtype or 'fp16'} {_NOMINAL[op].format(layout or 'rcr')}".replace(
-            "input=", f"input={depth}"
-        )
+        named = [f.op for f in FAMILIES if f.name == str(family).lower()]
+        with_layout = [name for name, each in OPS.items() if layout and each.usual_layout]
+        first = find_families(op or [*with_layout, *named, *OPS][0], family)[0]
+        own = OPS[first.op]
+        problem = f"{own.name} {dtype or 'fp16'} {own.nominal(first.short_form)}"
+        problem += f" layout={layout or own.usual_layout}" if own.usual_layout else ""
     read = read_problem(str(problem), op=op, epilogue=epilogue)
     if dtype not in (None, read.dtype):
         raise InputError(f"the problem is {read.dtype}, but the type asked for is {dtype}")

@@ -1,14 +1,15 @@
-"""A problem: one convolution or GEMM, with its type, layout and epilogue."""
+"""A problem: one call of an op, with its lengths, types, layout and epilogue."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
-from math import prod
-from typing import Any, NamedTuple
+from math import gcd, prod
+from typing import Any, ClassVar, NamedTuple
 
 from cktune.solver.errors import InputError, unknown
 from cktune.solver.model.signature import Signature
-from cktune.solver.model.tensor import DTYPE_BYTES
+from cktune.solver.model.tensor import DTYPE_BYTES, Tensor
 
 # Each epilogue, with the CK element-wise operation that computes it.
 EPILOGUES = {
@@ -28,9 +29,24 @@ class Mnk(NamedTuple):
     k: int
 
 
+@dataclass(frozen=True)
+class Enumerator:
+    """A value of a C++ enum: by name for a header, and by number for a harness."""
+
+    cpp: str
+    number: int
+
+    @classmethod
+    def of(cls, enum: str, name: str, names: Iterable[str]) -> "Enumerator":
+        return cls(f"{enum}::{name}", list(names).index(name))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Problem(ABC):
     """What every op's problem has. Search, store and REST need no more than this."""
+
+    # The fields of the struct in the op's launch.hpp that holds the tensors, in their order.
+    pointers: ClassVar[tuple[str, ...]] = ("a", "b", "d", "e", "workspace", "workspace_bytes")
 
     dtype: str
     layout: str
@@ -65,22 +81,57 @@ class Problem(ABC):
     @cached_property
     @abstractmethod
     def gemm(self) -> Mnk:
-        """The lengths of each."""
+        """The lengths of one such GEMM."""
 
     @cached_property
     @abstractmethod
-    def tensor_bytes(self) -> tuple[int, int, int]:
-        """The sizes of the two inputs and the output."""
+    def tensors(self) -> tuple[Tensor, ...]:
+        """A, B, any further inputs, and last the output."""
+
+    @property
+    def operands(self) -> tuple[Tensor, Tensor, Tensor]:
+        """A, B and the output."""
+        return self.tensors[0], self.tensors[1], self.tensors[-1]
 
     @cached_property
-    @abstractmethod
-    def contiguous(self) -> tuple[int, int, int]:
-        """For each of those, the length that lies together in memory. Vectors must divide it."""
+    def tensor_bytes(self) -> tuple[int, ...]:
+        """The size of each operand."""
+        return tuple(tensor.bytes for tensor in self.operands)
+
+    @cached_property
+    def contiguous(self) -> tuple[int, ...]:
+        """For each operand, the length that lies together in memory. Vectors must divide it."""
+        return tuple(tensor.lengths[tensor.order[-1]] for tensor in self.operands)
 
     @cached_property
     def alignment(self) -> tuple[int, ...]:
-        """For each of those, what the start of every such length is a multiple of."""
-        return self.contiguous
+        """For each operand, what the start of every contiguous length is a multiple of."""
+        pairs = zip(self.contiguous, self.operands, strict=True)
+        return tuple(gcd(length, tensor.gap) for length, tensor in pairs)
+
+    @property
+    def workspace_bytes(self) -> int:
+        """The most that any instance needs."""
+        return 0
+
+    @property
+    @abstractmethod
+    def launch_fields(self) -> tuple[int | Enumerator | tuple[int, ...], ...]:
+        """The problem as the fields of its struct in the op's launch.hpp."""
+
+    @property
+    def kind_fields(self) -> tuple[Enumerator, Enumerator, Enumerator]:
+        """The type, the layout and the epilogue. A harness takes the layout from its instance."""
+        return (
+            Enumerator.of("Type", self.dtype, DTYPE_BYTES),
+            Enumerator(f"Layout::{self.layout}", 0),
+            Enumerator.of("Epilogue", self.epilogue, EPILOGUES),
+        )
+
+    @property
+    def is_resizable(self) -> bool:
+        """Whether an instance that is right here stays right when only the GEMM's M changes."""
+        return False
 
     @abstractmethod
     def __str__(self) -> str:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from cktune.solver.errors import InputError, quoted, unknown
+from cktune.solver.model.short_form import whole_number
 from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops.gemm.problem import Gemm, usual_output
 from cktune.solver.readers.tools import tile_engine
-from cktune.solver.readers.words import whole_number
 
 TILE_KEYS = tuple(f"{stem}_{x}" for stem in ("tile", "warp", "warp_tile") for x in "mnk")
 TRAIT_KEYS = ("pipeline", "epilogue", "scheduler", "pad_m", "pad_n", "pad_k", "persistent")

@@ -2,7 +2,8 @@
 
 import re
 
-from cktune.solver.errors import InputError, quoted
+from cktune.solver.errors import InputError
+from cktune.solver.model.short_form import whole_number
 
 # PyTorch's names for types, in C++ and in Python, in lower case.
 TORCH_TYPES = {
@@ -15,12 +16,6 @@ TORCH_TYPES = {
     "float64": "fp64",
     **{f"float8_{kind}": f"fp8_{kind}" for kind in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")},
 }
-
-
-def whole_number(name: str, text: str) -> int:
-    if not re.fullmatch(r"[-+]?[0-9]{1,18}", text):
-        raise InputError(f"{name} takes a whole number of at most 18 digits, not {quoted(text)}")
-    return int(text)
 
 
 def length_in_cell(name: str, text: str) -> int:

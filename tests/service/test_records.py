@@ -3,6 +3,7 @@
 import io
 import json
 from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 
 import pytest
 
@@ -14,8 +15,9 @@ from cktune.service.store.records import InstanceRecord
 from cktune.service.store.store import Store
 from cktune.service.store.transfer.exporting import export_results
 from cktune.service.store.transfer.importing import import_results
-from cktune.solver import CktuneError, Space
+from cktune.solver import CktuneError, Space, solve
 from cktune.solver.ops import FAMILIES
+from cktune.solver.ops.gemm.signature import GemmSignature
 from fakes import ENVIRONMENT
 
 
@@ -44,3 +46,16 @@ def test_an_instance_survives_a_message_a_reply_the_store_and_an_export(
     found = Store(other).latest(space.problem, ENVIRONMENT).values()
     assert [each.instance for each in found] == instances != []
     other.close()
+
+
+def test_a_new_field_of_a_signature_keeps_the_stored_digests():
+    @dataclass(frozen=True, kw_only=True)
+    class Wider(GemmSignature):
+        is_sparse: bool = False
+
+    (instance,) = solve(arch="gfx942", op="gemm", limit=1)
+    usual, other = (
+        InstanceRecord.of(replace(instance, signature=Wider(**asdict(instance.signature), **more)))
+        for more in ({}, {"is_sparse": True})
+    )
+    assert InstanceRecord.of(instance).digest == usual.digest != other.digest

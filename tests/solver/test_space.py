@@ -15,8 +15,7 @@ from cktune.solver import (
     solve,
 )
 from cktune.solver.engine.pins import split_pins
-from cktune.solver.engine.probes import probes
-from cktune.solver.engine.reducing import reduced
+from cktune.solver.engine.small_shapes import probes, reduced
 from cktune.solver.hardware.targets import TARGETS
 from samples import (
     A_CLUSTER,

@@ -1,15 +1,17 @@
 """A grouped convolution, in any of its three directions."""
 
 from collections import Counter
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import product
 from math import gcd, prod
 from typing import Any
 
 from cktune.solver.errors import InputError, unknown
-from cktune.solver.model.problem import EPILOGUES, Mnk, Problem
-from cktune.solver.model.tensor import DTYPE_BYTES
+from cktune.solver.model.parameter import Lengths
+from cktune.solver.model.problem import EPILOGUES, Enumerator, Mnk, Problem
+from cktune.solver.model.short_form import unusual_fields
+from cktune.solver.model.tensor import Tensor
 from cktune.solver.ops.conv.layouts import CHANNELS_LAST, DIRECTIONS, as_operands, layout_name
 from cktune.solver.ops.conv.signature import ConvSignature
 
@@ -126,34 +128,60 @@ class Conv(Problem):
         return 2 * self.G * self.N * self.K * self.C * prod(self.output) * prod(self.filter)
 
     @cached_property
-    def contiguous(self) -> tuple[int, int, int]:
-        return as_operands(self.direction, self.C, self.C, self.K)
+    def tensors(self) -> tuple[Tensor, ...]:
+        def described(layout: str, letters: str, *lengths: int) -> tuple[Lengths, Lengths]:
+            letters = letters[:3] + letters[-self.ndim :]
+            return lengths, tuple(map(letters.index, layout))
+
+        image, weight, output = self.layout.split("_")
+        operands = as_operands(
+            self.direction,
+            described(image, "GNCDHW", self.G, self.N, self.C, *self.input),
+            described(weight, "GKCZYX", self.G, self.K, self.C, *self.filter),
+            described(output, "GNKDHW", self.G, self.N, self.K, *self.output),
+        )
+        a, b, e = (Tensor(x, self.dtype, *each) for x, each in zip("abe", operands, strict=True))
+        if self.epilogue == "residual_relu":
+            return a, b, replace(e, name="d", is_in_place=True), e
+        bias = replace(e, name="d", lengths=(self.G, 1, e.lengths[2], *[1] * self.ndim))
+        return (a, b, e) if self.epilogue == "none" else (a, b, bias, e)
 
     @cached_property
-    def tensor_bytes(self) -> tuple[int, int, int]:
-        each = self.G * DTYPE_BYTES[self.dtype]
-        return as_operands(
-            self.direction,
-            each * self.N * self.C * prod(self.input),
-            each * self.K * self.C * prod(self.filter),
-            each * self.N * self.K * prod(self.output),
+    def contiguous(self) -> tuple[int, ...]:
+        """The channels, since CK transposes a tensor that has them first."""
+        return as_operands(self.direction, self.C, self.C, self.K)
+
+    @property
+    def workspace_bytes(self) -> int:
+        """With channels first, CK transposes all three tensors, and aligns two of them to 128."""
+        return sum(self.tensor_bytes) + 256 if self.layout.startswith("NGC") else 0
+
+    @property
+    def launch_fields(self) -> tuple[int | Enumerator | Lengths, ...]:
+        return (
+            *(*self.kind_fields, self.G, self.N, self.K, self.C, self.filter, self.input),
+            *(self.strides, self.dilations, self.left_pads, self.right_pads),
+            Enumerator.of("Direction", self.direction, DIRECTIONS),
         )
 
+    @property
+    def is_resizable(self) -> bool:
+        """A backward convolution's size decides more than its M."""
+        return self.direction == "fwd"
+
     def __str__(self) -> str:
-        words = [
-            f"{self.op} {self.dtype} G={self.G} N={self.N} C={self.C} K={self.K}",
-            f"input={_by(self.input)} filter={_by(self.filter)} pad={_by(self.left_pads)}",
-        ]
-        for name, value, usual in (
-            ("right_pad", _by(self.right_pads), self.right_pads == self.left_pads),
-            ("stride", _by(self.strides), set(self.strides) == {1}),
-            ("dilation", _by(self.dilations), set(self.dilations) == {1}),
-            ("layout", self.layout, self.layout == layout_name(CHANNELS_LAST, self.ndim)),
-            ("epilogue", self.epilogue, self.epilogue == "none"),
-        ):
-            if not usual:
-                words.append(f"{name}={value}")
-        return " ".join(words)
+        ones = _by((1,) * self.ndim)
+        optional = (
+            ("right_pad", _by(self.right_pads), _by(self.left_pads)),
+            ("stride", _by(self.strides), ones),
+            ("dilation", _by(self.dilations), ones),
+            ("layout", self.layout, layout_name(CHANNELS_LAST, self.ndim)),
+            ("epilogue", self.epilogue, "none"),
+        )
+        return (
+            f"{self.op} {self.dtype} G={self.G} N={self.N} C={self.C} K={self.K} "
+            f"input={_by(self.input)} filter={_by(self.filter)} pad={_by(self.left_pads)}"
+        ) + unusual_fields(optional)
 
     def to_json(self) -> dict[str, Any]:
         own = {field.name: getattr(self, field.name) for field in fields(self)}

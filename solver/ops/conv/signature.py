@@ -1,11 +1,38 @@
 """The signature of a convolution's instances."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar, Self
 
+from cktune.solver.errors import InputError, quoted, unknown
+from cktune.solver.model.cpp_names import DEVICE, ELEMENTWISE, LAYOUT, TYPES, Arguments
+from cktune.solver.model.parameter import FLAGS
+from cktune.solver.model.problem import EPILOGUES
 from cktune.solver.model.signature import Signature
-from cktune.solver.ops.conv.layouts import CHANNELS_LAST, as_operands
+from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, CHANNELS_LAST, as_operands, layout_name
 
+_SPECIALIZATIONS = ("Default", "Filter1x1Stride1Pad0", "Filter1x1Pad0", "OddC", "Filter3x3")
+# CK's names for "any strides, channels fastest", which the rules treat as channels last.
+_STRIDED = {
+    layout_name(strided, ndim): layout_name(packed, ndim)
+    for strided, packed in (("G_NHW_C", "NHWGC"), ("G_K_YX_C", "GKYXC"), ("G_NHW_K", "NHWGK"))
+    for ndim in (1, 2, 3)
+}
+_TENSORS = dict(zip(("Out", "In", "Wei"), "ABE", strict=True))
+# What the backward convolutions call the arguments that the forward one has.
+_SYNONYMS = {
+    **{f"{x}ElementwiseOp": f"{x}ElementwiseOperation" for x in ("A", "B", "CDE")},
+    **{f"{x}ComputeType": f"{x}ComputeDataType" for x in "AB"},
+    **{f"{t}{kind}": x + kind for t, x in _TENSORS.items() for kind in ("Layout", "DataType")},
+    **{
+        f"{t}ElementwiseOperation": f"{x}ElementwiseOperation"
+        for t, x in zip(_TENSORS, "ABC", strict=True)
+    },
+    **{f"ConvBackward{x}Specialization": "ConvForwardSpecialization" for x in ("Data", "Weight")},
+}
+_PASSES = {"fwd": "Forward", "bwd_data": "BackwardData", "bwd_weight": "BackwardWeight"}
 _LENGTH_NAMES = {
     "fwd": ("output pixels", "K", "filter taps x C"),
     "bwd_data": ("the pixels of a phase", "C", "filter taps x K"),
@@ -16,6 +43,8 @@ _LENGTH_NAMES = {
 @dataclass(frozen=True, kw_only=True)
 class ConvSignature(Signature):
     """The defaults are what the short form of a forward instance's line means."""
+
+    synonyms: ClassVar[Mapping[str, str]] = _SYNONYMS
 
     ndim: int = 2
     layout: str = CHANNELS_LAST
@@ -40,6 +69,60 @@ class ConvSignature(Signature):
     def length_names(self) -> tuple[str, str, str]:
         return _LENGTH_NAMES[self.direction]
 
+    @property
+    def stock_table(self) -> object:
+        return self.dtype
+
+    def arguments(self) -> dict[str, str]:
+        """An epilogue's one extra tensor has the output's type and layout: a bias is that tensor
+        with zero strides. With channels first it can only be a bias, which CK then calls G_K."""
+        a, b, e = (f"{LAYOUT}convolution::{name}" for name in self.layout.split("_"))
+        d = f"{LAYOUT}convolution::G_K" if self.is_channels_first else e
+        has_d = self.elementwise != "PassThrough"
+        return super().arguments() | {
+            "NDimSpatial": str(self.ndim),
+            "DsDataType": f"ck::Tuple<{TYPES[self.dtype][0] if has_d else ''}>",
+            "ALayout": a,
+            "BLayout": b,
+            "DsLayout": f"ck::Tuple<{d if has_d else ''}>",
+            "ELayout": e,
+            "CDEElementwiseOperation": ELEMENTWISE + self.elementwise,
+            "ConvForwardSpecialization": (
+                f"{DEVICE}Convolution{_PASSES[self.direction]}Specialization::{self.specialization}"
+            ),
+            **{f"DoPadGemm{x}": str(x in self.padding).lower() for x in "MN"},
+        }
+
+    def read(self, given: Arguments) -> Self:
+        for name, text in given.values.items():
+            given.values[name] = re.sub(r"\w+", lambda word: _STRIDED.get(word[0], word[0]), text)
+        signature = super().read(given)
+        ndim = int(given.choice("NDimSpatial", {n: n for n in "123"}, str(self.ndim)))
+        defaults = zip("ABE", self._in_order(CHANNELS_LAST, ndim), strict=True)
+        layouts = [given.values.get(f"{x}Layout", name) for x, name in defaults]
+        if not all(name.isalpha() and name.isupper() for name in layouts):
+            raise InputError(f"cannot read the layouts {', '.join(layouts)}")
+        known = {name: name for name in _SPECIALIZATIONS[: None if self.direction == "fwd" else 2]}
+        signature = replace(
+            signature,
+            ndim=ndim,
+            layout="_".join(layouts),
+            elementwise=_read_epilogue(given, signature.dtype),
+            specialization=given.choice("ConvForwardSpecialization", known, "Default"),
+            padding="".join(x for x in signature.padding if _is_padded(given, x)),
+        )
+        if signature.direction != self.direction:
+            raise InputError(f"the layouts of A, B and the result are not like {self.layout}")
+        return signature
+
+    def other_layouts(self) -> tuple[Self, ...]:
+        """Some of CK's tables leave the layout open, and yet are for 1x1 with channels first."""
+        layout = "_".join(self._in_order(CHANNELS_FIRST, self.ndim))
+        return (replace(self, layout=layout, specialization="Filter1x1Stride1Pad0"),)
+
+    def _in_order(self, layout: str, ndim: int) -> tuple[str, str, str]:
+        return as_operands(self.direction, *layout_name(layout, ndim).split("_"))
+
     def is_image(self, operand: int) -> bool:
         return operand == (self.direction == "bwd_weight")
 
@@ -48,3 +131,23 @@ class ConvSignature(Signature):
 
     def contiguous_name(self, operand: int) -> str:
         return ("CCK" if self.direction == "fwd" else "KCC")[operand]
+
+
+def _is_padded(given: Arguments, letter: str) -> bool:
+    if (flag := given.values.pop(f"DoPadGemm{letter}", "true")) not in FLAGS:
+        raise unknown(f"DoPadGemm{letter}", flag, FLAGS)
+    return bool(FLAGS[flag])
+
+
+def _read_epilogue(given: Arguments, dtype: str) -> str:
+    """The tuning rules do not depend on what an epilogue computes, so an epilogue that cktune does
+    not know gives way to one that it does."""
+    own = ours = given.values.get("CDEElementwiseOperation", "PassThrough")
+    if own not in EPILOGUES.values():
+        has_d = given.values.get("DsDataType", "Tuple<>") != "Tuple<>"
+        ours = ("AddRelu" if dtype == "int8" else "Add") if has_d else "PassThrough"
+        given.explained |= {"CDEElementwiseOperation", "DsDataType", "DsLayout"}
+        given.note = f"judged with the epilogue {ours} in place of {quoted(own)}"
+    elif own != "PassThrough" and given.values.get("DsLayout") == "Tuple<G_K>":
+        given.explained.add("DsLayout")
+    return ours

@@ -3,13 +3,16 @@
 import re
 from dataclasses import dataclass, fields
 from functools import cached_property
-from math import gcd
 from typing import Any
 
 from cktune.solver.errors import InputError, quoted, unknown
-from cktune.solver.model.problem import EPILOGUES, Mnk, Problem
-from cktune.solver.model.tensor import DTYPE_BYTES
+from cktune.solver.model.problem import EPILOGUES, Enumerator, Mnk, Problem
+from cktune.solver.model.short_form import read_fields, unusual_fields, whole_number
+from cktune.solver.model.tensor import DTYPE_BYTES, Tensor
 from cktune.solver.ops.gemm.signature import GemmSignature
+
+EXAMPLE = "gemm fp16 M=3840 N=4096 K=4096 layout=rcr"
+_STRIDES = ("stride_a", "stride_b", "stride_c")
 
 
 def usual_output(dtype: str) -> str:
@@ -40,7 +43,8 @@ class Gemm(Problem):
         return k if a else m, n if b else k, n if c else m
 
     def __post_init__(self) -> None:
-        for name, stride, least in zip("abc", self.strides, self.contiguous, strict=True):
+        packed = self.packed_strides(self.layout, *self.gemm)
+        for name, stride, least in zip("abc", self.strides, packed, strict=True):
             if stride < least:
                 raise InputError(f"stride_{name} is {stride}, but must be at least {least}")
         super().__post_init__()
@@ -66,39 +70,65 @@ class Gemm(Problem):
         return Mnk(self.M, self.N, self.K)
 
     @cached_property
-    def contiguous(self) -> tuple[int, int, int]:
-        return self.packed_strides(self.layout, *self.gemm)
+    def tensors(self) -> tuple[Tensor, ...]:
+        def matrix(name: str, dtype: str, operand: int, *lengths: int) -> Tensor:
+            order = (0, 1, 2) if self.layout[operand] == "r" else (0, 2, 1)
+            gap = self.strides[operand] - lengths[order[-1] - 1]
+            return Tensor(name, dtype, (self.batch, *lengths), order, gap)
 
-    @cached_property
-    def alignment(self) -> tuple[int, ...]:
-        return tuple(map(gcd, self.contiguous, self.strides))
-
-    @cached_property
-    def tensor_bytes(self) -> tuple[int, int, int]:
-        elements = (self.M * self.K, self.K * self.N, self.M * self.N)
-        dtypes = (self.dtype, self.dtype, self.out_dtype)
-        a, b, c = (
-            self.batch * count // length * stride * DTYPE_BYTES[dtype]
-            for count, length, stride, dtype in zip(
-                elements, self.contiguous, self.strides, dtypes, strict=True
-            )
+        a, b = (
+            matrix("a", self.dtype, 0, self.M, self.K),
+            matrix("b", self.dtype, 1, self.K, self.N),
         )
-        return a, b, c
+        e = matrix("e", self.out_dtype, 2, self.M, self.N)
+        bias = Tensor("d", self.out_dtype, (1, 1, self.N), (0, 1, 2))
+        return (a, b, e) if self.epilogue == "none" else (a, b, bias, e)
+
+    @property
+    def launch_fields(self) -> tuple[int | Enumerator, ...]:
+        dtype, layout, epilogue = self.kind_fields
+        out = Enumerator.of("Type", self.out_dtype, DTYPE_BYTES)
+        return dtype, out, layout, epilogue, *self.gemm, *self.strides
+
+    @property
+    def is_resizable(self) -> bool:
+        """A column-major A or C has vectors along M, and a stride that depends on M."""
+        return "c" not in self.layout[::2]
 
     def __str__(self) -> str:
-        words = [f"gemm {self.dtype} M={self.M} N={self.N} K={self.K} layout={self.layout}"]
-        for name, value, usual in (
-            *zip(("stride_a", "stride_b", "stride_c"), self.strides, self.contiguous, strict=True),
+        optional = (
+            *zip(_STRIDES, self.strides, self.contiguous, strict=True),
             ("batch", self.batch, 1),
             ("out", self.out_dtype, usual_output(self.dtype)),
             ("epilogue", self.epilogue, "none"),
-        ):
-            if value != usual:
-                words.append(f"{name}={value}")
-        return " ".join(words)
+        )
+        lengths = f"M={self.M} N={self.N} K={self.K}"
+        return f"gemm {self.dtype} {lengths} layout={self.layout}{unusual_fields(optional)}"
 
     def to_json(self) -> dict[str, Any]:
         own = {field.name: getattr(self, field.name) for field in fields(self)}
         for name, letter, stride in zip("abc", self.layout, own.pop("strides"), strict=True):
             own |= {f"{name}_layout": "row" if letter == "r" else "col", f"stride_{name}": stride}
         return {"op": "gemm", **own, "text": str(self)}
+
+
+def read_gemm(words: list[str]) -> Gemm:
+    optional = ("layout", *_STRIDES, "batch", "out", "epilogue")
+    given = read_fields(words, ("M", "N", "K"), optional, EXAMPLE)
+    M, N, K = (whole_number(key, given[key]) for key in "MNK")
+    layout = given.get("layout", "rrr")
+    a, b, c = (
+        whole_number(key, given[key]) if key in given else packed
+        for key, packed in zip(_STRIDES, Gemm.packed_strides(layout, M, N, K), strict=True)
+    )
+    return Gemm(
+        M=M,
+        N=N,
+        K=K,
+        strides=(a, b, c),
+        batch=whole_number("batch", given.get("batch", "1")),
+        dtype=given["the type"],
+        out_dtype=given.get("out", usual_output(given["the type"])),
+        layout=layout,
+        epilogue=given.get("epilogue", "none"),
+    )

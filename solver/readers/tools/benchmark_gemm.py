@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cktune.solver.errors import InputError, quoted, unknown
+from cktune.solver.model.short_form import whole_number
 from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops.gemm.problem import usual_output
 from cktune.solver.readers.reading import gemm_reading
 from cktune.solver.readers.tile_space import TileSpace
 from cktune.solver.readers.tools.ckprofiler import Command
-from cktune.solver.readers.words import whole_number
 
 NAME = "benchmark_gemm"
 METRICS = ("latency", "tflops", "bandwidth")

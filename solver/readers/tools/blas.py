@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 
 from cktune.solver.errors import InputError, quoted, unknown
+from cktune.solver.model.short_form import whole_number
 from cktune.solver.ops.gemm.problem import Gemm
 from cktune.solver.readers.reading import Reading, column_major, gemm_reading
-from cktune.solver.readers.words import whole_number
 
 _TYPES = {
     "h": "fp16",

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from cktune.solver.errors import InputError, quoted
+from cktune.solver.model.short_form import whole_number
 from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, CHANNELS_LAST, GROUPS_FIRST, layout_name
 from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.readers.reading import Reading, gemm_reading
 from cktune.solver.readers.tools.miopen import ck_layout
-from cktune.solver.readers.words import whole_number
 
 T = TypeVar("T")
 Types = tuple[str, dict[str, str]]  # the first input's type, and the others where they differ

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from cktune.solver.errors import InputError, quoted, unknown
+from cktune.solver.model.short_form import whole_number
 from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, CHANNELS_LAST, DIRECTIONS, layout_name
 from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.readers.reading import Reading
-from cktune.solver.readers.words import whole_number
 
 _DTYPES = {
     "conv": "fp32",

@@ -6,10 +6,10 @@ In both, channels are totals over the groups, and a backward key names the outpu
 import re
 
 from cktune.solver.errors import InputError, quoted
+from cktune.solver.model.short_form import whole_number
 from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.readers.reading import Reading, held_type
 from cktune.solver.readers.tools.miopen import ck_layout
-from cktune.solver.readers.words import whole_number
 
 Lengths = tuple[int, ...]
 

@@ -1,9 +1,9 @@
-{% macro list(lengths) %}{ {{- lengths | join(", ") -}} }{% endmacro %}
 enum class Direction { fwd, bwd_data, bwd_weight };
 
 // A convolution of packed tensors. As in CK, K and C count the channels of one group, lengths are
 // in [D,]H,W order, and every direction is described by the forward pass.
 template <int NDim> struct Conv {
+  using Pointers = Tensors;
   using Lengths = std::array<int, NDim>;
   static constexpr Lengths all(int value) {
     Lengths lengths{};
@@ -35,8 +35,7 @@ namespace detail {
 
 // CK's name for the order in memory of the input (0), the weight (1) or the output (2).
 template <int NDim> std::string_view order(const Conv<NDim> &conv, int tensor) {
-  constexpr std::string_view names[] = { {{- layouts | map("tojson") | join(", ") -}} };
-  return names[static_cast<int>(conv.layout)].substr(tensor * (NDim + 4), NDim + 3);
+  return name(conv.layout).substr(tensor * (NDim + 4), NDim + 3);
 }
 
 template <int NDim> long long pixels(int batch, const std::array<int, NDim> &lengths) {
@@ -83,17 +82,18 @@ template <typename Index, int NDim> struct Packed {
 
 // The backward-weight ops keep references into `c`.
 template <typename Op, Direction Pass, int NDim>
-Launch prepare_conv(const Conv<NDim> &c, const Tensors &t, [[maybe_unused]] int k_batch) {
+OwnedCall prepare_conv(const Conv<NDim> &c, const Tensors &t, [[maybe_unused]] int k_batch) {
   using Index = std::conditional_t<Pass == Direction::fwd, ck::long_index_t, ck::index_t>;
   const Packed<Index, NDim> in({c.G, c.N, c.C}, c.input, "GNCDHW", order(c, 0));
   const Packed<Index, NDim> b({c.G, c.K, c.C}, c.filter, "GKCZYX", order(c, 1));
   const Packed<Index, NDim> out({c.G, c.N, c.K}, c.output(), "GNKDHW", order(c, 2));
-  auto op = std::make_unique<Op>();
-  Launch launch{.invoker = op->MakeInvokerPointer()};
+  const auto call = [&](const auto &argument) {
+    return std::make_unique<CallOf<Op>>(argument, t.workspace);
+  };
   if constexpr (Pass == Direction::bwd_weight) {
-    launch.argument = op->MakeArgumentPointer(
-        t.b, t.e, t.a, in.lengths, in.strides, b.lengths, b.strides, out.lengths, out.strides,
-        c.strides, c.dilations, c.left_pads, c.right_pads, {}, {}, {}, k_batch);
+    return call(Op::MakeArgument(Pointer{t.b}, Pointer{t.e}, Pointer{t.a}, in.lengths, in.strides,
+                                 b.lengths, b.strides, out.lengths, out.strides, c.strides,
+                                 c.dilations, c.left_pads, c.right_pads, {}, {}, {}, k_batch));
   } else {
     const auto &a = Pass == Direction::fwd ? in : out, &e = Pass == Direction::fwd ? out : in;
     std::array<const void *, Op::NumDTensor> ds;
@@ -109,34 +109,16 @@ Launch prepare_conv(const Conv<NDim> &c, const Tensors &t, [[maybe_unused]] int 
       return lengths;
     };
     const auto make = [&](auto... split) {
-      return op->MakeArgumentPointer(t.a, t.b, ds, t.e, a.lengths, a.strides, b.lengths, b.strides,
-                                     ds_lengths, ds_strides, e.lengths, e.strides, wide(c.strides),
-                                     wide(c.dilations), wide(c.left_pads), wide(c.right_pads), {},
-                                     {}, {}, split...);
+      return Op::MakeArgument(t.a, t.b, ds, t.e, a.lengths, a.strides, b.lengths, b.strides,
+                              ds_lengths, ds_strides, e.lengths, e.strides, wide(c.strides),
+                              wide(c.dilations), wide(c.left_pads), wide(c.right_pads), {}, {}, {},
+                              split...);
     };
     if constexpr (Pass == Direction::fwd)
-      launch.argument = make();
+      return call(make());
     else
-      launch.argument = make(k_batch);
+      return call(make(k_batch));
   }
-  launch.op = std::move(op);
-  return launch;
 }
-
-// clang-format off
-{% for ndim, own in convs | groupby("problem.ndim") %}
-inline std::span<const Layer<Conv<{{ ndim }}>>> layers(const Conv<{{ ndim }}> &) {
-  static const Layer<Conv<{{ ndim }}>> table[] = {
-{% for entry in own %}
-{% set p = entry.problem %}
-    // {{ entry.label }}: {{ p }}
-    { {{- "{" }}Type::{{ p.dtype }}, Layout::{{ p.layout }}, Epilogue::{{ p.epilogue }}, {{ p.G }}, {{ p.N }}, {{ p.K }}, {{ p.C }}, {{ list(p.filter) }}, {{ list(p.input) }}, {{ list(p.strides) }}, {{ list(p.dilations) }}, {{ list(p.left_pads) }}, {{ list(p.right_pads) }}, Direction::{{ p.direction }}},
-     {{ entry.index }}, prepare_conv<Instance{{ entry.index }}, Direction::{{ p.direction }}, {{ ndim }}>, {{ entry.split }}, {{ entry.m_multiple }}},
-{% endfor %}
-  };
-  return table;
-}
-{% endfor %}
-// clang-format on
 
 } // namespace detail

@@ -1,42 +1,20 @@
-"""What each op computes, in float64. All arrays have CK's order of dimensions."""
+"""What a convolution computes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import product
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from cktune.hip.verify.dtypes import CHUNK, Array, encode
-from cktune.solver import Conv, Problem
+from cktune.solver.ops.conv.problem import Conv
+from cktune.solver.ops.reference import CHUNK, Array, finish
 
 
-def compute(problem: Problem, a: Array, b: Array, extra: Array, out: Array) -> None:
-    """`extra` is the bias or the residual."""
-    if not isinstance(problem, Conv):
-        _multiply(problem, a, b, extra, out)
-    elif problem.direction == "bwd_weight":
-        _correlate(problem, a, b, out)
-    else:
-        _convolve(problem, a, b, extra, out)
-
-
-def _multiply(problem: Problem, a: Array, b: Array, extra: Array, out: Array) -> None:
-    columns = max(CHUNK * 8 // problem.gemm.k, 1)
-    rows = max(CHUNK // max(problem.gemm.k, min(columns, problem.gemm.n)), 1)
-    for n in range(0, problem.gemm.n, columns):
-        right = b[:, n : n + columns].astype(np.float64)
-        for m in range(0, problem.gemm.m, rows):
-            total = a[m : m + rows].astype(np.float64) @ right
-            out[m : m + rows, n : n + columns] = _finish(problem, total, extra[:, n : n + columns])
-
-
-def _finish(problem: Problem, total: Array, extra: Array) -> Array:
-    if problem.epilogue != "none":
-        total += extra
-    if problem.dtype == "int8":  # as in CK, a sum that overflows wraps before the ReLU
-        total = encode(total, "int8")
-    return np.maximum(total, 0) if problem.epilogue.endswith("relu") else total
+def compute(problem: Conv, inputs: Mapping[str, Array], out: Array) -> None:
+    extra = np.broadcast_to(inputs.get("d", 0), out.shape)
+    step = _correlate if problem.direction == "bwd_weight" else _convolve
+    step(problem, inputs["a"], inputs["b"], extra, out)
 
 
 def _chunks(problem: Conv, space: tuple[int, ...]) -> Iterator[tuple[Array, ...]]:
@@ -73,7 +51,6 @@ def _taps(problem: Conv) -> Iterator[tuple[int, ...]]:
 def _convolve(problem: Conv, source: Array, weight: Array, extra: Array, out: Array) -> None:
     """Forward, or backward to the data."""
     source, extra, out = (np.moveaxis(array, 2, -1) for array in (source, extra, out))
-    extra = np.broadcast_to(extra, out.shape)
     weight = np.moveaxis(
         weight, (0, 2, 1) if problem.direction == "fwd" else (0, 1, 2), (-3, -2, -1)
     )
@@ -82,10 +59,10 @@ def _convolve(problem: Conv, source: Array, weight: Array, extra: Array, out: Ar
         total: Array = np.zeros((problem.G, len(at[0]), out.shape[-1]))
         for tap in _taps(problem):
             total += _gather(problem, source, at, tap) @ weight[tap].astype(np.float64)
-        out[where] = _finish(problem, total, extra[where])
+        out[where] = finish(problem, total, extra[where])
 
 
-def _correlate(problem: Conv, gradient: Array, image: Array, out: Array) -> None:
+def _correlate(problem: Conv, gradient: Array, image: Array, extra: Array, out: Array) -> None:
     """Backward to the weights."""
     gradient, image = (np.moveaxis(array, 2, -1) for array in (gradient, image))
     total: Array = np.zeros(out.shape)
@@ -95,4 +72,4 @@ def _correlate(problem: Conv, gradient: Array, image: Array, out: Array) -> None
         for tap in _taps(problem):
             weights: Any = (..., *tap)
             total[weights] += left @ _gather(problem, image, at, tap)
-    out[...] = _finish(problem, total, total)
+    out[...] = finish(problem, total, extra)

@@ -1,82 +1,18 @@
-"""Small, awkward problems for an instance that comes with none."""
+"""Small convolutions on which to verify an instance."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from math import gcd, prod
-from typing import Any, TypeVar
+from typing import Any
 
-from cktune.solver.engine.checking import violations
-from cktune.solver.engine.reducing import mirrored
-from cktune.solver.hardware.targets import Target
 from cktune.solver.model.family import Instance
-from cktune.solver.model.problem import EPILOGUES, Problem
+from cktune.solver.model.op import IsLegal
+from cktune.solver.model.problem import EPILOGUES
 from cktune.solver.model.signature import Signature
-from cktune.solver.ops import OPS
 from cktune.solver.ops.conv.problem import Conv
-from cktune.solver.ops.gemm.problem import Gemm, usual_output
-
-P = TypeVar("P", bound=Problem)
-_RAGGED = (1, 2, 4, 8, 16)  # by how much a length misses a whole tile: the least that vectors allow
-
-
-def probes(instance: Instance, target: Target) -> list[Problem]:
-    """One for each number of steps along K that the instance takes, until its main loop has run
-    twice. That takes every path through the loop and its tail.
-
-    Each starts as a whole number of tiles, and is then made as awkward as the instance allows:
-    partial tiles, unaligned lengths, strides, padding.
-    """
-    own_faults = violations(instance, target)
-
-    def is_legal(problem: Problem) -> bool:
-        return violations(instance, target, problem) == own_faults
-
-    found: list[Problem] = []
-    make = _MAKERS[instance.family.op]
-    for steps in range(1, max(2 * min(instance.stages(target), 8) + 2, 4) + 1):
-        if problem := make(instance, steps, is_legal):
-            found.append(problem)
-    return list(dict.fromkeys(found))
-
-
-def _awkward(
-    starts: Iterable[P],
-    changes: Iterable[Callable[[P], Iterable[P]]],
-    is_legal: Callable[[P], bool],
-) -> P | None:
-    problem = next(filter(is_legal, starts), None)
-    for change in changes:
-        problem = problem and next(filter(is_legal, change(problem)), problem)
-    return problem
-
-
-def _gemm(instance: Instance, steps: int, is_legal: Callable[[Problem], bool]) -> Gemm | None:
-    signature, tile = instance.signature, instance.tile
-
-    def gemm(m: int, n: int, k: int) -> Gemm:
-        strides = Gemm.packed_strides(signature.layout, m, n, k)
-        kinds = {
-            "dtype": signature.dtype,
-            "out_dtype": usual_output(signature.dtype),
-            "layout": signature.layout,
-        }
-        return Gemm(M=m, N=n, K=k, strides=strides, batch=1, **kinds)
-
-    def with_gaps(p: Gemm) -> Iterator[Gemm]:
-        a, b, c = p.strides
-        for gaps in ((16, 32, 16), (16, 32, 0)) if steps % 2 else ():
-            yield replace(p, strides=(a + gaps[0], b + gaps[1], c + gaps[2]))
-
-    changes: list[Callable[[Gemm], Iterable[Gemm]]] = [
-        lambda p: (gemm(tile.m + more, p.N, p.K) for more in _RAGGED),
-        lambda p: (gemm(p.M, tile.n + more, p.K) for more in _RAGGED),
-        lambda p: (gemm(p.M, p.N, p.K - less) for less in _RAGGED if less < tile.k),
-        with_gaps,
-    ]
-    return _awkward(
-        [gemm(2 * tile.m, 2 * tile.n, steps * tile.k * instance.split)], changes, is_legal
-    )
+from cktune.solver.ops.small_shapes import RAGGED, awkward, shorter
 
 
 def _pointwise(signature: Signature, image: tuple[int, ...], **fields: Any) -> Conv:
@@ -96,7 +32,7 @@ def _filtered(p: Conv, channels: int, taps: tuple[int, ...], stride: int = 1) ->
     return replace(padded, filter=taps, strides=(stride,) * p.ndim, dilations=dilations)
 
 
-def _conv(instance: Instance, steps: int, is_legal: Callable[[Problem], bool]) -> Conv | None:
+def probe_forward(instance: Instance, steps: int, is_legal: IsLegal) -> Conv | None:
     signature, tile, ndim = instance.signature, instance.tile, instance.signature.ndim
     epilogues = [name for name, op in EPILOGUES.items() if op == signature.elementwise]
     one, depth = (1,) * ndim, steps * tile.k * instance.split
@@ -119,7 +55,7 @@ def _conv(instance: Instance, steps: int, is_legal: Callable[[Problem], bool]) -
 
     def filters(p: Conv, stride: int) -> Iterator[Conv]:
         for taps in ((3,) * ndim, (*one[1:], 3), (*one[1:], 2), one):
-            for unit in _RAGGED:
+            for unit in RAGGED:
                 channels = (depth - (taps == one)) // prod(taps) // unit * unit
                 if p.C > 1 and channels * prod(taps) > depth - tile.k * instance.split:
                     yield from (_filtered(p, channels, taps, each) for each in (stride, 1))
@@ -127,22 +63,20 @@ def _conv(instance: Instance, steps: int, is_legal: Callable[[Problem], bool]) -
     changes: list[Callable[[Conv], Iterable[Conv]]] = [
         images,
         partial(filters, stride=1 + steps % 2),
-        lambda p: (replace(p, K=tile.n + more) for more in _RAGGED if tile.n < p.K),
+        lambda p: (replace(p, K=tile.n + more) for more in RAGGED if tile.n < p.K),
         lambda p: (replace(p, N=max(p.N, tile.m * p.N // p.gemm.m + 1)) for _ in one),
     ]
-    return _awkward(starts(), changes, is_legal)
+    return awkward(starts(), changes, is_legal)
 
 
-def _backward_data(
-    instance: Instance, steps: int, is_legal: Callable[[Problem], bool]
-) -> Conv | None:
-    forward = _conv(instance, steps, lambda p: isinstance(p, Conv) and is_legal(mirrored(p)))
-    return forward and mirrored(forward)
+def probe_backward_data(instance: Instance, steps: int, is_legal: IsLegal) -> Conv | None:
+    forward = probe_forward(
+        instance, steps, lambda p: isinstance(p, Conv) and is_legal(_mirrored(p))
+    )
+    return forward and _mirrored(forward)
 
 
-def _backward_weight(
-    instance: Instance, steps: int, is_legal: Callable[[Problem], bool]
-) -> Conv | None:
+def probe_backward_weight(instance: Instance, steps: int, is_legal: IsLegal) -> Conv | None:
     tile, ndim, step = instance.tile, instance.signature.ndim, instance.tile.k * instance.split
     one, depth, stride = (1,) * ndim, steps * step, 1 + steps % 2
 
@@ -153,7 +87,7 @@ def _backward_weight(
 
     def images(p: Conv) -> Iterator[Conv]:
         for batch, *outer in ((2, *(2, 3)[3 - ndim :]), (2, *one[1:]), (1, *one[1:])):
-            for unit in _RAGGED:
+            for unit in RAGGED:
                 width = (depth - 1) // (batch * prod(outer)) // unit * unit
                 if batch * prod(outer) * width > depth - step:
                     yield replace(p, N=batch, input=(*outer, width))
@@ -161,16 +95,65 @@ def _backward_weight(
     def filters(p: Conv) -> Iterator[Conv]:
         strided = replace(p, input=tuple(length * stride for length in p.input))
         for taps, each in ((3,) * ndim, strided), ((3,) * ndim, p), (one, p):
-            for unit in _RAGGED:
+            for unit in RAGGED:
                 channels = (tile.n // prod(taps) // unit + 1) * unit
                 yield _filtered(each, channels, taps, stride if each is strided else 1)
 
     changes: list[Callable[[Conv], Iterable[Conv]]] = [
         images,
         filters,
-        lambda p: (replace(p, K=p.K - tile.m + more) for more in _RAGGED),
+        lambda p: (replace(p, K=p.K - tile.m + more) for more in RAGGED),
     ]
-    return _awkward(starts(), changes, is_legal)
+    return awkward(starts(), changes, is_legal)
 
 
-_MAKERS = dict(zip(OPS, (_conv, _backward_data, _backward_weight, _gemm), strict=True))
+def _mirrored(problem: Conv) -> Conv:
+    """From forward to backward data, or back. With stride 1, both have the same GEMM."""
+    direction = "bwd_data" if problem.direction == "fwd" else "fwd"
+    return replace(problem, direction=direction, C=problem.K, K=problem.C)
+
+
+def smaller(problem: Conv, instance: Instance, period: int, least: int) -> Iterator[Conv]:
+    """The most alike first. Some may be illegal, where an instance needs its pixels aligned."""
+    if problem.direction == "bwd_data":
+        yield from map(_mirrored, smaller(_mirrored(problem), instance, period, least))
+        return
+    tile, taps = instance.tile, prod(problem.filter)
+    if problem.direction == "fwd":
+        pixels, k = tile.m, shorter(problem.K, tile.n, tile.n + 1)
+        c = shorter(problem.C, period, -(-least // taps))
+    else:
+        pixels = -(-least // period) * period
+        k = shorter(problem.K, tile.m, max(tile.m + 1, 4 * tile.k))
+        c = shorter(problem.C, tile.n, tile.n // taps + 1)
+    for batch, image in _images(problem, pixels):
+        for groups in (3, 2 * gcd(problem.G, 64)):  # merged groups need the second
+            yield replace(problem, G=min(problem.G, groups), N=batch, K=k, C=c, input=image)
+
+
+def _images(problem: Conv, unit: int) -> Iterator[tuple[int, tuple[int, ...]]]:
+    """Batches and inputs that have just over `unit` output pixels, and leave as many over."""
+    whole = (problem.N, *problem.output)
+
+    def key(shape: tuple[int, ...]) -> tuple[bool, bool, bool, int]:
+        m, rest = prod(shape), prod(whole) % unit
+        return m <= unit, bool(m % unit) != bool(rest), m % unit != rest, m
+
+    ranges = [range(min(n, few), min(n, 64) + 1) for n, few in zip(whole, (2, 4, 4, 4))]  # noqa: B905
+    shapes = list(islice(_shapes(ranges, most=max(8 * unit, 512)), 50_000))
+    # A single long dimension may need more than 64 to fill a tile.
+    longest = whole.index(max(whole))
+    ranges[longest] = range(ranges[longest].start, min(whole[longest], 2 * unit) + 1)
+    shapes += _shapes([r if i == longest else r[:1] for i, r in enumerate(ranges)], 2**31)
+    for batch, *output in sorted(shapes, key=key)[:500]:
+        sizes = zip(problem.input, problem.output, output, problem.strides, strict=True)
+        yield batch, tuple(max(size - (old - new) * stride, 1) for size, old, new, stride in sizes)
+
+
+def _shapes(ranges: list[range], most: int) -> Iterator[tuple[int, ...]]:
+    if not ranges:
+        yield ()
+        return
+    for length in ranges[0]:
+        if length <= most:
+            yield from ((length, *rest) for rest in _shapes(ranges[1:], most // length))

@@ -1,0 +1,23 @@
+"""What the ops' references share. Only a back end imports them, since they need NumPy.
+
+An op's `reference.compute(problem, inputs, out)` works in float64. `inputs` are arrays by their
+tensors' names, and all arrays have CK's order of dimensions.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cktune.solver.model.problem import Problem
+
+Array = NDArray[Any]
+CHUNK = 2**22  # elements worked on at a time
+
+
+def finish(problem: Problem, total: Array, extra: Array) -> Array:
+    """The epilogue. `extra` is the bias or the residual, or zeros."""
+    total = total + extra
+    if problem.tensors[-1].dtype == "int8":  # as in CK, a sum that overflows wraps before the ReLU
+        total = total.astype(np.int64).astype(np.int8)
+    return np.maximum(total, 0) if problem.epilogue.endswith("relu") else total
