@@ -1,14 +1,17 @@
-"""An answer: the best instance for a problem, with what is known of it."""
+"""An answer: the best instance for a problem, and the evidence for it."""
 
-from dataclasses import asdict, dataclass
+import shlex
+from collections.abc import Set
+from dataclasses import dataclass
 from typing import Any
 
-from cktune.codegen import instance_json
+from cktune.codegen import instance_json, instance_line
+from cktune.codegen.formats import Selection
 from cktune.hip.results import Backend, Environment, Measurement
 from cktune.hip.toolchain.find import PINNED_CK
 from cktune.hip.versions import emulation_version
-from cktune.service.replies import AnswerReply, Difference
-from cktune.solver import Problem, read_problem
+from cktune.service.replies import AnswerReply, Best, Difference, InstanceResult, Source
+from cktune.solver import Instance, NotFoundError, Problem, Space, Target, find_target, read_problem
 
 
 @dataclass(frozen=True)
@@ -18,9 +21,9 @@ class Answer:
     best: Measurement
     stock: Measurement | None  # the best of the stock instances that were tried
     stock_tried: int
-    stock_shipped: int  # those that support the problem
-    stock_open: int  # those that were not tried, and could plausibly beat `stock`
-    differs: tuple[Difference, ...] = ()  # in what the environment is not the asker's
+    stock_shipped: int  # how many stock instances support the problem
+    stock_open: int  # how many of them were not tried, and could plausibly beat `stock`
+    differs: tuple[Difference, ...] = ()  # where `environment` differs from the caller's
 
     @property
     def evidence(self) -> str:
@@ -44,7 +47,7 @@ class Answer:
 
     @property
     def speedup(self) -> float | None:
-        """Over CK's best, so there is none while another stock instance could be that."""
+        """Over the best stock instance. None while an untried one could still be the best."""
         if self.stock and self.stock.time_ms and self.best.time_ms and not self.stock_open:
             return self.stock.time_ms / self.best.time_ms
         return None
@@ -55,19 +58,23 @@ class Answer:
 
     @property
     def is_expired(self) -> bool:
-        """Whether the emulation or the tolerance that passed it has changed since."""
+        """Whether the emulation or the tolerance has changed since the instance was verified."""
         where = self.environment
         return not Backend(where.backend).runs_machine_code and where.runtime != emulation_version()
 
     def tflops(self, measurement: Measurement) -> float | None:
         return self.problem.flops / measurement.time_ms / 1e9 if measurement.time_ms else None
 
+    def selection(self) -> Selection:
+        target, flags = find_target(self.environment.arch), shlex.split(self.environment.flags)
+        return Selection([self.best.instance], target, self.problem, self.basis, flags)
+
     @classmethod
-    def from_json(cls, found: dict[str, Any]) -> "Answer":
-        reply = AnswerReply(**found)
+    def from_reply(cls, reply: AnswerReply) -> "Answer":
+        assert reply.environment, "only an instance that has run makes an answer"
         return cls(
             read_problem(reply.problem["text"]),
-            Environment(**found["environment"]),
+            reply.environment,
             reply.best.to_measurement(),
             reply.stock.to_measurement() if reply.stock else None,
             reply.stock_tried,
@@ -76,29 +83,74 @@ class Answer:
             tuple(reply.differs),
         )
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "problem": self.problem.to_json(),
-            "arch": self.environment.arch,
-            "best": self._instance(self.best),
-            "stock": self._instance(self.stock) if self.stock else None,
-            "speedup": self.speedup,
-            "ranked_by": "time" if self.best.time_ms else "estimate",
-            "stock_tried": self.stock_tried,
-            "stock_shipped": self.stock_shipped,
-            "stock_open": self.stock_open,
-            "environment": asdict(self.environment),
-            "stale": self.is_stale,
-            "expired": self.is_expired,
-        } | ({"differs": list(self.differs)} if self.differs else {})
+    def to_reply(self) -> AnswerReply:
+        reply = AnswerReply(
+            problem=self.problem.to_json(),
+            arch=self.environment.arch,
+            best=self.instance_result(self.best),
+            stock=self.instance_result(self.stock) if self.stock else None,
+            speedup=self.speedup,
+            ranked_by="time" if self.best.time_ms else "estimate",
+            stock_tried=self.stock_tried,
+            stock_shipped=self.stock_shipped,
+            stock_open=self.stock_open,
+            environment=self.environment,
+            stale=self.is_stale,
+            expired=self.is_expired,
+        )
+        return reply.model_copy(update=_differs(self))
 
-    def _instance(self, measurement: Measurement) -> dict[str, Any]:
-        return instance_json(measurement.instance, self.evidence) | {
-            "verified_on": self.environment.backend,
-            "time_ms": measurement.time_ms,
-            "error": measurement.error,
-            "tflops": self.tflops(measurement),
-            "device": self.environment.device if measurement.time_ms else None,
-            "resources": asdict(measurement.resources) if measurement.resources else None,
-            "nvidia": asdict(measurement.nvidia) if measurement.nvidia else None,
-        }
+    def to_json(self) -> dict[str, Any]:
+        return self.to_reply().to_json()
+
+    def instance_result(self, measurement: Measurement) -> InstanceResult:
+        return InstanceResult(
+            **instance_json(measurement.instance, self.evidence),
+            verified_on=self.environment.backend,
+            time_ms=measurement.time_ms,
+            error=measurement.error,
+            tflops=self.tflops(measurement),
+            device=self.environment.device if measurement.time_ms else None,
+            resources=measurement.resources,
+            nvidia=measurement.nvidia,
+        )
+
+
+def nearest_json(
+    instance: Instance, problem: Problem, target: Target, near: Answer
+) -> dict[str, Any]:
+    """`instance` is the winner of a near shape, set up for `problem`."""
+    source = Source(evidence=near.evidence, time_ms=near.best.time_ms, environment=near.environment)
+    origin = {"tuned_for": near.problem.to_json(), "source": source, **_differs(near)}
+    return _guess_json(instance, problem, target, match="nearest", **origin)
+
+
+def predicted_json(
+    problem: Problem, target: Target, max_error: float, faulty: Set[str]
+) -> dict[str, Any]:
+    """The model's best instance whose instance line is not in `faulty`."""
+    ranked = Space(problem, arch=target, max_error=max_error).ranked()
+    if not (best := next((each for each in ranked if instance_line(each) not in faulty), None)):
+        raise NotFoundError("every instance that the model proposes has failed on this problem")
+    return _guess_json(best, problem, target, match="predicted")
+
+
+def best_selection(reply: Best) -> Selection:
+    """Only an exact match has run on its problem. Any other rests on the model."""
+    if reply.match == "exact":
+        return Answer.from_reply(reply).selection()
+    problem = read_problem(reply.problem["text"])
+    return Selection([reply.best.to_instance()], find_target(reply.arch), problem, "model")
+
+
+def _guess_json(
+    instance: Instance, problem: Problem, target: Target, **origin: Any
+) -> dict[str, Any]:
+    best = InstanceResult(**instance_json(instance), time_ms=None, device=None)
+    return Best(
+        problem=problem.to_json(), arch=target.name, best=best, stock=None, speedup=None, **origin
+    ).to_json()
+
+
+def _differs(answer: Answer) -> dict[str, Any]:
+    return {"differs": list(answer.differs)} if answer.differs else {}

@@ -1,11 +1,10 @@
 """The service's questions to the solver, answered as JSON. None needs the store."""
 
-from collections.abc import Set
 from dataclasses import asdict
 from itertools import islice
 from typing import Any
 
-from cktune.codegen import Entry, instance_json, instance_line, read_instances
+from cktune.codegen import Entry, instance_json, read_instances
 from cktune.service.schemas import (
     BYTE_ORDER_MARK,
     MOST_PROBLEMS,
@@ -15,8 +14,6 @@ from cktune.service.schemas import (
 )
 from cktune.solver import (
     InputError,
-    Instance,
-    NotFoundError,
     Problem,
     Space,
     Target,
@@ -106,24 +103,3 @@ def _verdict(entry: Entry, target: Target, problem: Problem | None) -> dict[str,
 def vet(body: JobRequest) -> None:
     """Raises what the job would raise at its start."""
     body.to_request().check(find_target(body.arch))
-
-
-def predicted_json(
-    problem: Problem, target: Target, max_error: float, faulty: Set[str]
-) -> dict[str, Any]:
-    """The model's best, other than those whose instance lines are `faulty`."""
-    ranked = Space(problem, arch=target, max_error=max_error).ranked()
-    if not (best := next((each for each in ranked if instance_line(each) not in faulty), None)):
-        raise NotFoundError("every instance that the model proposes has failed on this problem")
-    return unrun_json(best, problem, target) | {"match": "predicted"}
-
-
-def unrun_json(instance: Instance, problem: Problem, target: Target) -> dict[str, Any]:
-    """An answer whose instance has not been run on its problem."""
-    return {
-        "problem": problem.to_json(),
-        "arch": target.name,
-        "best": instance_json(instance) | {"time_ms": None, "device": None},
-        "stock": None,
-        "speedup": None,
-    }

@@ -1,4 +1,4 @@
-"""What the REST service answers. The server's OpenAPI spec and the client share these types."""
+"""The shape of every reply. `--json`, the server, its OpenAPI spec and the client share these."""
 
 from enum import StrEnum
 from typing import Any, Literal
@@ -8,12 +8,17 @@ from pydantic import BaseModel, ConfigDict
 from cktune.codegen import read_instance
 from cktune.hip.results import Environment, Measurement, NvidiaResources, Outcome, Resources
 from cktune.solver import Instance, Violation
+from cktune.solver.readers import workload
 
 Difference = Literal["compute_units", "device", "ck", "compiler"]
 
 
 class Reply(BaseModel):
     model_config = ConfigDict(extra="allow", frozen=True)  # a newer server may say more
+
+    def to_json(self) -> dict[str, Any]:
+        """A key that was never set is left out."""
+        return self.model_dump(mode="json", exclude_unset=True)
 
 
 class Refusal(Reply):
@@ -48,6 +53,7 @@ class VerdictReply(Reply):
     violations: list[Violation]
     nearest: InstanceReply | None
     note: str = ""
+    error: str = ""  # why the line could not be read
     changed: list[str] = []  # the parameters in which `nearest` differs
 
 
@@ -56,36 +62,37 @@ class Verdicts(Reply):
 
 
 class InstanceResult(InstanceReply):
-    time_ms: float | None
-    device: str | None
     verified_on: str | None = None
+    time_ms: float | None
     error: float | None = None  # rms, as a multiple of the unsplit kernel's
     tflops: float | None = None
+    device: str | None
     resources: Resources | None = None
     nvidia: NvidiaResources | None = None
 
     def to_measurement(self) -> Measurement:
-        """Its one sample is the median of the real ones."""
+        """A reply holds only the median time, which becomes the measurement's one sample."""
         samples = (self.time_ms,) if self.time_ms else ()
         facts = self.resources, self.nvidia, self.error
         return Measurement(self.to_instance(), Outcome.OK, "", samples, *facts)
 
 
 class AnswerReply(Reply):
-    """The keys with defaults describe a run."""
+    """The keys with defaults describe a run, so an instance that has not run has none of them."""
 
     problem: dict[str, Any]
     arch: str
     best: InstanceResult
     stock: InstanceResult | None
     speedup: float | None
-    environment: Environment | None = None
+    ranked_by: Literal["time", "estimate"] = "estimate"
     stock_tried: int = 0
     stock_shipped: int = 0
     stock_open: int = 0
+    environment: Environment | None = None
     stale: bool = False
     expired: bool = False
-    differs: list[Difference] = []  # in what its environment is not the asker's
+    differs: list[Difference] = []  # where `environment` differs from the caller's
 
 
 class Source(Reply):
@@ -100,6 +107,26 @@ class Best(AnswerReply):
     match: Literal["exact", "nearest", "predicted"]
     tuned_for: dict[str, Any] | None = None
     source: Source | None = None
+
+
+class LayerReply(AnswerReply):
+    line: int
+    names: tuple[str, ...]
+    weight: int
+    baseline: InstanceResult | None
+    baseline_speedup: float | None
+    gb_s: float | None
+    gained: bool | None
+
+
+class WorkloadReply(Reply):
+    layers: list[LayerReply]
+    refusals: tuple[workload.Refusal, ...]
+    interrupted: bool
+    rows: list[str]
+    total_ms: dict[str, float | None]
+    speedup: float | None
+    header: str | None
 
 
 class Unanswered(Reply):
@@ -136,7 +163,7 @@ class JobProgress(Reply):
     seconds: float = 0
     best_ms: float | None = None
     stock_ms: float | None = None
-    curve: list[tuple[int, float]] = []  # `done` and `best_ms`, each time that the latter changed
+    curve: list[tuple[int, float]] = []  # `done` and `best_ms`, each time that `best_ms` changed
     timed_on: str | None = None
     backend: str | None = None
 
@@ -152,7 +179,7 @@ class JobSummary(Reply):
 
 
 class Job(JobSummary):
-    result: dict[str, Any] | None
+    result: dict[str, Any] | None  # the JSON of an `AnswerReply`, or of a `WorkloadReply`
 
 
 class JobPage(Reply):
@@ -164,10 +191,10 @@ class Worker(Reply):
     name: str
     toolchain: str  # a digest: workers that share it can use each other's builds
     compiler: str
-    compilers: int  # how many it runs at once
-    backend: str | None  # None if it only builds
-    device: str | None  # its kind of GPU
-    arch: str | None  # None if it stands in for any target
+    compilers: int  # how many run at once
+    backend: str | None  # None for a worker that only builds
+    device: str | None  # the kind of GPU
+    arch: str | None  # None for a back end that runs any target's code
 
 
 class Workers(Reply):

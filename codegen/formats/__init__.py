@@ -1,1 +1,96 @@
-"""Instances as text for other programs."""
+"""The output formats. An entry in `FORMATS` reaches every command's `--format`, and REST."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cktune.codegen.cpp import header, instance_line
+from cktune.codegen.formats.ck_builder import builder_header
+from cktune.codegen.formats.dispatch import dispatch_header
+from cktune.codegen.formats.tile_engine import tile_config
+from cktune.solver import InputError, Instance, Problem, Target
+from cktune.solver.readers.workload import Layer
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The instances to write. For a workload, each instance serves the layer at its index."""
+
+    instances: Sequence[Instance]
+    target: Target
+    problem: Problem | None = None
+    basis: str = ""  # what the instances rest on; the solver's own proposals have none
+    flags: Sequence[str] | None = None  # None stands for the options of CK's own build
+    layers: Sequence[Layer] = ()
+
+    @property
+    def evidence(self) -> str:
+        return self.basis or "model"
+
+
+class Output(NamedTuple):
+    text: str
+    warning: str = ""  # what the user must know, and the format has no place for
+
+
+@dataclass(frozen=True)
+class Format:
+    """`render` raises `InputError`, with the reason, for an instance that it cannot express."""
+
+    name: str
+    summary: str
+    render: Callable[[Selection], Output]
+    is_list: bool = False  # whether `solve` should give many instances by default, or one
+    takes_workloads: bool = True
+
+    def check_workload(self) -> None:
+        if not self.takes_workloads:
+            raise InputError(
+                f"the format {self.name} cannot say which instance serves which layer of a "
+                "workload; `best` gives it for each layer's problem"
+            )
+
+    def write(self, selection: Selection) -> Output:
+        if selection.layers:
+            self.check_workload()
+        return self.render(selection)
+
+
+def _rows(selection: Selection) -> Output:
+    lines = dict.fromkeys(instance_line(each, selection.basis) for each in selection.instances)
+    return Output("".join(f"{line}\n" for line in lines))
+
+
+def _header(selection: Selection) -> Output:
+    instances, target = selection.instances, selection.target
+    evidence, flags = selection.evidence, selection.flags
+    if selection.layers:
+        choices = dict(zip(selection.layers, instances, strict=True))
+        return Output(dispatch_header(choices, target, evidence=evidence, flags=flags))
+    problem = selection.problem
+    return Output(header(instances, target, problem=problem, evidence=evidence, flags=flags))
+
+
+def _builder(selection: Selection) -> Output:
+    evidence, flags = selection.evidence, selection.flags
+    text = builder_header(selection.instances, selection.target, evidence=evidence, flags=flags)
+    return Output(text)
+
+
+def _config(selection: Selection) -> Output:
+    instance, *others = selection.instances
+    if others:
+        raise InputError("a config holds one instance; give --limit 1")
+    warning = f"A config has no split-K. Run it with -split_k={instance.split}."
+    return Output(tile_config(instance, selection.evidence), warning if instance.split > 1 else "")
+
+
+FORMATS = {
+    each.name: each
+    for each in (
+        Format("row", "instance lines", _rows, is_list=True),
+        Format("header", "a C++ header", _header),
+        Format("builder", "a header for CK Builder", _builder, takes_workloads=False),
+        Format("config", "a Tile Engine config", _config, takes_workloads=False),
+    )
+}

@@ -7,12 +7,7 @@ from cktune.hip.results import Measurement
 from cktune.service.answer import Answer
 from cktune.service.cli.formats import Format, print_instances
 from cktune.service.cli.output import print_json, print_table
-from cktune.service.tuning.remarks import (
-    build_remarks,
-    error_remarks,
-    evidence_remark,
-    stock_remark,
-)
+from cktune.service.reports.notes import answer_notes
 from cktune.solver import find_target
 
 
@@ -29,7 +24,7 @@ def print_answer(answer: Answer, form: Format, as_json: bool) -> None:
         cells = [{"": name} | _cells(answer, each) for name, each in rows.items() if each]
         head = list(dict.fromkeys(name for row in cells for name in row))
         print_table(head, ([row.get(name, "") for name in head] for row in cells))
-        print("", *_remarks(answer), "", instance_line(best), sep="\n")
+        print("", *answer_notes(answer), "", instance_line(best), sep="\n")
 
 
 def _cells(answer: Answer, measurement: Measurement) -> dict[str, object]:
@@ -46,16 +41,3 @@ def _cells(answer: Answer, measurement: Measurement) -> dict[str, object]:
     if nvidia := measurement.nvidia:
         cells |= {"NVIDIA registers": nvidia.registers, "bytes spilled": nvidia.spill_bytes}
     return cells
-
-
-def _remarks(answer: Answer) -> list[str]:
-    remarks = [evidence_remark(answer)]
-    if answer.stock is None:
-        remarks.append("There is no baseline: no shipped instance of CK's was compared with it.")
-    else:
-        if answer.stock.instance == answer.best.instance:
-            remarks.append("Nothing beat CK's shipped instance.")
-        elif answer.speedup:
-            remarks.append(f"{answer.speedup:.2f}x the speed of CK's best shipped instance.")
-        remarks.append(stock_remark([answer]))
-    return remarks + error_remarks([answer]) + build_remarks(answer)

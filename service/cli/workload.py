@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cktune.codegen import read_instances
+from cktune.codegen.formats import FORMATS
 from cktune.codegen.parse.source import LONGEST_TEXT
 from cktune.service.cli.formats import Format
 from cktune.service.cli.options import check_writable, open_text
 from cktune.service.cli.output import print_json, print_table, say
 from cktune.service.reports.csv import csv_report
 from cktune.service.reports.html import html_report
+from cktune.service.reports.notes import report_notes
 from cktune.service.tuning.report import SIDES, Report, figure
 from cktune.solver import InputError, Instance
 
@@ -52,18 +54,18 @@ def read_baseline(file: str) -> tuple[Instance, ...]:
 def print_report(report: Report, form: Format, as_json: bool) -> None:
     if as_json:
         for result in report.layers:
-            print_json(result.to_json())
+            print_json(result.to_reply().to_json())
     elif form is Format.ROW:
-        print("\n".join(report.instance_lines()))
+        print(FORMATS["row"].write(report.selection()).text, end="")
     elif form is Format.HEADER:
         print(report.header(), end="")
     else:
         _print_table(report)
-        print("", *report.remarks(), "", sep="\n")
+        print("", *report_notes(report), "", sep="\n")
         for row, number in report.rows.items():
             print(f"Row {number}:\n{row}")
         return
-    say("\n".join(report.remarks()))
+    say("\n".join(report_notes(report)))
 
 
 def _print_table(report: Report) -> None:

@@ -4,6 +4,7 @@ from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 
+from cktune.service.reports.notes import report_notes
 from cktune.service.tuning.report import SIDES, Report, figure
 
 
@@ -17,6 +18,7 @@ def html_report(report: Report, title: str) -> str:
     return environment.from_string(source).render(
         report=report,
         title=title,
+        notes=report_notes(report),
         sides=sides,
         most_ms=max(x.layer.weight * (x.ms(side) or 0) for x in report.layers for side in sides),
         most_tflops=max(x.tflops(side) or 0 for x in report.layers for side in sides),

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from math import log
 from typing import Any
@@ -11,8 +11,7 @@ from cktune.codegen import instance_line
 from cktune.codegen.flags import user_flags
 from cktune.hip.results import Backend, Environment, Measurement
 from cktune.hip.toolchain.find import PINNED_CK
-from cktune.service.answer import Answer
-from cktune.service.queries import predicted_json, unrun_json
+from cktune.service.answer import Answer, nearest_json, predicted_json
 from cktune.service.ranking import choose, is_accurate, score
 from cktune.service.replies import Difference
 from cktune.service.schemas import Asker
@@ -173,17 +172,7 @@ def stored_json(
     if exact := exact_answer(store, problem, setup):
         return exact_json(exact, setup, compilers)
     for answer, instance in near_winners(store, problem, setup):
-        source = _marked(answer, setup, compilers)
-        return unrun_json(instance, problem, setup.target) | {
-            "match": "nearest",
-            **({"differs": list(source.differs)} if source.differs else {}),
-            "tuned_for": source.problem.to_json(),
-            "source": {
-                "evidence": source.evidence,
-                "time_ms": source.best.time_ms,
-                "environment": asdict(source.environment),
-            },
-        }
+        return nearest_json(instance, problem, setup.target, _marked(answer, setup, compilers))
     return None
 
 

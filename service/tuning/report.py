@@ -1,23 +1,15 @@
 """The result of a workload's job: for each layer, ours beside CK's and the user's."""
 
-import shlex
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import floor, log10
 from typing import Any
 
-from cktune.codegen import instance_line
-from cktune.codegen.formats.dispatch import dispatch_header
+from cktune.codegen.formats import FORMATS, Selection
 from cktune.hip.results import Environment, Measurement
 from cktune.service.answer import Answer
-from cktune.service.tuning.remarks import (
-    build_remarks,
-    error_remarks,
-    evidence_remark,
-    stock_remark,
-)
+from cktune.service.replies import LayerReply, WorkloadReply
 from cktune.service.tuning.rows import Row
-from cktune.solver import find_target
 from cktune.solver.readers.workload import Layer, Refusal
 
 SIDES = ("stock", "yours", "ours")
@@ -65,24 +57,25 @@ class LayerResult:
         ms = self.ms(side)
         return self.layer.problem.gb_s(ms) if ms else None
 
-    def to_json(self) -> dict[str, Any]:
-        layer, answer = self.layer, self.answer
-        return answer.to_json() | {
-            "line": layer.line,
-            "names": layer.names,
-            "weight": layer.weight,
-            "baseline": self.yours and replace(answer, best=self.yours).to_json()["best"],
-            "baseline_speedup": self.speedup("yours"),
-            "gb_s": self.gb_s("ours"),
-            "gained": self.gained,
-        }
+    def to_reply(self) -> LayerReply:
+        answer = self.answer.to_reply()
+        return LayerReply(
+            **{key: value for key, value in answer if key in answer.model_fields_set},
+            line=self.layer.line,
+            names=self.layer.names,
+            weight=self.layer.weight,
+            baseline=self.answer.instance_result(self.yours) if self.yours else None,
+            baseline_speedup=self.speedup("yours"),
+            gb_s=self.gb_s("ours"),
+            gained=self.gained,
+        )
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "LayerResult":
-        answer = Answer.from_json(data)
-        yours = data["baseline"] and Answer.from_json(data | {"best": data["baseline"]}).best
-        layer = Layer(answer.problem, data["weight"], data["line"], tuple(data["names"]))
-        return cls(layer, answer, yours, data["gained"])
+    def from_reply(cls, reply: LayerReply) -> "LayerResult":
+        answer = Answer.from_reply(reply)
+        layer = Layer(answer.problem, reply.weight, reply.line, reply.names)
+        yours = reply.baseline.to_measurement() if reply.baseline else None
+        return cls(layer, answer, yours, reply.gained)
 
 
 @dataclass(frozen=True)
@@ -132,63 +125,33 @@ class Report:
         )
         return theirs / ours if both else None
 
-    def remarks(self) -> list[str]:
-        remarks = [evidence_remark(self.layers[0].answer)]
-        for side, whose in (
-            ("stock", "CK's best shipped instance"),
-            ("yours", "your best instance"),
-        ):
-            count = sum(each.sides[side] is not None for each in self.layers)
-            where = f"the {count} of {len(self.layers)} layers that have one"
-            if speedup := self.speedup(side):
-                where = "each layer" if count == len(self.layers) else where
-                remarks.append(f"In total, {speedup:.2f}x the speed of {whose} for {where}.")
-        tried = sum(each.answer.stock_tried for each in self.layers)
-        shipped = sum(each.answer.stock_shipped for each in self.layers)
-        if not self.has("stock"):
-            remarks.append("No layer has a shipped instance of CK's to compare with.")
-        elif tried < shipped:
-            remarks.append(stock_remark([each.answer for each in self.layers]))
-        remarks += error_remarks([each.answer for each in self.layers])
-        if level := [each.layer.label for each in self.layers if each.gained is False]:
-            where = "any layer" if len(level) == len(self.layers) else "; ".join(level)
-            remarks.append(f"Nothing beat the baseline on {where}.")
-        remarks += build_remarks(self.layers[0].answer)
-        if self.interrupted:
-            remarks.append("The job was interrupted; this is the best that it had found.")
-        return remarks
-
-    def instance_lines(self) -> list[str]:
-        answers = (each.answer for each in self.layers)
-        return list(dict.fromkeys(instance_line(x.best.instance, x.basis) for x in answers))
-
-    def header(self) -> str:
-        environment = self.environment
-        return dispatch_header(
-            {each.layer: each.answer.best.instance for each in self.layers},
-            find_target(environment.arch),
-            evidence=self.layers[0].answer.basis,
-            flags=shlex.split(environment.flags),
+    def selection(self) -> Selection:
+        return replace(
+            self.layers[0].answer.selection(),
+            instances=[each.answer.best.instance for each in self.layers],
+            layers=[each.layer for each in self.layers],
+            problem=None,
         )
 
+    def header(self) -> str:
+        return FORMATS["header"].write(self.selection()).text
+
     def to_json(self) -> dict[str, Any]:
-        return {
-            "layers": [each.to_json() for each in self.layers],
-            "refusals": [asdict(refusal) for refusal in self.refusals],
-            "interrupted": self.interrupted,
-            "rows": list(map(str, self.rows)),
-            "total_ms": {side: self.total_ms(side) for side in SIDES},
-            "speedup": self.speedup("stock"),
-            "header": self.header() if self.layers else None,
-        }
+        return WorkloadReply(
+            layers=[each.to_reply() for each in self.layers],
+            refusals=self.refusals,
+            interrupted=self.interrupted,
+            rows=list(map(str, self.rows)),
+            total_ms={side: self.total_ms(side) for side in SIDES},
+            speedup=self.speedup("stock"),
+            header=self.header() if self.layers else None,
+        ).to_json()
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Report":
-        return cls(
-            tuple(map(LayerResult.from_json, data["layers"])),
-            tuple(Refusal(**refusal) for refusal in data["refusals"]),
-            data["interrupted"],
-        )
+        reply = WorkloadReply(**data)
+        layers = tuple(map(LayerResult.from_reply, reply.layers))
+        return cls(layers, reply.refusals, reply.interrupted)
 
 
 def figure(value: float | None, ratio_sign: str = "") -> str:

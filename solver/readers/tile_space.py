@@ -30,6 +30,7 @@ class TileSpace:
     pins: dict[str, Any]
     dtype: str | None = None
     layout: str | None = None
+    family: str = "tile"  # the family whose parameters a config names
 
 
 def read_tile_space(text: str) -> TileSpace:

@@ -18,6 +18,7 @@ from cktune.codegen import cpp_type, read_instances
 from cktune.hip.processes import Processes
 from cktune.service.reports.csv import csv_report
 from cktune.service.reports.html import html_report
+from cktune.service.reports.notes import report_notes
 from cktune.service.request import Request
 from cktune.service.store.store import Store
 from cktune.service.tuning import executors, tuner
@@ -189,7 +190,7 @@ def test_it_says_where_nothing_beat_the_users_own(executor, store, caplog, monke
     assert [warning[1] for warning in warnings] == [2]
     assert [each.yours.instance.row for each in report.layers] == [SMALL.row] * 3
     assert [each.speedup("yours") > 1 for each in report.layers] == [False, True, False]
-    assert "Nothing beat the baseline on narrow, again; small." in report.remarks()
+    assert "Nothing beat the baseline on narrow, again; small." in report_notes(report)
 
 
 def test_a_stopped_job_goes_on_without_measuring_anything_again(executor, store):
@@ -226,7 +227,7 @@ def test_without_a_gpu_nothing_is_called_a_time(monkeypatch, store):
     monkeypatch.setattr(executors, "LocalExecutor", NetworkExecutor(backend="cpu"))
     report = tune(store, pick=1)
     assert (report.total_ms("ours"), report.speedup("stock")) == (None, None)
-    assert "Not timed" in report.remarks()[0]
+    assert "Not timed" in report_notes(report)[0]
     assert "TFLOP/s" not in html_report(report, "")
 
 

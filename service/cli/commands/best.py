@@ -76,7 +76,7 @@ def best(
     if as_json:
         print_json({key: value for key, value in found.items() if fallback or key != "match"})
     elif reply.match == "exact":
-        print_answer(Answer.from_json(found), form, as_json)
+        print_answer(Answer.from_reply(reply), form, as_json)
     else:
         _print_guess(reply, shape, form)
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
-from cktune.service.queries import predicted_json
+from cktune.service.answer import predicted_json
 from cktune.service.replies import Batch, Best, WinnerPage
 from cktune.service.rest.cache import AnswerCache
 from cktune.service.rest.metrics import LOOKUPS

@@ -1,0 +1,90 @@
+"""The sentences under a report's table, which say what its figures rest on."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from cktune.codegen.flags import user_flags
+from cktune.hip.results import Backend
+from cktune.service.answer import Answer
+from cktune.service.tuning.report import Report
+
+_PLACES = {
+    Backend.EMULATOR: "as machine code on AMD's emulator, on a reduced shape",
+    Backend.CPU: "on the CPU, on a reduced shape",
+}
+
+
+def answer_notes(answer: Answer) -> list[str]:
+    notes = [_evidence(answer)]
+    if answer.stock is None:
+        notes.append("There is no baseline: no stock instance was compared with the best.")
+    else:
+        if answer.stock.instance == answer.best.instance:
+            notes.append("Nothing beat CK's stock instance.")
+        elif answer.speedup:
+            notes.append(f"{answer.speedup:.2f}x the speed of CK's best stock instance.")
+        notes.append(_stock_coverage([answer]))
+    return [*notes, *_cautions([answer])]
+
+
+def report_notes(report: Report) -> list[str]:
+    layers, answers = report.layers, [each.answer for each in report.layers]
+    notes = [_evidence(answers[0])]
+    for side, whose in (("stock", "CK's best stock instance"), ("yours", "your best instance")):
+        if speedup := report.speedup(side):
+            count = sum(each.sides[side] is not None for each in layers)
+            some = f"the {count} of {len(layers)} layers that have one"
+            where = "each layer" if count == len(layers) else some
+            notes.append(f"In total, {speedup:.2f}x the speed of {whose} for {where}.")
+    if not report.has("stock"):
+        notes.append("No layer has a stock instance to compare with.")
+    elif any(each.stock_tried < each.stock_shipped for each in answers):
+        notes.append(_stock_coverage(answers))
+    if unbeaten := [each.layer.label for each in layers if each.gained is False]:
+        where = "any layer" if len(unbeaten) == len(layers) else "; ".join(unbeaten)
+        notes.append(f"Nothing beat the baseline on {where}.")
+    notes += _cautions(answers)
+    if report.interrupted:
+        notes.append("The job was interrupted; this is the best that it had found.")
+    return notes
+
+
+def _evidence(answer: Answer) -> str:
+    where = answer.environment
+    if not answer.best.time_ms:
+        place = _PLACES.get(Backend(where.backend), f"on {where.device}, at full size")
+        return f"Verified {place}. Not timed: ranked by the cost estimate."
+    if where.backend == Backend.CUDA:
+        return f"Verified and timed on {where.device}. These are not AMD times."
+    return f"Verified and timed on {where.device} ({where.compute_units} compute units)."
+
+
+def _stock_coverage(answers: Sequence[Answer]) -> str:
+    tried = sum(each.stock_tried for each in answers)
+    total = sum(each.stock_shipped for each in answers)
+    whose = "their layers" if answers[1:] else "the problem"
+    note = f"The stock is the best of {tried} of CK's {total} instances that support {whose}"
+    if tried == total or not answers[0].best.time_ms:
+        return f"{note}."
+    if left := sum(each.stock_open for each in answers):
+        return (
+            f"{note}. {left} others could still beat it, so there is no speed-up; "
+            "a job with no --stock, and time enough, tries them."
+        )
+    return f"{note}; none of the others can plausibly win."
+
+
+def _cautions(answers: Sequence[Answer]) -> Iterator[str]:
+    """On accuracy, and on the build. The answers of one job share an environment."""
+    if errors := [each.best.error for each in answers if each.best.error is not None]:
+        most = "at most " if errors[1:] else ""
+        yield f"The rms error is {most}{max(errors):.2f} times the unsplit kernel's."
+    flags = shlex.split(answers[0].environment.flags)
+    if (own := user_flags(flags)) == flags:
+        yield "Built without the options of CK's own build. Tune again to get those."
+    if own:
+        yield f"Built with {shlex.join(own)}."
+    if answers[0].is_stale:
+        yield "Tuned on another CK than the one that cktune's rules describe."
+    if answers[0].is_expired:
+        yield "This verdict has expired: the emulation or the tolerance has changed."
