@@ -5,7 +5,7 @@ In 16 bits, the error grows as the square root of KBatch, so `--max-error` limit
 """
 
 from cktune.solver.hardware.targets import Chip, Target
-from cktune.solver.kernels.matrix.matrix import Kernel
+from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.model.parameter import Parameter, Values
 from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.rules import Complaint, Kind, Operand, RuleBook, derived

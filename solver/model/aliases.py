@@ -12,33 +12,33 @@ from cktune.solver.model.rules import Derived, Kind, Operand, Rule, derived, eva
 
 
 @dataclass(frozen=True)
-class Spelling:
+class Alias:
     """What stands in the place of one of the kernel's parameters, and how its value follows."""
 
     parameter: Parameter | None
     value: Derived
 
 
-def constant(value: Value) -> Spelling:
-    return Spelling(None, derived()(lambda: value))
+def constant(value: Value) -> Alias:
+    return Alias(None, derived()(lambda: value))
 
 
-def same_as(name: str) -> Spelling:
-    return Spelling(None, derived(name)(lambda value: value))
+def same_as(name: str) -> Alias:
+    return Alias(None, derived(name)(lambda value: value))
 
 
-def renamed(parameter: Parameter, name: str, **changes: Any) -> Spelling:
-    return Spelling(replace(parameter, name=name, **changes), same_as(name).value)
+def renamed(parameter: Parameter, name: str, **changes: Any) -> Alias:
+    return Alias(replace(parameter, name=name, **changes), same_as(name).value)
 
 
-def converted(parameter: Parameter, to_kernel: Callable[[Any], Value], **changes: Any) -> Spelling:
+def converted(parameter: Parameter, to_kernel: Callable[[Any], Value], **changes: Any) -> Alias:
     changed = replace(parameter, **changes)
-    return Spelling(changed, derived(changed.name)(to_kernel))
+    return Alias(changed, derived(changed.name)(to_kernel))
 
 
-def respelled(
+def with_aliases(
     kernel: Family,
-    spellings: Mapping[str, Spelling],
+    aliases: Mapping[str, Alias],
     own_rules: Iterable[Rule] = (),
     without: Iterable[str] = (),
 ) -> Family:
@@ -48,7 +48,7 @@ def respelled(
     def translate(operand: Any) -> Any:
         if isinstance(operand, Derived):
             return Derived(tuple(map(translate, operand.takes)), operand.compute)
-        return spellings[operand].value if operand in spellings else operand
+        return aliases[operand].value if operand in aliases else operand
 
     def borrowed(rule: Rule) -> Rule:
         takes: tuple[Operand, ...] = tuple(map(translate, rule.takes))
@@ -61,16 +61,14 @@ def respelled(
         """Of those that can be worked out yet."""
         return {**values} | {
             name: evaluate(each.value, values)
-            for name, each in spellings.items()
+            for name, each in aliases.items()
             if all(read in values for read in each.value.over)
         }
 
     def multiples(instance: Instance) -> Iterable[tuple[str, int]]:
         return kernel.multiples(Instance.of(kernel, instance.signature, in_kernel(instance.params)))
 
-    spelled = {
-        n: spellings[n].parameter if n in spellings else p for n, p in kernel.by_name.items()
-    }
+    spelled = {n: aliases[n].parameter if n in aliases else p for n, p in kernel.by_name.items()}
     new = {name: parameter for name, parameter in spelled.items() if parameter}
     dropped = set(without)
     rules = (borrowed(rule) for rule in kernel.rules if rule.name not in dropped)

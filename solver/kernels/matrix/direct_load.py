@@ -6,9 +6,9 @@ access order, the store's length and the padding then have no effect.
 from math import prod
 
 from cktune.solver.hardware.targets import Target
-from cktune.solver.kernels.matrix import v3_loop
-from cktune.solver.kernels.matrix.block_copy import K_FASTEST, Copy, Way
-from cktune.solver.kernels.matrix.matrix import Kernel
+from cktune.solver.kernels.matrix import blockwise_pipeline
+from cktune.solver.kernels.matrix.block_transfer import K_FASTEST, Copy, Way
+from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.model.parameter import Lengths, Parameter, is_power_of_two, show
 from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived
 from cktune.solver.model.signature import Signature
@@ -38,7 +38,7 @@ def add_rules(kernel: Kernel, source: str) -> None:
         """DirectLoad needs gfx950."""
         return target.matrix != "gfx950" and f"DirectLoad needs gfx950, not {target.name}"
 
-    takes = [v3_loop.VERSION.name, v3_loop.SCHEDULER.name]
+    takes = [blockwise_pipeline.VERSION.name, blockwise_pipeline.SCHEDULER.name]
 
     @rules.add(
         Kind.TEMPLATE, "direct-pipeline", takes, "blockwise_gemm_pipeline_xdlops_selector.hpp"

@@ -8,8 +8,8 @@ from math import prod
 from operator import mod
 
 from cktune.solver.hardware.targets import Target
-from cktune.solver.kernels.fit import VECTOR_LENGTHS
-from cktune.solver.kernels.matrix.block_copy import widest
+from cktune.solver.kernels.common import VECTOR_LENGTHS
+from cktune.solver.kernels.matrix.block_transfer import widest
 from cktune.solver.kernels.matrix.waves import MatrixTile, Side
 from cktune.solver.model.parameter import Lengths, Parameter, show
 from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived

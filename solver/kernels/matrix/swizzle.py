@@ -3,8 +3,8 @@ number, which avoids bank conflicts at no cost in space. For an operand that is 
 way to LDS, the permutation also depends on the cluster that copies it.
 """
 
-from cktune.solver.kernels.matrix.block_copy import Copy, Route, Way
-from cktune.solver.kernels.matrix.v3_loop import VERSION
+from cktune.solver.kernels.matrix.block_transfer import Copy, Route, Way
+from cktune.solver.kernels.matrix.blockwise_pipeline import VERSION
 from cktune.solver.model.parameter import Lengths, show
 from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived
 from cktune.solver.model.signature import Signature

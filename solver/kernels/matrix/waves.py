@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from cktune.solver.hardware.matrix_cores import WMMA_GENERATIONS
 from cktune.solver.hardware.targets import Target
-from cktune.solver.kernels import fit
+from cktune.solver.kernels import common
 from cktune.solver.model.parameter import Parameter, is_power_of_two
 from cktune.solver.model.problem import Mnk
 from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook
@@ -79,7 +79,7 @@ def add_target_rule(rules: RuleBook, source: str) -> None:
 
 
 def add_rules(rules: RuleBook, tile: MatrixTile, source: str, gemm: Derived) -> None:
-    fit.add_launch_bound(rules)
+    common.add_launch_bound(rules)
 
     @rules.add(Kind.TARGET, "whole-waves", ["BlockSize", "target"], source)
     def _(block: int, target: Target) -> Complaint:

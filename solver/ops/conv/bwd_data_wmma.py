@@ -1,8 +1,8 @@
 """The WMMA backward-data convolution, for gfx11 and gfx12. It launches once for each phase."""
 
 from cktune.solver.kernels.matrix import wmma
-from cktune.solver.kernels.matrix.block_copy import Copy
-from cktune.solver.kernels.matrix.matrix import ONE
+from cktune.solver.kernels.matrix.block_transfer import Copy
+from cktune.solver.kernels.matrix.kernel import ONE
 from cktune.solver.ops.conv.shared import backward, backward_wmma
 
 DEVICE_OP = "device_grouped_conv_bwd_data_multiple_d_wmma_cshuffle.hpp"

@@ -10,9 +10,9 @@ from math import gcd, prod
 
 from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels import split_k
-from cktune.solver.kernels.matrix import classic_loop, xdl
-from cktune.solver.kernels.matrix.block_copy import K1, ROWS, Copy
-from cktune.solver.kernels.matrix.matrix import Kernel
+from cktune.solver.kernels.matrix import gridwise_pipeline, xdl
+from cktune.solver.kernels.matrix.block_transfer import K1, ROWS, Copy
+from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.kernels.matrix.waves import Side
 from cktune.solver.model.rules import Complaint, Kind, derived
@@ -67,7 +67,7 @@ conv.add_problem_rules(rules, GRIDWISE)
 split_k.shorten(kernel)
 backward_transposes.add(kernel, is_transposed, DEVICE_OP)
 b.require_dimension(rules, DEVICE_OP)
-loop = classic_loop.add(kernel, has_version=False)
+loop = gridwise_pipeline.add(kernel, has_version=False)
 backward.add_data_rules(rules, loop.stages, "KBatch", DEVICE_OP)
 
 

@@ -7,10 +7,10 @@ Its copies have one more dimension in front than those of the other DL kernels.
 from dataclasses import replace
 from math import prod
 
-from cktune.solver.kernels.dl import dl
-from cktune.solver.kernels.dl.dl_copy import Copy
-from cktune.solver.kernels.matrix.block_copy import widest
-from cktune.solver.model.aliases import Spelling, respelled
+from cktune.solver.kernels.dl import kernel
+from cktune.solver.kernels.dl.block_transfer import Copy
+from cktune.solver.kernels.matrix.block_transfer import widest
+from cktune.solver.model.aliases import Alias, with_aliases
 from cktune.solver.model.parameter import Lengths, show
 from cktune.solver.model.rules import Complaint, Kind, RuleBook, derived
 from cktune.solver.ops.conv.problem import Conv
@@ -26,7 +26,7 @@ a, b = (Copy(operand, any_layout=True) for operand in (0, 1))
 conv.add_channels_last_rule(rules, DEVICE_OP)
 conv.add_problem_rules(rules, GRIDWISE)
 backward.add_weight_rules(rules, (1, 2, 3), DEVICE_OP)
-dl.add_plain_rules(rules, GRIDWISE)
+kernel.add_plain_rules(rules, GRIDWISE)
 
 
 @own.add(Kind.TEMPLATE, "a-single-loads", [a.source], DEVICE_OP)
@@ -56,20 +56,20 @@ def _walk(order: Lengths) -> Lengths:
     return (1, *(dim for dim in rest if dim != 1)) if order[0] == 0 else rest
 
 
-def _spell(copy: Copy) -> dict[str, Spelling]:
-    spellings = {}
+def _spell(copy: Copy) -> dict[str, Alias]:
+    aliases = {}
     for parameter in copy.parameters:
         spelling = backward.with_batch(parameter, own, GRIDWISE)
         if parameter.is_order and spelling.parameter:
-            spelling = Spelling(
+            spelling = Alias(
                 replace(spelling.parameter, usual=(_ORDER,)), derived(parameter.name)(_walk)
             )
-        spellings[parameter.name] = spelling
-    return spellings
+        aliases[parameter.name] = spelling
+    return aliases
 
 
-FAMILY = respelled(
-    dl.family(
+FAMILY = with_aliases(
+    kernel.family(
         rules,
         "conv-bwd-weight",
         DEVICE_OP,

@@ -3,7 +3,7 @@ K."""
 
 from dataclasses import replace
 
-from cktune.solver.kernels import fit
+from cktune.solver.kernels import common
 from cktune.solver.kernels.matrix import wmma
 from cktune.solver.kernels.matrix.shuffle import TYPE, WIDE
 from cktune.solver.model.aliases import constant
@@ -32,7 +32,7 @@ def _(m: int, n: int, problem: Problem) -> Complaint:
 def _(stages: int, m: int, step: int, problem: Problem) -> Complaint:
     """Where the loop over K has more steps than stages, the padded M is at least twice as long as
     those stages. CK asks M, and not K, whether to run its main loop, and computes garbage."""
-    rows = fit.rounded_up(problem.gemm.m, m)
+    rows = common.rounded_up(problem.gemm.m, m)
     return (problem.gemm.k > stages * step and rows < 2 * stages * step) and (
         f"the output channels, {rows} with padding, are fewer than {2 * stages} x KPerBlock={step}"
     )

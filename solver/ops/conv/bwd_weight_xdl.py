@@ -9,11 +9,11 @@ from dataclasses import replace
 from math import prod
 
 from cktune.solver.kernels import split_k
-from cktune.solver.kernels.matrix import classic_loop, waves, xdl
-from cktune.solver.kernels.matrix.block_copy import ROWS, Copy
-from cktune.solver.kernels.matrix.matrix import Kernel
+from cktune.solver.kernels.matrix import gridwise_pipeline, waves, xdl
+from cktune.solver.kernels.matrix.block_transfer import ROWS, Copy
+from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import NARROW, TYPE, Shuffle
-from cktune.solver.model.aliases import Spelling, constant, converted, renamed, respelled, same_as
+from cktune.solver.model.aliases import Alias, constant, converted, renamed, same_as, with_aliases
 from cktune.solver.model.parameter import Lengths
 from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived
 from cktune.solver.ops.conv.problem import Conv
@@ -89,7 +89,7 @@ def _add_copy_rules(copy: Copy) -> None:
         )
 
 
-def _spell_copy(copy: Copy) -> dict[str, Spelling]:
+def _spell_copy(copy: Copy) -> dict[str, Alias]:
     named = {parameter.name: parameter for parameter in copy.parameters}
     sequences = (copy.cluster, copy.arrange_order, copy.access_order)
     along = "The dimension that a load runs along: 2, the channels."
@@ -121,7 +121,7 @@ CAPS = tuple(
     )
 )
 _KERNEL = kernel.family(
-    replace(classic_loop.add(kernel, has_version=False), introduction=""),
+    replace(gridwise_pipeline.add(kernel, has_version=False), introduction=""),
     name="xdl",
     op="conv-bwd-weight",
     device_op="DeviceGroupedConvBwdWeight_Xdl_CShuffle",
@@ -137,7 +137,7 @@ _KERNEL = kernel.family(
     more=(replace(split_k.K_BATCH, usual=(1, 2, 4, 8, 16, 32, 64, 128)),),
     short_form=backward.short_form("bwd_weight"),
 )
-FAMILY = respelled(
+FAMILY = with_aliases(
     _KERNEL,
     {
         TYPE: constant(NARROW),

@@ -1,7 +1,7 @@
 """The DL forward convolution, which every target runs."""
 
-from cktune.solver.kernels.dl import dl
-from cktune.solver.kernels.dl.dl import OUT_DIM, OUT_VECTOR
+from cktune.solver.kernels.dl import kernel
+from cktune.solver.kernels.dl.kernel import OUT_DIM, OUT_VECTOR
 from cktune.solver.model.rules import Complaint, Kind, RuleBook
 from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.ops.conv.shared import conv
@@ -17,7 +17,7 @@ conv.add_channels_last_rule(rules, DEVICE_OP)
 @rules.add(Kind.TEMPLATE, "types", ["signature"], "binary_element_wise_operation.hpp")
 def _(signature: ConvSignature) -> Complaint:
     """The type is fp16, bf16, fp32 or int8. CK has no AddRelu for bf16 and no Add for int8."""
-    if signature.dtype not in dl.INNER_PRODUCTS:
+    if signature.dtype not in kernel.INNER_PRODUCTS:
         return f"the DL convolution has no {signature.dtype}"
     return (signature.dtype, signature.elementwise) in (("bf16", "AddRelu"), ("int8", "Add")) and (
         f"CK has no {signature.elementwise} for the accumulator of {signature.dtype}"
@@ -57,7 +57,7 @@ def _(k0: int, k1: int, signature: ConvSignature, problem: Conv) -> Complaint:
     )
 
 
-FAMILY = dl.family(
+FAMILY = kernel.family(
     rules,
     "conv-fwd",
     DEVICE_OP,

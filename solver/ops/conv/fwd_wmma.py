@@ -1,9 +1,9 @@
 """The WMMA forward convolution, for gfx11 and gfx12."""
 
-from cktune.solver.kernels import fit
-from cktune.solver.kernels.matrix import classic_loop, wmma
-from cktune.solver.kernels.matrix.block_copy import Copy
-from cktune.solver.kernels.matrix.matrix import Kernel
+from cktune.solver.kernels import common
+from cktune.solver.kernels.matrix import gridwise_pipeline, wmma
+from cktune.solver.kernels.matrix.block_transfer import Copy
+from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.ops.conv.shared import conv
 from cktune.solver.ops.conv.signature import ConvSignature
@@ -22,12 +22,12 @@ wmma.add_rules(rules, DEVICE_OP)
 wmma.add_classic_step_rules(rules, GRIDWISE)
 conv.add_channels_last_rule(rules, DEVICE_OP)
 conv.add_problem_rules(rules, GRIDWISE)
-fit.add_whole_tiles(rules, "K", GRIDWISE)
+common.add_whole_tiles(rules, "K", GRIDWISE)
 conv.add_offsets_rule(rules, GRIDWISE)
 for copy in kernel.copies:
     copy.require_dimension(rules, DEVICE_OP)
-loop = classic_loop.add(kernel, has_version=True)
-classic_loop.add_wmma_barrier_rule(rules, loop)
+loop = gridwise_pipeline.add(kernel, has_version=True)
+gridwise_pipeline.add_wmma_barrier_rule(rules, loop)
 
 FAMILY = kernel.family(
     loop,

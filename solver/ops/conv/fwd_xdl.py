@@ -12,10 +12,10 @@ output stage then sees M and N exchanged.
 from dataclasses import replace
 from math import prod
 
-from cktune.solver.kernels import fit
-from cktune.solver.kernels.matrix import classic_loop, xdl
-from cktune.solver.kernels.matrix.block_copy import K1, ROWS, Copy
-from cktune.solver.kernels.matrix.matrix import Kernel
+from cktune.solver.kernels import common
+from cktune.solver.kernels.matrix import gridwise_pipeline, xdl
+from cktune.solver.kernels.matrix.block_transfer import K1, ROWS, Copy
+from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.kernels.matrix.waves import Side
 from cktune.solver.model.parameter import Parameter, is_power_of_two
@@ -24,7 +24,7 @@ from cktune.solver.model.rules import Complaint, Kind, derived
 from cktune.solver.model.signature import Signature
 from cktune.solver.ops.conv.layouts import CHANNELS_FIRST
 from cktune.solver.ops.conv.problem import Conv
-from cktune.solver.ops.conv.shared import channels_first, conv, large_offsets
+from cktune.solver.ops.conv.shared import conv, forward_transposes, large_tensors
 from cktune.solver.ops.conv.signature import ConvSignature
 
 DEVICE_OP = "device_grouped_conv_fwd_multiple_abd_xdl_cshuffle.hpp"
@@ -82,9 +82,11 @@ kernel = Kernel(xdl.TILE, (a, b), shuffle, GRIDWISE, gemm, ideal_mode=lambda *_:
 rules = kernel.rules
 xdl.add_rules(rules)
 conv.add_problem_rules(rules, GRIDWISE, gemm)
-fit.add_whole_tiles(rules, "K", GRIDWISE)
-large_offsets.add_batch_rule(rules, conv.TRANSFORM)
-channels_first.add(kernel, (CHANNELS_FIRST, channels_first.WEIGHTS_LAST), is_transposed, DEVICE_OP)
+common.add_whole_tiles(rules, "K", GRIDWISE)
+large_tensors.add_batch_rule(rules, conv.TRANSFORM)
+forward_transposes.add(
+    kernel, (CHANNELS_FIRST, forward_transposes.WEIGHTS_LAST), is_transposed, DEVICE_OP
+)
 b.require_dimension(rules, DEVICE_OP)
 
 
@@ -168,12 +170,12 @@ def _signature(problem: Problem) -> Signature:
 
 
 FAMILY = kernel.family(
-    classic_loop.add(kernel, has_version=False),
+    gridwise_pipeline.add(kernel, has_version=False),
     name="xdl",
     op="conv-fwd",
     device_op="DeviceGroupedConvFwdMultipleABD_Xdl_CShuffle",
     header=DEVICE_OP,
-    introduction=(f"{__doc__}\n{conv.AS_GEMM}", xdl.__doc__, channels_first.__doc__),
+    introduction=(f"{__doc__}\n{conv.AS_GEMM}", xdl.__doc__, forward_transposes.__doc__),
     short_form=ConvSignature(),
     stock=(conv.STOCK + "*_xdl_instance.hpp", conv.STOCK + "*_xdl_merged_groups_instance.hpp"),
     fixed=conv.FIXED,

@@ -2,15 +2,15 @@
 reach all of each piece, and computes the pieces in one launch. cktune proposes it by name, or where
 no other family can take the problem."""
 
-from cktune.solver.kernels import fit
-from cktune.solver.kernels.matrix import classic_loop, xdl
-from cktune.solver.kernels.matrix.block_copy import Copy
-from cktune.solver.kernels.matrix.matrix import Kernel
+from cktune.solver.kernels import common
+from cktune.solver.kernels.matrix import gridwise_pipeline, xdl
+from cktune.solver.kernels.matrix.block_transfer import Copy
+from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.kernels.matrix.waves import Side
 from cktune.solver.model.rules import Complaint, Kind
 from cktune.solver.ops.conv.problem import Conv
-from cktune.solver.ops.conv.shared import conv, large_offsets
+from cktune.solver.ops.conv.shared import conv, large_tensors
 from cktune.solver.ops.conv.signature import ConvSignature
 
 DEVICE_OP = "device_grouped_conv_fwd_multiple_d_xdl_large_tensor_cshuffle.hpp"
@@ -26,7 +26,7 @@ rules = kernel.rules
 xdl.add_rules(rules)
 conv.add_channels_last_rule(rules, DEVICE_OP)
 conv.add_problem_rules(rules, GRIDWISE)
-fit.add_whole_tiles(rules, "K", GRIDWISE)
+common.add_whole_tiles(rules, "K", GRIDWISE)
 for copy in kernel.copies:
     copy.require_dimension(rules, DEVICE_OP)
 
@@ -59,9 +59,9 @@ def _fits(tile_m: int, problem: Conv) -> Complaint:
     to 2 GiB. The weights are at most that, and so is a whole tensor in GNHWC."""
     if problem.layout.startswith("G"):
         return conv.oversize(problem, problem.N, tile_m)
-    pieces = large_offsets.pieces(problem)
+    pieces = large_tensors.pieces(problem)
     if pieces is None:
-        return f"{large_offsets.MOST_CUTS} cuts do not bring an image down to 2 GiB"
+        return f"{large_tensors.MOST_CUTS} cuts do not bring an image down to 2 GiB"
     return next(filter(None, (conv.oversize(piece, piece.N, tile_m) for piece in pieces)), False)
 
 
@@ -69,7 +69,7 @@ rules.add(Kind.PROBLEM, "offsets-fit-32-bits", ("MPerBlock", "problem"), conv.TR
 rules.add(Kind.PROBLEM, "offsets-fit-32-bits", ["problem"], conv.TRANSFORM)(lambda p: _fits(1, p))
 
 FAMILY = kernel.family(
-    classic_loop.add(kernel, has_version=False),
+    gridwise_pipeline.add(kernel, has_version=False),
     name="xdl-large",
     op="conv-fwd",
     device_op="DeviceGroupedConvFwdMultipleD_Xdl_CShuffle_Large_Tensor",

@@ -1,15 +1,15 @@
 """The XDL forward convolution with CK's newer pipelines, for every GPU with matrix cores."""
 
 from cktune.solver.hardware.targets import Target
-from cktune.solver.kernels import fit
-from cktune.solver.kernels.matrix import direct_load, swizzle, v3_loop, xdl
-from cktune.solver.kernels.matrix.block_copy import Copy, Route, Way
+from cktune.solver.kernels import common
+from cktune.solver.kernels.matrix import blockwise_pipeline, direct_load, swizzle, xdl
+from cktune.solver.kernels.matrix.block_transfer import Copy, Route, Way
 from cktune.solver.kernels.matrix.direct_load import DIRECT_LOAD
-from cktune.solver.kernels.matrix.matrix import Kernel
+from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.model.rules import Complaint, Kind, derived
 from cktune.solver.ops.conv.layouts import CHANNELS_FIRST
-from cktune.solver.ops.conv.shared import channels_first, conv, large_offsets
+from cktune.solver.ops.conv.shared import conv, forward_transposes, large_tensors
 from cktune.solver.ops.conv.signature import ConvSignature
 
 DEVICE_OP = "device_grouped_conv_fwd_multiple_abd_xdl_cshuffle_v3.hpp"
@@ -22,7 +22,7 @@ def _route(extra: int, version: str, is_direct: int, target: Target) -> Route:
     return swizzle.route(1 if target.matrix == "gfx950" else extra, version)
 
 
-@derived(v3_loop.prefetch_stages, DIRECT_LOAD.name)
+@derived(blockwise_pipeline.prefetch_stages, DIRECT_LOAD.name)
 def stages(usual: int, is_direct: int) -> int:
     return min(usual, 2) if is_direct else usual
 
@@ -37,15 +37,17 @@ rules = kernel.rules
 xdl.add_rules(rules)
 xdl.add_v3_rules(rules)
 conv.add_problem_rules(rules, GRIDWISE)
-fit.add_whole_tiles(rules, "K", GRIDWISE)
-large_offsets.add_batch_rule(rules, conv.TRANSFORM)
+common.add_whole_tiles(rules, "K", GRIDWISE)
+large_tensors.add_batch_rule(rules, conv.TRANSFORM)
 is_transposed = derived("signature")(lambda signature: signature.is_channels_first)
-channels_first.add(kernel, (CHANNELS_FIRST,), is_transposed, DEVICE_OP)
+forward_transposes.add(kernel, (CHANNELS_FIRST,), is_transposed, DEVICE_OP)
 for copy in kernel.copies:
-    copy.route = derived(copy.extra, v3_loop.VERSION.name, DIRECT_LOAD.name, "target")(_route)
+    copy.route = derived(copy.extra, blockwise_pipeline.VERSION.name, DIRECT_LOAD.name, "target")(
+        _route
+    )
     copy.require_dimension(rules, DEVICE_OP)
     swizzle.add_rule(rules, copy, GRIDWISE)
-    v3_loop.add_scheduling_rule(rules, copy, direct_load.load_length(copy))
+    blockwise_pipeline.add_scheduling_rule(rules, copy, direct_load.load_length(copy))
 direct_load.add_rules(kernel, DEVICE_OP)
 
 
@@ -56,20 +58,20 @@ def _(extra: int, is_direct: int, target: Target) -> Complaint:
 
 
 FAMILY = kernel.family(
-    v3_loop.add(kernel, v3_loop.XDL_PIPELINES, GRIDWISE, stages),
+    blockwise_pipeline.add(kernel, blockwise_pipeline.XDL_PIPELINES, GRIDWISE, stages),
     name="xdl-v3",
     op="conv-fwd",
     device_op="DeviceGroupedConvFwdMultipleABD_Xdl_CShuffle_V3",
     header=DEVICE_OP,
     introduction=(
         f"{__doc__}\n\n{conv.AS_GEMM}",
-        *(xdl.__doc__, channels_first.__doc__, swizzle.__doc__, direct_load.__doc__),
+        *(xdl.__doc__, forward_transposes.__doc__, swizzle.__doc__, direct_load.__doc__),
     ),
     short_form=ConvSignature(),
     stock=(conv.STOCK + "*_xdl_comp_instance.hpp", conv.STOCK + "*_xdl_mem_instance.hpp"),
     fixed=conv.FIXED,
     optional=(
-        *(v3_loop.SCHEDULER.name, v3_loop.VERSION.name),
+        *(blockwise_pipeline.SCHEDULER.name, blockwise_pipeline.VERSION.name),
         *("AComputeDataType", "BComputeDataType", DIRECT_LOAD.name),
     ),
     more=(DIRECT_LOAD,),

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from cktune.solver.hardware.matrix_cores import WMMA_GENERATIONS
 from cktune.solver.hardware.targets import Target
-from cktune.solver.kernels.dl import dl
+from cktune.solver.kernels.dl import kernel
 from cktune.solver.model.parameter import Values
 from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, Kind, RuleBook
@@ -23,7 +23,7 @@ def _(target: Target) -> Complaint:
     return target.matrix not in ("", *WMMA_GENERATIONS) and f"DeviceGemmDl refuses {target.name}"
 
 
-dl.add_plain_rules(rules, GRIDWISE)
+kernel.add_plain_rules(rules, GRIDWISE)
 shared.add_rules(rules, DEVICE_OP)
 
 
@@ -52,7 +52,7 @@ def _least_padding(values: Values, problem: Problem) -> str:
     return "MN" if m % values["MPerBlock"] or n % values["NPerBlock"] else ""
 
 
-FAMILY = dl.family(
+FAMILY = kernel.family(
     rules,
     "gemm",
     DEVICE_OP,

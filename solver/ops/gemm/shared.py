@@ -1,6 +1,6 @@
 """What CK's plain GEMMs share: C[M, N] = A[M, K] x B[K, N], with C row-major."""
 
-from cktune.solver.kernels import fit
+from cktune.solver.kernels import common
 from cktune.solver.model.parameter import Values
 from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, Kind, RuleBook
@@ -38,7 +38,7 @@ def add_rules(rules: RuleBook, source: str, rows: str = "MPerBlock") -> None:
         """The op has no place for a bias or a residual."""
         return signature.elementwise != "PassThrough" and "this GEMM has no bias and no residual"
 
-    fit.add_signature_rule(rules)
+    common.add_signature_rule(rules)
 
     @rules.add(Kind.PROBLEM, "one-plain-gemm", ["problem"], source)
     def _(problem: Gemm) -> Complaint:
@@ -54,9 +54,13 @@ def add_rules(rules: RuleBook, source: str, rows: str = "MPerBlock") -> None:
         """Byte offsets are 32 bits, and the top bit marks a store to drop. So each matrix, and C
         with its padded rows, is at most 2 GiB. CK does not always check this."""
         a, b, _ = problem.tensor_bytes
-        c = fit.rounded_up(problem.M, tile_m) * problem.strides[2] * DTYPE_BYTES[problem.out_dtype]
+        c = (
+            common.rounded_up(problem.M, tile_m)
+            * problem.strides[2]
+            * DTYPE_BYTES[problem.out_dtype]
+        )
         size, name = max((a, "A"), (b, "B"), (c, "the padded C"))
-        return size > fit.TWO_GIB and f"{name} is {size:,} bytes, more than 2 GiB"
+        return size > common.TWO_GIB and f"{name} is {size:,} bytes, more than 2 GiB"
 
     rules.add(Kind.PROBLEM, "offsets-fit-32-bits", (rows, "problem"), source)(fits)
     rules.add(Kind.PROBLEM, "offsets-fit-32-bits", ["problem"], source)(lambda p: fits(1, p))

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from math import lcm
 
-from cktune.solver.kernels import fit
-from cktune.solver.kernels.matrix.matrix import Kernel
+from cktune.solver.kernels import common
+from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.split_k import add_atomics_rules, shorten
 from cktune.solver.model.family import Instance
 from cktune.solver.model.parameter import Values
@@ -27,7 +27,7 @@ def least_padding(values: Values, problem: Problem) -> str:
 
 
 def multiples(instance: Instance) -> Iterator[tuple[str, int]]:
-    for name, length in fit.unpadded_multiples(instance, _excused(instance.signature)):
+    for name, length in common.unpadded_multiples(instance, _excused(instance.signature)):
         yield name, length * (instance.params["KBatch"] if name == "K" else 1)
 
 
@@ -36,7 +36,7 @@ def add(kernel: Kernel, source: str) -> None:
     rules = kernel.rules
     for letter in "MN":
         transposed = rules.where(["signature"], lambda s, x=letter: x not in _excused(s))
-        fit.add_whole_tiles(transposed, letter, source)
+        common.add_whole_tiles(transposed, letter, source)
 
     takes = ["KBatch", "KPerBlock", *kernel.tile.k1, "signature", "problem"]
 
@@ -49,7 +49,7 @@ def add(kernel: Kernel, source: str) -> None:
                 f"K is not padded, and K={problem.K} is no multiple of KBatch={split} x "
                 f"KPerBlock={step}"
             )
-        each = fit.rounded_up(-(-problem.K // split), lcm(a, b))
+        each = common.rounded_up(-(-problem.K // split), lcm(a, b))
         return each * (split - 1) >= problem.K and (
             f"{split - 1} shares of {each} leave nothing of K={problem.K} for the last"
         )

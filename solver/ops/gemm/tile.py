@@ -13,8 +13,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cktune.solver.hardware.targets import Target
-from cktune.solver.kernels import fit, split_k
-from cktune.solver.kernels.ck_tile import tile_distribution, tile_output, tile_work, warp_tiles
+from cktune.solver.kernels import common, split_k
+from cktune.solver.kernels.ck_tile import epilogue, tile_distribution, warp_gemm
+from cktune.solver.kernels.ck_tile import pipeline as tile_work
 from cktune.solver.kernels.ck_tile.tile_distribution import KERNEL, POLICY
 from cktune.solver.kernels.matrix import waves
 from cktune.solver.model.family import Family, Instance
@@ -69,11 +70,11 @@ PARAMETERS = (
 )
 
 rules = RuleBook()
-warp_tiles.add_rules(rules)
+warp_gemm.add_rules(rules)
 shared.add_rules(rules, KERNEL, "tile_m")
 for operand in (0, 1):
-    tile_distribution.add_rules(rules, operand, warp_tiles.pack)
-tile_output.add_rules(rules)
+    tile_distribution.add_rules(rules, operand, warp_gemm.pack)
+epilogue.add_rules(rules)
 split_k.add_advice(rules, "tile_m", "tile_n")
 
 
@@ -150,7 +151,7 @@ for letter in "MNK":
 def _(split: int, step: int, unit: int, pipeline: str, problem: Gemm) -> Complaint:
     """Shares of K are rounded up to whole warp tiles, and the last takes as many steps as the
     others, or with compv3 at least two. CK picks one kernel for all, and computes garbage."""
-    each = fit.rounded_up(-(-problem.K // split), unit)
+    each = common.rounded_up(-(-problem.K // split), unit)
     last = problem.K - each * (split - 1)
     least = min(-(-each // step), 2) if pipeline == "compv3" else -(-each // step)
     return -(-last // step) < least and (
@@ -189,7 +190,7 @@ def _multiples(instance: Instance) -> Iterator[tuple[str, int]]:
         run = instance.tile.k if signature.runs_along_k(operand) else length
         longest = tile_distribution.vector(length * instance.tile.k // threads, run, signature.size)
         yield signature.contiguous_name(operand), longest
-    yield "N", evaluate(tile_output.vector, params)
+    yield "N", evaluate(epilogue.vector, params)
 
 
 FAMILY = Family(
@@ -202,9 +203,9 @@ FAMILY = Family(
             str,
             (
                 __doc__,
-                warp_tiles.__doc__,
+                warp_gemm.__doc__,
                 tile_distribution.__doc__,
-                tile_output.__doc__,
+                epilogue.__doc__,
                 split_k.__doc__,
             ),
         )
@@ -230,6 +231,6 @@ FAMILY = Family(
     tile_lengths=lambda values: Mnk(values["tile_m"], values["tile_n"], values["tile_k"]),
     stages=lambda values: evaluate(tile_work.stages, values),
     work=tile_work.work,
-    thread_at=lambda values, *at: waves.thread_at(evaluate(warp_tiles.sides, values), *at),
+    thread_at=lambda values, *at: waves.thread_at(evaluate(warp_gemm.sides, values), *at),
     multiples=_multiples,
 )

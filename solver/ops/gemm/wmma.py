@@ -6,11 +6,11 @@ a K1 of 16 bytes or one repeat along M; B is alike. Of the copy's parameters, on
 dimension and length then have an effect.
 """
 
-from cktune.solver.kernels import fit
-from cktune.solver.kernels.fit import VECTOR_LENGTHS
-from cktune.solver.kernels.matrix import classic_loop, waves, wmma
-from cktune.solver.kernels.matrix.block_copy import Copy, Route, Way, widest
-from cktune.solver.kernels.matrix.matrix import Kernel
+from cktune.solver.kernels import common
+from cktune.solver.kernels.common import VECTOR_LENGTHS
+from cktune.solver.kernels.matrix import gridwise_pipeline, waves, wmma
+from cktune.solver.kernels.matrix.block_transfer import Copy, Route, Way, widest
+from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.model.parameter import Lengths
 from cktune.solver.model.rules import Complaint, Kind, derived
@@ -77,12 +77,12 @@ wmma.add_rules(rules, DEVICE_OP)
 wmma.add_classic_step_rules(rules, GRIDWISE)
 shared.add_rules(rules, DEVICE_OP)
 for letter in "MNK":
-    fit.add_whole_tiles(rules, letter, GRIDWISE)
+    common.add_whole_tiles(rules, letter, GRIDWISE)
 for each in kernel.copies:
     _add_bypass(each, each.matrix.lower())
     each.require_dimension(rules, DEVICE_OP)
-loop = classic_loop.add(kernel, has_version=True, prefetch=PREFETCH)
-classic_loop.add_wmma_barrier_rule(rules, loop)
+loop = gridwise_pipeline.add(kernel, has_version=True, prefetch=PREFETCH)
+gridwise_pipeline.add_wmma_barrier_rule(rules, loop)
 
 FAMILY = kernel.family(
     loop,

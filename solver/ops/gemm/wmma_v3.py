@@ -9,9 +9,9 @@ from math import lcm
 
 from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels import split_k
-from cktune.solver.kernels.matrix import swizzle, v3_loop, waves, wmma
-from cktune.solver.kernels.matrix.block_copy import Copy
-from cktune.solver.kernels.matrix.matrix import Kernel
+from cktune.solver.kernels.matrix import blockwise_pipeline, swizzle, waves, wmma
+from cktune.solver.kernels.matrix.block_transfer import Copy
+from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.kernels.matrix.wmma import SIZE, WAVE
 from cktune.solver.model.parameter import Values
@@ -23,7 +23,7 @@ from cktune.solver.ops.gemm import shared, splitting
 DEVICE_OP = "device_gemm_wmma_cshuffle_v3.hpp"
 GRIDWISE = "gridwise_gemm_wmma_cshuffle_v3_common.hpp"
 THREAD_TILES = "gridwise_ab_transfer_thread_tiles.hpp"
-VERSION = v3_loop.VERSION.name
+VERSION = blockwise_pipeline.VERSION.name
 TILE = wmma.tile(waves.k1_parameter("AK1", "A"), waves.k1_parameter("BK1", "B"))
 
 kernel = Kernel(
@@ -129,7 +129,7 @@ for each in kernel.copies:
     _add_copy(each, each.matrix.lower())
 
 FAMILY = kernel.family(
-    v3_loop.add(kernel, v3_loop.WMMA_PIPELINES, GRIDWISE),
+    blockwise_pipeline.add(kernel, blockwise_pipeline.WMMA_PIPELINES, GRIDWISE),
     name="wmma-v3",
     op="gemm",
     device_op="DeviceGemm_Wmma_CShuffleV3",
@@ -137,7 +137,7 @@ FAMILY = kernel.family(
     introduction=(__doc__, wmma.__doc__, swizzle.__doc__, split_k.__doc__),
     stock=(shared.STOCK + "gemm_universal/device_gemm_wmma_universal_*/*.hpp",),
     fixed=shared.fixed("AccDataType"),
-    optional=(v3_loop.SCHEDULER.name, VERSION, *shared.V3_OPTIONAL),
+    optional=(blockwise_pipeline.SCHEDULER.name, VERSION, *shared.V3_OPTIONAL),
     more=(split_k.K_BATCH,),
     short_form=shared.SHORT_FORM,
     least_padding=_least_padding,

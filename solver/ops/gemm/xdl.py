@@ -1,9 +1,9 @@
 """The XDL GEMM, for every GPU with matrix cores."""
 
-from cktune.solver.kernels import fit
-from cktune.solver.kernels.matrix import classic_loop, xdl
-from cktune.solver.kernels.matrix.block_copy import Copy
-from cktune.solver.kernels.matrix.matrix import Kernel
+from cktune.solver.kernels import common
+from cktune.solver.kernels.matrix import gridwise_pipeline, xdl
+from cktune.solver.kernels.matrix.block_transfer import Copy
+from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.ops.gemm import shared
 
@@ -17,12 +17,12 @@ rules = kernel.rules
 xdl.add_rules(rules)
 shared.add_rules(rules, DEVICE_OP)
 for letter in "MNK":
-    fit.add_whole_tiles(rules, letter, GRIDWISE)
+    common.add_whole_tiles(rules, letter, GRIDWISE)
 for copy in kernel.copies:
     copy.require_contiguous(rules)
 
 FAMILY = kernel.family(
-    classic_loop.add(kernel, has_version=True),
+    gridwise_pipeline.add(kernel, has_version=True),
     name="xdl",
     op="gemm",
     device_op="DeviceGemm_Xdl_CShuffle",

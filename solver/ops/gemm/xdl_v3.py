@@ -2,9 +2,9 @@
 
 from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels import split_k
-from cktune.solver.kernels.matrix import swizzle, v3_loop, xdl
-from cktune.solver.kernels.matrix.block_copy import Copy
-from cktune.solver.kernels.matrix.matrix import Kernel
+from cktune.solver.kernels.matrix import blockwise_pipeline, swizzle, xdl
+from cktune.solver.kernels.matrix.block_transfer import Copy
+from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.kernels.matrix.waves import Side
 from cktune.solver.model.parameter import Lengths
@@ -42,7 +42,7 @@ for copy in kernel.copies:
     copy.require_contiguous(rules)
     swizzle.add_rule(rules, copy, GRIDWISE)
     swizzle.add_transposed_rule(rules, copy, _readers(copy.operand), GRIDWISE)
-    v3_loop.add_scheduling_rule(rules, copy, derived(copy.load)(int))
+    blockwise_pipeline.add_scheduling_rule(rules, copy, derived(copy.load)(int))
 
 
 @rules.add(Kind.TARGET, "long-k1", ["AK1", "BK1", "target"], GRIDWISE)
@@ -62,7 +62,7 @@ def _(vector: int, signature: Signature, target: Target) -> Complaint:
 
 
 FAMILY = kernel.family(
-    v3_loop.add(kernel, v3_loop.XDL_PIPELINES, GRIDWISE),
+    blockwise_pipeline.add(kernel, blockwise_pipeline.XDL_PIPELINES, GRIDWISE),
     name="xdl-v3",
     op="gemm",
     device_op="DeviceGemm_Xdl_CShuffleV3",
@@ -70,7 +70,11 @@ FAMILY = kernel.family(
     introduction=(__doc__, xdl.__doc__, swizzle.__doc__, split_k.__doc__),
     stock=(shared.STOCK + "gemm_universal/device_gemm_xdl_universal_*/*.hpp",),
     fixed=shared.fixed("GemmAccDataType"),
-    optional=(v3_loop.SCHEDULER.name, v3_loop.VERSION.name, *shared.V3_OPTIONAL),
+    optional=(
+        blockwise_pipeline.SCHEDULER.name,
+        blockwise_pipeline.VERSION.name,
+        *shared.V3_OPTIONAL,
+    ),
     more=(split_k.K_BATCH,),
     short_form=shared.SHORT_FORM,
     least_padding=splitting.least_padding,

@@ -1,8 +1,8 @@
 """What CK's grouped backward convolutions share."""
 
-from cktune.solver.kernels import fit
-from cktune.solver.kernels.matrix.block_copy import Copy
-from cktune.solver.model.aliases import Spelling, converted
+from cktune.solver.kernels import common
+from cktune.solver.kernels.matrix.block_transfer import Copy
+from cktune.solver.model.aliases import Alias, converted
 from cktune.solver.model.parameter import Lengths, Parameter, show
 from cktune.solver.model.rules import Complaint, Kind, Operand, RuleBook, derived
 from cktune.solver.model.tensor import DTYPE_BYTES
@@ -51,7 +51,7 @@ def add_rules(rules: RuleBook, ranks: tuple[int, ...], source: str) -> None:
         *inputs, result = problem.tensor_bytes
         row = problem.G * problem.gemm.n * DTYPE_BYTES[problem.dtype]
         size = max(*inputs, result + (tile_m - 1) * row)
-        return size > fit.TWO_GIB and f"a tensor is {size:,} bytes, more than 2 GiB"
+        return size > common.TWO_GIB and f"a tensor is {size:,} bytes, more than 2 GiB"
 
     rules.add(Kind.PROBLEM, "offsets-fit-32-bits", ("MPerBlock", "problem"), source)(fits)
     rules.add(Kind.PROBLEM, "offsets-fit-32-bits", ["problem"], source)(lambda p: fits(1, p))
@@ -87,14 +87,14 @@ def add_weight_rules(rules: RuleBook, ranks: tuple[int, ...], source: str) -> No
         return signature.elementwise != "PassThrough" and "backward weight has no epilogue"
 
 
-def step_in_k1s() -> Spelling:
+def step_in_k1s() -> Alias:
     """For the ops that have K0PerBlock in the place of KPerBlock."""
     meaning = "Groups of K1 in one step along K. The rules write KPerBlock for K0PerBlock x K1."
     k0 = Parameter("K0PerBlock", meaning, (1, 2, 4, 8, 16, 32), 256, "block tile K, over K1")
-    return Spelling(k0, derived("K0PerBlock", "K1")(int.__mul__))
+    return Alias(k0, derived("K0PerBlock", "K1")(int.__mul__))
 
 
-def with_batch(parameter: Parameter, rules: RuleBook, source: str) -> Spelling:
+def with_batch(parameter: Parameter, rules: RuleBook, source: str) -> Alias:
     """A sequence with one more dimension in front, for the shares of K. The rules leave it out."""
     name, meaning = parameter.name, parameter.meaning + " Dimension 0 is the share of K."
     usual = [value for value in parameter.usual if isinstance(value, tuple)]

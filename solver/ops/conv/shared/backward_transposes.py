@@ -7,23 +7,23 @@ columns) elements. Two more parameters cap their vectors.
 from collections.abc import Callable
 from math import gcd
 
-from cktune.solver.kernels.fit import VECTOR_LENGTHS, WIDEST_ACCESS
-from cktune.solver.kernels.matrix.matrix import Kernel
+from cktune.solver.kernels.common import VECTOR_LENGTHS, WIDEST_ACCESS
+from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.model.parameter import Lengths, Parameter, Values
 from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, Derived, Kind, derived, evaluate
 from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops.conv.layouts import CHANNELS_FIRST
 from cktune.solver.ops.conv.problem import Conv
-from cktune.solver.ops.conv.shared import channels_first
+from cktune.solver.ops.conv.shared import forward_transposes
 
 _TRANSPOSE = "gridwise_elementwise_2d.hpp"
 Runs = Callable[[Conv], dict[str, int]]  # the lengths that a vector runs along, by their names
 
 
 def add(kernel: Kernel, is_transposed: Derived, source: str) -> None:
-    layouts = (CHANNELS_FIRST, channels_first.WEIGHTS_LAST)
-    channels_first.add_layout_rule(kernel.rules, layouts, source)
+    layouts = (CHANNELS_FIRST, forward_transposes.WEIGHTS_LAST)
+    forward_transposes.add_layout_rule(kernel.rules, layouts, source)
     transposed = kernel.rules.where([is_transposed], bool)
 
     @transposed.add(Kind.ADVICE, "small-transposes", [_share(kernel, 0), _share(kernel, 1)])

@@ -1,7 +1,7 @@
 """What CK's grouped convolutions share."""
 
-from cktune.solver.kernels import fit
-from cktune.solver.kernels.fit import TWO_GIB
+from cktune.solver.kernels import common
+from cktune.solver.kernels.common import TWO_GIB
 from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook
 from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops.conv.layouts import CHANNELS_LAST, GROUPS_FIRST, layout_name
@@ -41,8 +41,8 @@ def add_channels_last_rule(rules: RuleBook, source: str) -> None:
         )
 
 
-def add_problem_rules(rules: RuleBook, source: str, gemm: Derived = fit.lengths) -> None:
-    fit.add_signature_rule(rules)
+def add_problem_rules(rules: RuleBook, source: str, gemm: Derived = common.lengths) -> None:
+    common.add_signature_rule(rules)
 
     @rules.add(Kind.PROBLEM, "specialization", ("signature", "problem"), TRANSFORM)
     def _(signature: ConvSignature, problem: Conv) -> Complaint:
@@ -57,14 +57,14 @@ def add_problem_rules(rules: RuleBook, source: str, gemm: Derived = fit.lengths)
         return not fits and f"{signature.specialization} does not describe {problem}"
 
     for letter in "MN":
-        fit.add_whole_tiles(rules, letter, source, gemm)
+        common.add_whole_tiles(rules, letter, source, gemm)
 
 
 def oversize(problem: Conv, batch: int, tile_m: int) -> Complaint:
     """Whether `batch` images are too much for 32-bit offsets, with the output's rows padded."""
     image, weight, _ = problem.tensor_bytes
     row = problem.G * problem.K * DTYPE_BYTES[problem.dtype]
-    output = fit.rounded_up(problem.gemm.m // problem.N * batch, tile_m) * row
+    output = common.rounded_up(problem.gemm.m // problem.N * batch, tile_m) * row
     size, name = max(
         (image // problem.N * batch, "input"), (weight, "weight"), (output, "padded output")
     )

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from cktune.solver.hardware.matrix_cores import GENERATIONS
 from cktune.solver.hardware.targets import Chip
-from cktune.solver.kernels import fit
-from cktune.solver.kernels.fit import WIDEST_ACCESS
-from cktune.solver.kernels.matrix.block_copy import ROWS, Copy, Way
+from cktune.solver.kernels import common
+from cktune.solver.kernels.common import WIDEST_ACCESS
+from cktune.solver.kernels.matrix.block_transfer import ROWS, Copy, Way
 from cktune.solver.model.estimate import Work
 from cktune.solver.model.parameter import Values
 from cktune.solver.model.problem import Mnk, Problem
@@ -15,7 +15,7 @@ from cktune.solver.model.rules import evaluate
 from cktune.solver.model.tensor import DTYPE_BYTES
 
 if TYPE_CHECKING:
-    from cktune.solver.kernels.matrix.matrix import Kernel, Loop
+    from cktune.solver.kernels.matrix.kernel import Kernel, Loop
 
 SECTOR = 32  # bytes that the cache serves at once
 IDEAL_STEP = 64  # bytes of each row
@@ -49,7 +49,7 @@ def work(kernel: "Kernel", loop: "Loop", values: Values, problem: Problem, chip:
         loads, stores, used = _accesses(copy, values, problem, rows * step, way)
         read_width = min(values.get(copy.k1, WIDEST_ACCESS) * size, WIDEST_ACCESS)
         read_bytes = tile_bytes * readers * twice
-        per_load = fit.load_cost(copy.operand, problem)
+        per_load = common.load_cost(copy.operand, problem)
         instructions += (loads * per_load + stores + read_bytes / read_width) / chip.wave
         if way is not Way.REGISTERS:
             lds += tile_bytes + read_bytes * (1 if read_width >= 8 else 2)
@@ -58,7 +58,7 @@ def work(kernel: "Kernel", loop: "Loop", values: Values, problem: Problem, chip:
         staged = 0 if way is Way.DIRECT else held * tile_bytes
         registers += (staged + (operand_steps or 1 / 2) * read_bytes) / block / 4
 
-    vector = values.get(kernel.shuffle.store, fit.widest_vector(2, 16, problem))
+    vector = values.get(kernel.shuffle.store, common.widest_vector(2, 16, problem))
     rounds = 1
     if kernel.shuffle.store in values and sides:
         per_round = prod(values[name] for name in kernel.shuffle.per_round)

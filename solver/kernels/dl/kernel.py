@@ -15,10 +15,10 @@ from math import ceil, gcd, prod, sqrt
 from typing import Any
 
 from cktune.solver.hardware.targets import Chip, Target
-from cktune.solver.kernels import fit
-from cktune.solver.kernels.dl import dl_copy
-from cktune.solver.kernels.dl.dl_copy import Copy
-from cktune.solver.kernels.fit import VECTOR_LENGTHS, WIDEST_ACCESS
+from cktune.solver.kernels import common
+from cktune.solver.kernels.common import VECTOR_LENGTHS, WIDEST_ACCESS
+from cktune.solver.kernels.dl import block_transfer
+from cktune.solver.kernels.dl.block_transfer import Copy
 from cktune.solver.model.estimate import Work
 from cktune.solver.model.family import Family, Instance
 from cktune.solver.model.parameter import Lengths, Parameter, Values, is_power_of_two, show
@@ -127,7 +127,7 @@ def family(
         op=op,
         header=f"ck/tensor_operation/gpu/device/impl/{header}",
         introduction="\n\n".join(
-            str(text).strip() for text in (introduction, __doc__, dl_copy.__doc__)
+            str(text).strip() for text in (introduction, __doc__, block_transfer.__doc__)
         ),
         parameters=(*TILE, *THREADS, *a.parameters, *b.parameters, *OUTPUT),
         tile=tuple(parameter.name for parameter in TILE),
@@ -229,7 +229,7 @@ def _add_output_rules(rules: RuleBook, gridwise: str) -> None:
 
 
 def _add_target_rules(rules: RuleBook, gridwise: str) -> None:
-    fit.add_launch_bound(rules)
+    common.add_launch_bound(rules)
 
     @rules.add(
         Kind.TARGET,
@@ -285,7 +285,7 @@ def _add_advice(rules: RuleBook) -> None:
     @rules.add(Kind.ADVICE, "wide-output", [OUT_VECTOR, "N1PerThread", "problem"])
     def _(vector: int, patch: int, problem: Problem) -> Complaint:
         """Stores are as wide as the patch and the problem allow."""
-        return vector != fit.widest_vector(2, patch, problem) and "narrow stores"
+        return vector != common.widest_vector(2, patch, problem) and "narrow stores"
 
 
 def lds_bytes(m: int, n: int, k0: int, k1: int, dtype: str) -> int:
@@ -325,7 +325,7 @@ def work(a: Copy, b: Copy, values: Values, problem: Problem, chip: Chip) -> Work
     lds = block * operands * tile.k * size
     registers = 24 + outputs + operands * max(k1 * size / 4, 1) * 1.5
 
-    copies = [(x.traffic(values, problem), fit.load_cost(x.operand, problem)) for x in (a, b)]
+    copies = [(x.traffic(values, problem), common.load_cost(x.operand, problem)) for x in (a, b)]
     for traffic, per_load in copies:
         instructions += traffic.threads / chip.wave * (traffic.loads * per_load + traffic.stores)
         lds += traffic.threads * traffic.stores * max(k1 * size, 4) * traffic.bank_conflicts
@@ -334,7 +334,7 @@ def work(a: Copy, b: Copy, values: Values, problem: Problem, chip: Chip) -> Work
     # the last three steps below them, and keeps all of their operands in registers.
     if any(traffic.threads < block for traffic, _ in copies):
         registers += 3 * operands * tile.k * size / 4
-    stores = outputs / values.get(OUT_VECTOR, fit.widest_vector(2, 16, problem))
+    stores = outputs / values.get(OUT_VECTOR, common.widest_vector(2, 16, problem))
     return Work(
         gemms=problem.gemms,
         gemm=problem.gemm,
@@ -363,6 +363,6 @@ def _multiples(a: Copy, b: Copy, instance: Instance) -> Iterator[tuple[str, int]
             strict=True,
         )
         return
-    yield from fit.unpadded_multiples(instance)
+    yield from common.unpadded_multiples(instance)
     if values["K1"] > 1 and signature.runs_along_k(1):
         yield "filter taps x C", instance.tile.k

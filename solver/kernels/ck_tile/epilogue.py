@@ -4,7 +4,7 @@ outputs are truncated, not rounded, unless `CK_TILE_FLOAT_TO_BFLOAT16_DEFAULT` s
 """
 
 from cktune.solver.hardware.targets import Target
-from cktune.solver.kernels.ck_tile import tile_distribution, warp_tiles
+from cktune.solver.kernels.ck_tile import tile_distribution, warp_gemm
 from cktune.solver.kernels.ck_tile.tile_distribution import KERNEL, Rake
 from cktune.solver.kernels.matrix.waves import Side
 from cktune.solver.model.problem import Problem
@@ -20,7 +20,7 @@ def vector(epilogue: str, waves: int, size: int) -> int:
     return min(waves * size, 16 // OUTPUT_BYTES) if epilogue == "cshuffle" else 1
 
 
-@derived(warp_tiles.sides, vector, "target")
+@derived(warp_gemm.sides, vector, "target")
 def repeats_in_round(sides: tuple[Side, Side], vector: int, target: Target) -> int | None:
     """Along M: enough to give each lane a whole vector. None without a shuffle."""
     m, n = sides
@@ -28,7 +28,7 @@ def repeats_in_round(sides: tuple[Side, Side], vector: int, target: Target) -> i
     return min(max(vector // each, 1), m.repeats) if vector > 1 else None
 
 
-@derived(warp_tiles.sides, vector, repeats_in_round, "target")
+@derived(warp_gemm.sides, vector, repeats_in_round, "target")
 def rake(sides: tuple[Side, Side], vector: int, repeats: int, target: Target) -> Rake:
     m, n = sides
     longest = max(min(vector, repeats * m.size * n.size // target.wave), 1)
@@ -38,7 +38,7 @@ def rake(sides: tuple[Side, Side], vector: int, repeats: int, target: Target) ->
 
 
 def add_rules(rules: RuleBook) -> None:
-    @rules.add(Kind.TEMPLATE, "shuffle-rounds", [warp_tiles.sides, repeats_in_round], SHUFFLE)
+    @rules.add(Kind.TEMPLATE, "shuffle-rounds", [warp_gemm.sides, repeats_in_round], SHUFFLE)
     def _(sides: tuple[Side, Side], count: int) -> Complaint:
         """Where a lane has only 4 outputs of a warp tile, cshuffle takes two repeats along M at a
         time, so a wave has one repeat or an even number. That rules out tile_m=192 with four waves

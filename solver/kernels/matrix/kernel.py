@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from cktune.solver.hardware.targets import Chip, Target
-from cktune.solver.kernels import fit
-from cktune.solver.kernels.matrix import block_copy, matrix_work, shuffle, waves
-from cktune.solver.kernels.matrix.block_copy import Copy
+from cktune.solver.kernels import common, matrix_cost
+from cktune.solver.kernels.matrix import block_transfer, shuffle, waves
+from cktune.solver.kernels.matrix.block_transfer import Copy
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.kernels.matrix.waves import MatrixTile
 from cktune.solver.model.family import Family, Instance
@@ -42,7 +42,7 @@ class Kernel:
     copies: tuple[Copy, Copy]
     shuffle: Shuffle
     gridwise: str
-    gemm: Derived = fit.lengths  # what the blocks of one grid layer compute
+    gemm: Derived = common.lengths  # what the blocks of one grid layer compute
     rules: RuleBook = field(default_factory=RuleBook)
     # For the estimate: the best guess at the parameters that `gemm` reads, and the memory traffic
     # beyond the three tensors.
@@ -57,7 +57,7 @@ class Kernel:
         introduction: Iterable[str | None],
         with_shuffle: tuple[Parameter, ...] = (),
         more: tuple[Parameter, ...] = (),
-        multiples: Callable[[Instance], Iterable[tuple[str, int]]] = fit.unpadded_multiples,
+        multiples: Callable[[Instance], Iterable[tuple[str, int]]] = common.unpadded_multiples,
         **facts: Any,
     ) -> Family:
         """The op's own parameters come last: those that are solved `with_shuffle`, then `more`.
@@ -70,7 +70,14 @@ class Kernel:
         self.shuffle.add_rules(self.rules, loop.lds_buffers, self.gridwise)
 
         own, *others = introduction
-        docs = (own, waves.__doc__, *others, block_copy.__doc__, loop.introduction, shuffle.__doc__)
+        docs = (
+            own,
+            waves.__doc__,
+            *others,
+            block_transfer.__doc__,
+            loop.introduction,
+            shuffle.__doc__,
+        )
         modal = [p.name for p in (*loop.leading, *loop.trailing, *more)]
         return Family(
             header=f"ck/tensor_operation/gpu/device/impl/{header}",
@@ -96,7 +103,7 @@ class Kernel:
             tile_lengths=lambda values: Mnk(*(values[f"{axis}PerBlock"] for axis in "MNK")),
             stages=partial(evaluate, loop.stages),
             thread_at=self._thread_at,
-            work=partial(matrix_work.work, self, loop),
+            work=partial(matrix_cost.work, self, loop),
             multiples=partial(self._multiples, loop, multiples),
             **facts,
         )

@@ -11,11 +11,7 @@ from itertools import product
 from math import ceil, prod
 from operator import mod, mul
 
-from cktune.solver.kernels.fit import (
-    VECTOR_LENGTHS,
-    WIDEST_ACCESS,
-    widest_vector,
-)
+from cktune.solver.kernels.common import VECTOR_LENGTHS, WIDEST_ACCESS, widest_vector
 from cktune.solver.model.parameter import Lengths, Parameter, Values, is_power_of_two, show
 from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, Kind, RuleBook

@@ -6,8 +6,8 @@ vector.
 
 from math import gcd, prod
 
-from cktune.solver.kernels import fit
-from cktune.solver.kernels.matrix.matrix import Kernel
+from cktune.solver.kernels import common
+from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.model.parameter import Lengths, Values
 from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived, evaluate
@@ -62,7 +62,7 @@ def add(kernel: Kernel, layouts: tuple[str, ...], is_transposed: Derived, source
     def _(cluster: Lengths) -> Complaint:
         """A transpose's block is the square of the cluster's last length, so within the launch
         bound that length is at most 16."""
-        return cluster[3] ** 2 > fit.LAUNCH_BOUND and (
+        return cluster[3] ** 2 > common.LAUNCH_BOUND and (
             f"the transposes would run {cluster[3]} x {cluster[3]} threads, above CK's launch bound"
         )
 

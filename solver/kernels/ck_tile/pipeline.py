@@ -1,10 +1,10 @@
 """What one block of CK Tile's GEMM does, for the cost estimate. It counts as `matrix_work` does."""
 
 from cktune.solver.hardware.targets import Chip
-from cktune.solver.kernels import fit, split_k
-from cktune.solver.kernels.ck_tile import tile_distribution, tile_output, warp_tiles
-from cktune.solver.kernels.fit import WIDEST_ACCESS
-from cktune.solver.kernels.matrix.matrix_work import IDEAL_STEP, SECTOR
+from cktune.solver.kernels import common, split_k
+from cktune.solver.kernels.ck_tile import epilogue, tile_distribution, warp_gemm
+from cktune.solver.kernels.common import WIDEST_ACCESS
+from cktune.solver.kernels.matrix_cost import IDEAL_STEP, SECTOR
 from cktune.solver.model.estimate import Work
 from cktune.solver.model.parameter import Values
 from cktune.solver.model.problem import Mnk, Problem
@@ -35,7 +35,7 @@ def work(values: Values, problem: Problem, chip: Chip) -> Work:
         buffers = 1 + (values["pipeline"] == "compv4")
         rakes = [evaluate(rake, values) for rake in tile_distribution.RAKES]
         accesses = [(rake.vector, min(rake.run * size / SECTOR, 1)) for rake in rakes]
-        read_width = min((evaluate(warp_tiles.pack, values) or 1) * size, WIDEST_ACCESS)
+        read_width = min((evaluate(warp_gemm.pack, values) or 1) * size, WIDEST_ACCESS)
     else:
         split, step = split_k.ideal(m, n, problem, chip), min(IDEAL_STEP // size, problem.gemm.k)
         ahead, held, buffers, read_width = 4, 0, 0, WIDEST_ACCESS
@@ -46,13 +46,13 @@ def work(values: Values, problem: Problem, chip: Chip) -> Work:
     for rows, count, (vector, used) in zip((m, n), readers, accesses, strict=True):
         moved = rows * step * size
         read = moved * count * (2 if target.matrix == "gfx11" else 1)
-        copies = rows * step / vector * (fit.load_cost(0, problem) + 1)
+        copies = rows * step / vector * (common.load_cost(0, problem) + 1)
         instructions += (copies + read / read_width) / chip.wave
         lds += moved + read
         cache += moved / used
         registers += (held * moved + (buffers or 1 / 2) * read) / block / 4
 
-    store = evaluate(tile_output.vector, values) if "epilogue" in values else 8
+    store = evaluate(epilogue.vector, values) if "epilogue" in values else 8
     rows, columns = values["warp_tile_m"], values["warp_tile_n"]
     speed = min(rows, columns, 16) / 16
     if size == 1:  # before gfx942, fp8 runs as fp32

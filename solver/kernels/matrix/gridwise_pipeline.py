@@ -3,7 +3,7 @@ under way; with two prefetch stages, or pipeline v2, those of the step after it 
 scheduler gives a wave priority while it multiplies, so that the waves of a SIMD take turns.
 """
 
-from cktune.solver.kernels.matrix.matrix import Kernel, Loop
+from cktune.solver.kernels.matrix.kernel import Kernel, Loop
 from cktune.solver.model.parameter import Parameter
 from cktune.solver.model.problem import Mnk
 from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived

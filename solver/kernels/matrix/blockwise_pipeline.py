@@ -16,8 +16,8 @@ from collections.abc import Mapping
 
 from cktune.solver.hardware.matrix_cores import WMMA_GENERATIONS
 from cktune.solver.hardware.targets import Target
-from cktune.solver.kernels.matrix.block_copy import Copy
-from cktune.solver.kernels.matrix.matrix import Kernel, Loop
+from cktune.solver.kernels.matrix.block_transfer import Copy
+from cktune.solver.kernels.matrix.kernel import Kernel, Loop
 from cktune.solver.model.parameter import Parameter
 from cktune.solver.model.problem import Mnk
 from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived

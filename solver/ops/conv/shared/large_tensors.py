@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import lru_cache
 from math import isqrt
 
-from cktune.solver.kernels.fit import TWO_GIB
+from cktune.solver.kernels.common import TWO_GIB
 from cktune.solver.model.problem import LARGEST
 from cktune.solver.model.rules import Complaint, Kind, RuleBook
 from cktune.solver.model.tensor import DTYPE_BYTES

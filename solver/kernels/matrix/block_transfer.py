@@ -10,8 +10,8 @@ from math import gcd, lcm, prod
 from operator import floordiv, itemgetter, mod
 from typing import NamedTuple
 
-from cktune.solver.kernels import fit
-from cktune.solver.kernels.fit import VECTOR_LENGTHS, WIDEST_ACCESS
+from cktune.solver.kernels import common
+from cktune.solver.kernels.common import VECTOR_LENGTHS, WIDEST_ACCESS
 from cktune.solver.model.parameter import Lengths, Parameter, is_power_of_two, show
 from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, Derived, Kind, Operand, RuleBook, derived
@@ -134,7 +134,7 @@ class Copy:
         def elements(tile: Lengths, route: Route, other_k1: int) -> int:
             k0, rows, k1 = tile
             used = (k0 * (rows + route.extra_rows) - route.extra_rows) * k1
-            return 0 if route.way is Way.REGISTERS else fit.rounded_up(used, lcm(k1, other_k1))
+            return 0 if route.way is Way.REGISTERS else common.rounded_up(used, lcm(k1, other_k1))
 
         return elements
 
