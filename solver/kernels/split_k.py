@@ -5,10 +5,10 @@ In 16 bits, the error grows as the square root of KBatch, so `--max-error` limit
 """
 
 from cktune.solver.hardware.targets import Chip, Target
-from cktune.solver.kernels.matrix.kernel import Kernel
-from cktune.solver.model.parameter import Parameter, Values
+from cktune.solver.kernels.common import Grid
+from cktune.solver.model.parameter import Parameter
 from cktune.solver.model.problem import Mnk, Problem
-from cktune.solver.model.rules import Complaint, Kind, Operand, RuleBook, derived
+from cktune.solver.model.rules import Complaint, RuleBook, derived, rule_set
 from cktune.solver.model.signature import Signature
 
 K_BATCH = Parameter(
@@ -18,6 +18,7 @@ K_BATCH = Parameter(
     cuda="split-K slices",
     is_runtime=True,
 )
+is_split = derived("KBatch")(lambda count: count > 1)
 
 
 @derived("problem", "KBatch")
@@ -26,44 +27,38 @@ def share(problem: Problem, split: int) -> Mnk:
     return problem.gemm._replace(k=-(-problem.gemm.k // split))
 
 
+@derived("problem", "KBatch")
+def atomic_bytes(problem: Problem, split: int) -> int:
+    """The traffic of clearing C, and of reading and writing C for each share."""
+    return 2 * split * problem.tensor_bytes[2] if split > 1 else 0
+
+
 def ideal(rows: int, columns: int, problem: Problem, chip: Chip) -> int:
-    """The split that just fills the GPU with such tiles."""
-    m, n, k = problem.gemm
-    blocks = problem.gemms * -(-m // rows) * -(-n // columns)
-    return max(min(chip.compute_units // blocks, k // 256), 1)
+    """The split that just fills the GPU with tiles of `rows` x `columns`."""
+    return max(min(chip.compute_units // _tiles(rows, columns, problem), problem.gemm.k // 256), 1)
 
 
-def _ideal_mode(values: Values, problem: Problem, chip: Chip) -> Values:
-    return {"KBatch": ideal(values["MPerBlock"], values["NPerBlock"], problem, chip)}
+def _tiles(rows: int, columns: int, problem: Problem) -> int:
+    return problem.gemms * -(-problem.gemm.m // rows) * -(-problem.gemm.n // columns)
 
 
-def atomic_bytes(values: Values, problem: Problem) -> float:
-    """Clearing C, and reading and writing it for each share."""
-    return 2 * values["KBatch"] * problem.tensor_bytes[2] if values["KBatch"] > 1 else 0
-
-
-def shorten(kernel: Kernel) -> None:
-    """Before the loop is added, whose steps it shortens."""
-    kernel.gemm, kernel.ideal_mode, kernel.other_bytes = share, _ideal_mode, atomic_bytes
-    add_advice(kernel.rules, "MPerBlock", "NPerBlock")
-
-
-def add_advice(rules: RuleBook, rows: str, columns: str) -> None:
-    split = rules.where(["KBatch"], lambda count: count > 1)
-
-    @split.add(Kind.ADVICE, "worth-splitting", ["KBatch", rows, columns, "problem", "target"])
+@rule_set
+def advice(rules: RuleBook, rows: str, columns: str) -> None:
+    @rules.where([is_split]).advice(
+        "worth-splitting", ["KBatch", rows, columns, "problem", "target"]
+    )
     def _(count: int, m: int, n: int, problem: Problem, target: Target) -> Complaint:
         """K is split only until each compute unit has about two blocks, and into shares of 256 or
         more."""
-        whole = problem.gemm
-        blocks = problem.gemms * -(-whole.m // m) * -(-whole.n // n) * count
-        return (blocks > 3 * target.chip.compute_units or 256 * count > whole.k) and "no gain"
+        is_full = _tiles(m, n, problem) * count > 3 * target.chip.compute_units
+        return (is_full or 256 * count > problem.gemm.k) and "no gain"
 
 
-def add_atomics_rules(rules: RuleBook, store: Operand, source: str) -> None:
-    """`rules` apply where the kernel adds to its output."""
+@rule_set
+def atomics_rules(rules: RuleBook, store: str, source: str) -> None:
+    """For a kernel that adds to its output. `store` names the length of one store."""
 
-    @rules.add(Kind.TARGET, "atomics", ["signature", "target"], source)
+    @rules.target("atomics", ["signature", "target"], source)
     def _(signature: Signature, target: Target) -> Complaint:
         """Split-K needs atomic adds of the output's type. There are none for int8, none on gfx11,
         and for bf16 none before gfx942."""
@@ -72,10 +67,18 @@ def add_atomics_rules(rules: RuleBook, store: Operand, source: str) -> None:
             f"split-K needs atomic adds of {signature.dtype}, which {target.name} lacks"
         )
 
-    @rules.add(
-        Kind.TEMPLATE, "atomic-pairs", [store, "signature"], "generic_memory_space_atomic.hpp"
-    )
+    @rules.template("atomic-pairs", [store, "signature"], "generic_memory_space_atomic.hpp")
     def _(vector: int, signature: Signature) -> Complaint:
         """Atomic adds take 16-bit outputs in pairs at least. CK calls single ones
         supported, and then adds them as integers, or launches nothing."""
         return (signature.size == 2 and vector == 1) and f"with atomic adds, {store} cannot be 1"
+
+
+GRID = Grid(
+    gemm=share,
+    parameters=(K_BATCH,),
+    ideal=lambda values, *on: {"KBatch": ideal(values["MPerBlock"], values["NPerBlock"], *on)},
+    other_bytes=atomic_bytes,
+    rules=advice("MPerBlock", "NPerBlock"),
+    introduction=__doc__,
+)

@@ -1,5 +1,6 @@
-"""Some device ops are a known kernel with its parameters spelled otherwise: under other names, with
-one more dimension, or left out. They borrow that kernel's rules."""
+"""Some device ops are a known kernel whose parameters have other names, have one more dimension, or
+are left out. Such an op borrows the kernel's rules, through an alias for each of those parameters.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -8,19 +9,29 @@ from typing import Any
 
 from cktune.solver.model.family import Family, Instance
 from cktune.solver.model.parameter import Parameter, Value, Values
-from cktune.solver.model.rules import Derived, Kind, Operand, Rule, derived, evaluate
+from cktune.solver.model.rules import (
+    Derived,
+    Kind,
+    Rule,
+    RuleBook,
+    Rules,
+    always,
+    derived,
+    evaluate,
+)
 
 
 @dataclass(frozen=True)
 class Alias:
-    """What stands in the place of one of the kernel's parameters, and how its value follows."""
+    """What a device op has in the place of one of the kernel's parameters."""
 
-    parameter: Parameter | None
-    value: Derived
+    parameter: Parameter | None  # None if the op has nothing there
+    value: Derived  # of the kernel's parameter, from the op's
+    rules: Rules = ()  # over the op's parameter
 
 
 def constant(value: Value) -> Alias:
-    return Alias(None, derived()(lambda: value))
+    return Alias(None, always(value))
 
 
 def same_as(name: str) -> Alias:
@@ -39,8 +50,8 @@ def converted(parameter: Parameter, to_kernel: Callable[[Any], Value], **changes
 def with_aliases(
     kernel: Family,
     aliases: Mapping[str, Alias],
-    own_rules: Iterable[Rule] = (),
-    without: Iterable[str] = (),
+    own_rules: Rules = (),
+    without: tuple[str, ...] = (),
 ) -> Family:
     """`own_rules` read the new parameters. `without` names rules of the kernel to leave out."""
 
@@ -51,14 +62,14 @@ def with_aliases(
         return aliases[operand].value if operand in aliases else operand
 
     def borrowed(rule: Rule) -> Rule:
-        takes: tuple[Operand, ...] = tuple(map(translate, rule.takes))
-        return replace(rule, takes=takes, guards=tuple(map(translate, rule.guards)))
+        takes, guards = (tuple(map(translate, each)) for each in (rule.takes, rule.guards))
+        return replace(rule, takes=takes, guards=guards)
 
     def names(old: Iterable[str]) -> tuple[str, ...]:
         return tuple(new[name].name for name in old if name in new)
 
     def in_kernel(values: Values) -> Values:
-        """Of those that can be worked out yet."""
+        """Adds each of the kernel's parameters that follows from `values`."""
         return {**values} | {
             name: evaluate(each.value, values)
             for name, each in aliases.items()
@@ -68,10 +79,10 @@ def with_aliases(
     def multiples(instance: Instance) -> Iterable[tuple[str, int]]:
         return kernel.multiples(Instance.of(kernel, instance.signature, in_kernel(instance.params)))
 
-    spelled = {n: aliases[n].parameter if n in aliases else p for n, p in kernel.by_name.items()}
-    new = {name: parameter for name, parameter in spelled.items() if parameter}
-    dropped = set(without)
-    rules = (borrowed(rule) for rule in kernel.rules if rule.name not in dropped)
+    aliased = {n: aliases[n].parameter if n in aliases else p for n, p in kernel.by_name.items()}
+    new = {name: parameter for name, parameter in aliased.items() if parameter}
+    own = RuleBook(own_rules, *(alias.rules for alias in aliases.values()))
+    rules = (borrowed(rule) for rule in kernel.rules if rule.name not in without)
     return replace(
         kernel,
         parameters=tuple(new.values()),
@@ -80,7 +91,7 @@ def with_aliases(
         parts=tuple(map(names, kernel.parts)),
         summary=names(kernel.summary),
         # Advice that reads no parameter would not be a choice.
-        rules=(*own_rules, *(rule for rule in rules if rule.over or rule.kind is not Kind.ADVICE)),
+        rules=(*own, *(rule for rule in rules if rule.over or rule.kind is not Kind.ADVICE)),
         tile_lengths=lambda values: kernel.tile_lengths(in_kernel(values)),
         stages=lambda values: kernel.stages(in_kernel(values)),
         work=lambda values, *rest: kernel.work(in_kernel(values), *rest),

@@ -2,10 +2,11 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
-from typing import Any, Literal
+from itertools import chain
+from typing import Any, Concatenate, Literal, ParamSpec
 
 # What a rule answers: False where it holds, and otherwise a sentence with the numbers.
 Complaint = str | Literal[False]
@@ -39,6 +40,10 @@ Operand = str | Derived
 
 def derived(*takes: Operand) -> Callable[[Callable[..., Any]], Derived]:
     return lambda compute: Derived(takes, compute)
+
+
+def always(value: object) -> Derived:
+    return Derived((), lambda: value)
 
 
 def names_in(operands: Iterable[Operand]) -> tuple[str, ...]:
@@ -102,25 +107,58 @@ class Violation:
     source: str = ""
 
 
-@dataclass(frozen=True)
+Rules = Iterable[Rule]
+_Declare = Callable[[Complain], None]
+_Arguments = ParamSpec("_Arguments")
+
+
 class RuleBook:
-    """Collects a family's rules, each declared by a decorator."""
+    """Collects rules: first `groups`, then those that its four decorators declare."""
 
-    _rules: list[Rule] = field(default_factory=list)
-    _guards: tuple[Derived, ...] = ()
+    def __init__(self, *groups: Rules) -> None:
+        self._rules = list(chain(*groups))
+        self._guards: tuple[Derived, ...] = ()
 
-    def add(
-        self, kind: Kind, name: str, takes: Iterable[Operand], source: str = ""
-    ) -> Callable[[Complain], None]:
-        def declare(complain: Complain) -> None:
-            self._rules.append(Rule(name, kind, tuple(takes), complain, source, self._guards))
+    def template(self, name: str, takes: Iterable[Operand], source: str) -> _Declare:
+        return self._declare(Kind.TEMPLATE, name, takes, source)
 
-        return declare
+    def target(self, name: str, takes: Iterable[Operand], source: str) -> _Declare:
+        return self._declare(Kind.TARGET, name, takes, source)
 
-    def where(self, takes: Iterable[Operand], applies: Callable[..., object]) -> "RuleBook":
-        """The same book, for adding rules that apply only where `applies` says so."""
+    def problem(self, name: str, takes: Iterable[Operand], source: str) -> _Declare:
+        return self._declare(Kind.PROBLEM, name, takes, source)
+
+    def advice(self, name: str, takes: Iterable[Operand]) -> _Declare:
+        return self._declare(Kind.ADVICE, name, takes, "")
+
+    def _declare(self, kind: Kind, name: str, takes: Iterable[Operand], source: str) -> _Declare:
+        return lambda complain: self.include([Rule(name, kind, tuple(takes), complain, source)])
+
+    def include(self, *groups: Rules) -> None:
+        self._rules += (replace(r, guards=(*self._guards, *r.guards)) for r in chain(*groups))
+
+    def where(self, takes: Iterable[Operand], applies: Callable[..., object] = bool) -> "RuleBook":
+        """A view of this book, whose new rules apply only where `applies(*takes)` is true."""
         guard = Derived(tuple(takes), lambda *values: applies(*values) or None)
-        return RuleBook(self._rules, (*self._guards, guard))
+        view = RuleBook()
+        view._rules, view._guards = self._rules, (*self._guards, guard)
+        return view
 
     def __iter__(self) -> Iterator[Rule]:
         return iter(self._rules)
+
+
+def rule_set(
+    declare: Callable[Concatenate[RuleBook, _Arguments], None],
+) -> Callable[_Arguments, Rules]:
+    """Turns a function that fills a `RuleBook` into one that returns the rules.
+
+    Callers leave out the first argument: each call gets a new book.
+    """
+
+    def collect(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> Rules:
+        rules = RuleBook()
+        declare(rules, *arguments, **options)
+        return tuple(rules)
+
+    return collect

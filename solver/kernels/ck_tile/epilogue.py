@@ -4,11 +4,12 @@ outputs are truncated, not rounded, unless `CK_TILE_FLOAT_TO_BFLOAT16_DEFAULT` s
 """
 
 from cktune.solver.hardware.targets import Target
+from cktune.solver.kernels import split_k
 from cktune.solver.kernels.ck_tile import tile_distribution, warp_gemm
 from cktune.solver.kernels.ck_tile.tile_distribution import KERNEL, Rake
-from cktune.solver.kernels.matrix.waves import Side
+from cktune.solver.kernels.matrix.waves import Sides
 from cktune.solver.model.problem import Problem
-from cktune.solver.model.rules import Complaint, Kind, RuleBook, derived
+from cktune.solver.model.rules import Complaint, RuleBook, derived, rule_set
 from cktune.solver.model.signature import Signature
 
 SHUFFLE = "cshuffle_epilogue.hpp"
@@ -21,7 +22,7 @@ def vector(epilogue: str, waves: int, size: int) -> int:
 
 
 @derived(warp_gemm.sides, vector, "target")
-def repeats_in_round(sides: tuple[Side, Side], vector: int, target: Target) -> int | None:
+def repeats_in_round(sides: Sides, vector: int, target: Target) -> int | None:
     """Along M: enough to give each lane a whole vector. None without a shuffle."""
     m, n = sides
     each = max(m.size * n.size // target.wave, 1)
@@ -29,17 +30,17 @@ def repeats_in_round(sides: tuple[Side, Side], vector: int, target: Target) -> i
 
 
 @derived(warp_gemm.sides, vector, repeats_in_round, "target")
-def rake(sides: tuple[Side, Side], vector: int, repeats: int, target: Target) -> Rake:
+def rake(sides: Sides, vector: int, repeats: int, target: Target) -> Rake:
     m, n = sides
     longest = max(min(vector, repeats * m.size * n.size // target.wave), 1)
-    return Rake(
-        repeats * m.waves * m.size, n.waves * n.size, longest, m.waves * n.waves, target.wave
-    )
+    rows, columns = repeats * m.waves * m.size, n.waves * n.size
+    return Rake(rows, columns, longest, m.waves * n.waves, target.wave)
 
 
-def add_rules(rules: RuleBook) -> None:
-    @rules.add(Kind.TEMPLATE, "shuffle-rounds", [warp_gemm.sides, repeats_in_round], SHUFFLE)
-    def _(sides: tuple[Side, Side], count: int) -> Complaint:
+@rule_set
+def epilogue_rules(rules: RuleBook) -> None:
+    @rules.template("shuffle-rounds", [warp_gemm.sides, repeats_in_round], SHUFFLE)
+    def _(sides: Sides, count: int) -> Complaint:
         """Where a lane has only 4 outputs of a warp tile, cshuffle takes two repeats along M at a
         time, so a wave has one repeat or an even number. That rules out tile_m=192 with four waves
         of 16 along M."""
@@ -47,29 +48,25 @@ def add_rules(rules: RuleBook) -> None:
             f"a wave has {sides[0].repeats} repeats along M, and cshuffle takes {count} at a time"
         )
 
-    @rules.add(Kind.TEMPLATE, "c-rake", [rake], tile_distribution.PATTERN)
+    @rules.template("c-rake", [rake], tile_distribution.PATTERN)
     def _(own: Rake) -> Complaint:
         """What cshuffle takes at a time is raked as a tile of A or B is."""
         return own.complaint("a round of cshuffle")
 
-    @rules.add(Kind.PROBLEM, "c-store-aligned", [vector, "problem"], KERNEL)
+    @rules.problem("c-store-aligned", [vector, "problem"], KERNEL)
     def _(length: int, problem: Problem) -> Complaint:
         """A store stays within one row of the output, so its length divides N."""
-        return (
-            problem.gemm.n % length != 0
-            and f"cshuffle's {length} elements do not divide N={problem.gemm.n}"
-        )
+        n = problem.gemm.n
+        return n % length != 0 and f"cshuffle's {length} elements do not divide N={n}"
 
-    split = rules.where(["KBatch"], lambda count: count > 1)
+    split = rules.where([split_k.is_split])
 
-    @split.add(Kind.TEMPLATE, "split-epilogue", ["epilogue"], KERNEL)
+    @split.template("split-epilogue", ["epilogue"], KERNEL)
     def _(epilogue: str) -> Complaint:
         """Split-K adds pairs of outputs, so it needs cshuffle."""
         return epilogue != "cshuffle" and "with KBatch above 1, the epilogue must be cshuffle"
 
-    @split.add(
-        Kind.PROBLEM, "split-rows", ["tile_m", "signature", "target", "problem"], "buffer_view.hpp"
-    )
+    @split.problem("split-rows", ["tile_m", "signature", "target", "problem"], "buffer_view.hpp")
     def _(rows: int, signature: Signature, target: Target, problem: Problem) -> Complaint:
         """With split-K, M is a whole number of tiles on gfx11, and for bf16 everywhere but on
         gfx950. Those atomic adds do not check their range, and reach beyond the output."""

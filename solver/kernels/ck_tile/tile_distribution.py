@@ -11,7 +11,7 @@ from typing import NamedTuple
 from cktune.solver.hardware.targets import Target
 from cktune.solver.model.parameter import is_power_of_two
 from cktune.solver.model.problem import Problem
-from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived
+from cktune.solver.model.rules import Complaint, Derived, RuleBook, derived, rule_set
 from cktune.solver.model.signature import Signature
 
 PATTERN = "static_encoding_pattern.hpp"
@@ -58,11 +58,12 @@ def rake(operand: int) -> Derived:
 RAKES = rake(0), rake(1)
 
 
-def add_rules(rules: RuleBook, operand: int, pack: Derived) -> None:
+@rule_set
+def copy_rules(rules: RuleBook, operand: int, pack: Derived) -> None:
     """`pack` is how much of K a lane holds for one warp tile."""
     x, length = "ab"[operand], "tile_" + "mn"[operand]
 
-    @rules.add(Kind.TEMPLATE, f"{x}-rake", [RAKES[operand]], PATTERN)
+    @rules.template(f"{x}-rake", [RAKES[operand]], PATTERN)
     def _(own: Rake) -> Complaint:
         """The vectors of one row of the tile divide a wave, and the rows that the block then takes
         at once divide the tile's."""
@@ -72,20 +73,17 @@ def add_rules(rules: RuleBook, operand: int, pack: Derived) -> None:
         ["signature", "target"], lambda s, t: s.runs_along_k(operand) or t.matrix != "gfx950"
     )
 
-    @swizzled.add(
-        Kind.TEMPLATE, f"{x}-swizzle", [length, "tile_k", pack, "signature", "target"], POLICY
-    )
+    @swizzled.template(f"{x}-swizzle", [length, "tile_k", pack, "signature", "target"], POLICY)
     def _(rows: int, k: int, pack: int, signature: Signature, target: Target) -> Complaint:
         """LDS is swizzled by XOR, in lines as wide as its banks. So tile_k is a power of two, and
         the tile has whole lines. Others may compile, and compute garbage."""
         together = max((256 if target.matrix == "gfx950" else 128) // (k * signature.size), 1)
         if not is_power_of_two(k // pack * together):
             return f"tile_k={k} is {k // pack} packs of {pack}, which is no power of two"
-        return (
-            rows % together != 0 and f"{length}={rows} is no multiple of a line's {together} rows"
-        )
+        is_whole = rows % together == 0
+        return not is_whole and f"{length}={rows} is no multiple of a line's {together} rows"
 
-    @rules.add(Kind.PROBLEM, f"{x}-load-aligned", [RAKES[operand], "problem"], KERNEL)
+    @rules.problem(f"{x}-load-aligned", [RAKES[operand], "problem"], KERNEL)
     def _(own: Rake, problem: Problem) -> Complaint:
         """A load stays within one row of the matrix, so its length divides the row's, padded or
         not."""

@@ -4,9 +4,10 @@ tile.
 """
 
 from cktune.solver.hardware.targets import Target
-from cktune.solver.kernels.matrix.waves import Side, add_target_rule
+from cktune.solver.kernels.matrix import waves
+from cktune.solver.kernels.matrix.waves import Side
 from cktune.solver.model.problem import Mnk
-from cktune.solver.model.rules import Complaint, Kind, RuleBook, derived
+from cktune.solver.model.rules import Complaint, RuleBook, derived, rule_set
 from cktune.solver.model.signature import Signature
 
 DISPATCHER = "warp_gemm_dispatcher.hpp"
@@ -50,17 +51,18 @@ def sides(m: int, n: int, m_waves: int, n_waves: int, rows: int, columns: int) -
     return tuple(Side(max(tile // (count * size), 1), count, size) for tile, count, size in both)
 
 
-def add_rules(rules: RuleBook) -> None:
-    add_target_rule(rules, DISPATCHER)
+@rule_set
+def tile_rules(rules: RuleBook) -> None:
+    rules.include(waves.has_matrix_cores(DISPATCHER))
 
-    @rules.add(Kind.TEMPLATE, "types", ["signature", "target"], DISPATCHER)
+    @rules.template("types", ["signature", "target"], DISPATCHER)
     def _(signature: Signature, target: Target) -> Complaint:
         """The inputs are fp16, bf16, or except on gfx11 fp8."""
         return bool(target.matrix and not known.compute(signature, target)) and (
             f"cktune knows no warp tile of {target.name} for {signature.dtype}"
         )
 
-    @rules.add(Kind.TARGET, "warp-tile", [*SIZES, known, "signature"], DISPATCHER)
+    @rules.target("warp-tile", [*SIZES, known, "signature"], DISPATCHER)
     def _(m: int, n: int, k: int, tiles: tuple[Mnk, ...], signature: Signature) -> Complaint:
         """The warp tile is one that the GPU has for the type. With WMMA that is 16x16x16. With MFMA
         it is 32x32x8, 32x32x16, 16x16x16, 16x16x32, 4x64x16 or 64x4x16. For fp8 it is 32x32x16 or
@@ -71,31 +73,30 @@ def add_rules(rules: RuleBook) -> None:
             f"the warp tile is {m}x{n}x{k}, but for {signature.dtype} it is one of {listed}"
         )
 
-    @rules.add(Kind.TARGET, "warp-tile", [*SIZES[:2], known], DISPATCHER)
+    @rules.target("warp-tile", [*SIZES[:2], known], DISPATCHER)
     def _(m: int, n: int, tiles: tuple[Mnk, ...]) -> Complaint:
         return all(tile[:2] != (m, n) for tile in tiles) and f"no warp tile is {m}x{n}"
 
-    @rules.add(Kind.TEMPLATE, "warps-along-k", ["warp_k"], _BLOCK_GEMM)
+    @rules.template("warps-along-k", ["warp_k"], _BLOCK_GEMM)
     def _(count: int) -> Complaint:
         """No pipeline shares K out among waves, so warp_k is 1."""
         return count != 1 and f"warp_k is {count}, not 1"
 
-    @rules.add(Kind.TARGET, "block-size", ["warp_m", "warp_n", "target"], "kernel_launch.hpp")
+    @rules.target("block-size", ["warp_m", "warp_n", "target"], "kernel_launch.hpp")
     def _(m: int, n: int, target: Target) -> Complaint:
         """A block has at most 1024 threads."""
         return m * n * target.wave > 1024 and f"{m} x {n} waves are over 1024 threads"
 
     for x in "mnk":
-        takes = [f"tile_{x}", f"warp_{x}", f"warp_tile_{x}"]
 
-        @rules.add(Kind.TEMPLATE, f"tile-{x}", takes, _BLOCK_GEMM)
+        @rules.template(f"tile-{x}", [f"tile_{x}", f"warp_{x}", f"warp_tile_{x}"], _BLOCK_GEMM)
         def _(tile: int, count: int, size: int, x: str = x) -> Complaint:
             """The block's tile is a whole number of the waves' warp tiles."""
             return tile % (count * size) != 0 and (
                 f"tile_{x}={tile} is no multiple of warp_{x}={count} x warp_tile_{x}={size}"
             )
 
-    @rules.add(Kind.TARGET, "transposing-reads", [warp_tile, "signature", "target"], DISPATCHER)
+    @rules.target("transposing-reads", [warp_tile, "signature", "target"], DISPATCHER)
     def _(tile: Mnk, signature: Signature, target: Target) -> Complaint:
         """On gfx950, with a column-major A or a row-major B, a lane reads its part of a warp tile
         in 8-byte pieces: one or two of fp16 or bf16, and one or four of fp8."""

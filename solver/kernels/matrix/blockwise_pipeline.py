@@ -13,14 +13,16 @@ turns. Intrawave interleaves the instructions within each wave.
 """
 
 from collections.abc import Mapping
+from functools import partial
 
 from cktune.solver.hardware.matrix_cores import WMMA_GENERATIONS
 from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels.matrix.block_transfer import Copy
 from cktune.solver.kernels.matrix.kernel import Kernel, Loop
+from cktune.solver.kernels.matrix_cost import Buffers
 from cktune.solver.model.parameter import Parameter
 from cktune.solver.model.problem import Mnk
-from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived
+from cktune.solver.model.rules import Complaint, Derived, Operand, RuleBook, derived, rule_set
 from cktune.solver.model.signature import Signature
 
 SCHEDULER = Parameter(
@@ -51,13 +53,32 @@ def prefetch_stages(
     return min(max(-(-in_flight // ((m + n) * k * signature.size)), 2), 8)
 
 
-def add(
-    kernel: Kernel,
-    pipelines: Mapping[str, tuple[str, ...]],
-    source: str,
-    stages: Derived = prefetch_stages,
-) -> Loop:
-    rules = kernel.rules
+def loop(pipelines: Mapping[str, tuple[str, ...]], stages: Derived = prefetch_stages) -> Loop:
+    """`pipelines` lists the schedulers of each version that the op has."""
+
+    def lds_buffers(version: str) -> int:
+        return 2 if version == "v4" else 1
+
+    @derived(VERSION.name, stages)
+    def buffers(version: str, count: int) -> Buffers:
+        staged = {"v2": count, "v5": 2}.get(version, 1)
+        return Buffers(count, staged, lds_buffers(version), {"v4": 2, "v5": 0}.get(version, 1))
+
+    return Loop(
+        trailing=(SCHEDULER, VERSION),
+        stages=stages,
+        buffers=buffers,
+        lds_buffers=derived(VERSION.name)(lds_buffers),
+        rules=partial(_rules, pipelines, stages),
+        introduction=__doc__,
+    )
+
+
+@rule_set
+def _rules(
+    rules: RuleBook, pipelines: Mapping[str, tuple[str, ...]], stages: Derived, kernel: Kernel
+) -> None:
+    source, gemm = kernel.gridwise, kernel.grid.gemm
 
     def exists(version: str, scheduler: str) -> Complaint:
         if version not in pipelines:
@@ -68,11 +89,9 @@ def add(
     exists.__doc__ = (
         f"The pipeline is one of {', '.join(pipelines)}. Only {interwave} can be Interwave."
     )
-    rules.add(Kind.TEMPLATE, "pipeline", [VERSION.name, SCHEDULER.name], source)(exists)
+    rules.template("pipeline", [VERSION.name, SCHEDULER.name], source)(exists)
 
-    @rules.add(
-        Kind.PROBLEM, "enough-steps", [VERSION.name, stages, "KPerBlock", kernel.gemm], source
-    )
+    @rules.problem("enough-steps", [VERSION.name, stages, "KPerBlock", gemm], source)
     def _(version: str, count: int, k: int, gemm: Mnk) -> Complaint:
         """But for v1, a block takes more steps than its pipeline has under way: 2 in v3, 3 in v4
         and v5, and 2 to 8 in v2."""
@@ -82,47 +101,31 @@ def add(
             f"but pipeline {version} needs more than {count}"
         )
 
-    a, b = kernel.copies
-
-    @rules.add(Kind.ADVICE, "same-padding", [a.extra, b.extra])
+    @rules.advice("same-padding", [copy.extra for copy in kernel.copies])
     def _(in_a: int, in_b: int) -> Complaint:
         """A and B are both padded in LDS, or neither is."""
         return in_a != in_b and "mixed padding"
 
-    @rules.add(
-        Kind.ADVICE, "memory-pipeline", [VERSION.name, "BlockSize", "MPerBlock", "NPerBlock"]
-    )
+    @rules.advice("memory-pipeline", [VERSION.name, "BlockSize", "MPerBlock", "NPerBlock"])
     def _(version: str, block: int, m: int, n: int) -> Complaint:
         """v2 is for tiles of at most 32 outputs a thread, and v3 to v5 for those of over 16."""
         fits = {"v1": True, "v2": m * n <= 32 * block}.get(version, m * n > 16 * block)
         return not fits and "a pipeline for other tiles"
 
-    @derived(VERSION.name, stages)
-    def register_buffers(version: str, count: int) -> int:
-        return {"v2": count, "v5": 2}.get(version, 1)
 
-    return Loop(
-        trailing=(SCHEDULER, VERSION),
-        stages=stages,
-        register_buffers=register_buffers,
-        lds_buffers=derived(VERSION.name)(lambda version: 2 if version == "v4" else 1),
-        operand_buffers=derived(VERSION.name)(lambda version: {"v4": 2, "v5": 0}.get(version, 1)),
-        introduction=str(__doc__),
-    )
-
-
-def add_scheduling_rule(rules: RuleBook, copy: Copy, vector: Derived) -> None:
+@rule_set
+def loads_to_schedule(rules: RuleBook, copy: Copy, vector: Operand) -> None:
     """For the XDL pipelines. `vector` is the length of one load."""
 
     def is_scheduled(version: str, target: Target) -> bool:
-        return version in ("v4", "v5") or (
-            version == "v3" and target.matrix not in WMMA_GENERATIONS
+        return version in (
+            ("v4", "v5") if target.matrix in WMMA_GENERATIONS else ("v3", "v4", "v5")
         )
 
     scheduled = rules.where([VERSION.name, "target"], is_scheduled)
-    name, source = f"{copy.matrix.lower()}-loads-to-schedule", "blkgemmpipe_scheduler.hpp"
+    name, source = f"{copy.prefix}-loads-to-schedule", "blkgemmpipe_scheduler.hpp"
 
-    @scheduled.add(Kind.TEMPLATE, name, [vector, copy.rows, "KPerBlock", "BlockSize"], source)
+    @scheduled.template(name, [vector, copy.rows, "KPerBlock", "BlockSize"], source)
     def _(length: int, rows: int, k: int, block: int) -> Complaint:
         """v4, v5, and with MFMA v3, spread their other instructions among the loads, and divide
         by their number. So the tile is 1 to 256 loads for every thread of the block."""

@@ -6,11 +6,10 @@ access order, the store's length and the padding then have no effect.
 from math import prod
 
 from cktune.solver.hardware.targets import Target
-from cktune.solver.kernels.matrix import blockwise_pipeline
 from cktune.solver.kernels.matrix.block_transfer import K_FASTEST, Copy, Way
-from cktune.solver.kernels.matrix.kernel import Kernel
+from cktune.solver.kernels.matrix.blockwise_pipeline import SCHEDULER, VERSION
 from cktune.solver.model.parameter import Lengths, Parameter, is_power_of_two, show
-from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived
+from cktune.solver.model.rules import Complaint, Derived, RuleBook, derived, rule_set
 from cktune.solver.model.signature import Signature
 
 _TRANSFER = "thread_group_tensor_slice_transfer_direct_load.hpp"
@@ -30,47 +29,36 @@ def load_length(copy: Copy) -> Derived:
     return length
 
 
-def add_rules(kernel: Kernel, source: str) -> None:
-    rules = kernel.rules.where([DIRECT_LOAD.name], bool)
+@rule_set
+def kernel_rules(book: RuleBook, source: str) -> None:
+    rules = book.where([DIRECT_LOAD.name])
+    selector = "blockwise_gemm_pipeline_xdlops_selector.hpp"
 
-    @rules.add(Kind.TARGET, "direct-load", ["target"], source)
+    @rules.target("direct-load", ["target"], source)
     def _(target: Target) -> Complaint:
         """DirectLoad needs gfx950."""
         return target.matrix != "gfx950" and f"DirectLoad needs gfx950, not {target.name}"
 
-    takes = [blockwise_pipeline.VERSION.name, blockwise_pipeline.SCHEDULER.name]
-
-    @rules.add(
-        Kind.TEMPLATE, "direct-pipeline", takes, "blockwise_gemm_pipeline_xdlops_selector.hpp"
-    )
+    @rules.template("direct-pipeline", [VERSION.name, SCHEDULER.name], selector)
     def _(version: str, scheduler: str) -> Complaint:
         """DirectLoad has the pipelines v1 and v4, both Intrawave."""
         return (version not in ("v1", "v4") or scheduler != "Intrawave") and (
             f"DirectLoad has no {scheduler} {version}"
         )
 
-    for copy in kernel.copies:
-        _add_copy_rules(copy.by(kernel.rules, Way.DIRECT), copy, copy.matrix.lower())
 
+@rule_set
+def copy_rules(book: RuleBook, copy: Copy, gridwise: str) -> None:
+    rules, x, length = copy.by(book, Way.DIRECT), copy.prefix, load_length(copy)
 
-def _add_copy_rules(rules: RuleBook, copy: Copy, x: str) -> None:
-    length = load_length(copy)
-
-    @rules.add(
-        Kind.TARGET, f"{x}-direct-length", [length, "signature"], "amd_buffer_addressing.hpp"
-    )
+    @rules.target(f"{x}-direct-length", [length, "signature"], "amd_buffer_addressing.hpp")
     def _(vector: int, signature: Signature) -> Complaint:
         """A direct load is 4 or 16 bytes. CK turns one of 8 into two of 4."""
         return vector * signature.size not in (4, 16) and (
             f"{copy.load} makes a load of {vector * signature.size} bytes, not 4, 8 or 16"
         )
 
-    @rules.add(
-        Kind.TEMPLATE,
-        f"{x}-direct-swizzle",
-        [copy.tile],
-        "gridwise_gemm_xdl_cshuffle_v3_multi_d.hpp",
-    )
+    @rules.template(f"{x}-direct-swizzle", [copy.tile], gridwise)
     def _(tile: Lengths) -> Complaint:
         """Direct loads swizzle each row with its number modulo K0, in the tensor when they write
         and in the tile when they read. So K0 is a power of two that divides the tile's rows."""
@@ -78,9 +66,9 @@ def _add_copy_rules(rules: RuleBook, copy: Copy, x: str) -> None:
             f"K0={tile[0]} is not a power of two that divides {copy.rows}={tile[1]}"
         )
 
-    takes = (copy.cluster, length, copy.tile, "BlockSize")
-
-    @rules.add(Kind.TEMPLATE, f"{x}-direct-cluster", takes, _TRANSFER)
+    @rules.template(
+        f"{x}-direct-cluster", (copy.cluster, length, copy.tile, "BlockSize"), _TRANSFER
+    )
     def _(cluster: Lengths, vector: int, tile: Lengths, block: int) -> Complaint:
         """The cluster holds every thread of the block, and covers all of K0 and K1 with one load
         each. A wave holds whole rows, and the cluster's rows divide the tile's."""
@@ -92,7 +80,7 @@ def _add_copy_rules(rules: RuleBook, copy: Copy, x: str) -> None:
             f"{block} threads its own place in whole rows of the tile {show(tile)}"
         )
 
-    @rules.add(Kind.TEMPLATE, f"{x}-direct-order", [copy.arrange_order, copy.cluster], _TRANSFER)
+    @rules.template(f"{x}-direct-order", [copy.arrange_order, copy.cluster], _TRANSFER)
     def _(order: Lengths, cluster: Lengths) -> Complaint:
         """Thread ids run along K1, then K0, then the rows."""
         is_same = order == (1, 2, 0) and cluster[2] == 1
@@ -100,7 +88,7 @@ def _add_copy_rules(rules: RuleBook, copy: Copy, x: str) -> None:
             f"{copy.arrange_order} is {show(order)}, not {show(K_FASTEST)}"
         )
 
-    @rules.add(Kind.ADVICE, f"{x}-direct-plain", [copy.load, copy.extra, "signature"])
+    @rules.advice(f"{x}-direct-plain", [copy.load, copy.extra, "signature"])
     def _(vector: int, extra: int, signature: Signature) -> Complaint:
         """Direct loads are 16 bytes, and leave the padding, which has no effect, at 0."""
         return (vector * signature.size != 16 or extra != 0) and "narrow loads, or a duplicate"

@@ -4,9 +4,18 @@ scheduler gives a wave priority while it multiplies, so that the waves of a SIMD
 """
 
 from cktune.solver.kernels.matrix.kernel import Kernel, Loop
+from cktune.solver.kernels.matrix_cost import Buffers
 from cktune.solver.model.parameter import Parameter
 from cktune.solver.model.problem import Mnk
-from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived
+from cktune.solver.model.rules import (
+    Complaint,
+    Derived,
+    Operand,
+    RuleBook,
+    always,
+    derived,
+    rule_set,
+)
 
 _PIPELINE = "gridwise_gemm_pipeline_v1.hpp"
 SCHEDULER = Parameter(
@@ -21,69 +30,81 @@ VERSION = Parameter(
 )
 
 
-def add(kernel: Kernel, *, has_version: bool, prefetch: str = "NumGemmKPrefetchStage") -> Loop:
-    rules = kernel.rules
-    version: Derived = derived(VERSION.name)(str) if has_version else derived()(lambda: "v1")
+def loop(
+    *, has_version: bool = True, is_wmma: bool = False, prefetch: str = "NumGemmKPrefetchStage"
+) -> Loop:
+    """`prefetch` is the op's name for the number of prefetch stages."""
+    version: Operand = VERSION.name if has_version else always("v1")
     stages = derived(prefetch, version)(lambda count, name: 2 if name == "v2" else count)
 
-    if has_version:
-        _add_version_rule(rules)
+    @derived(prefetch, version)
+    def buffers(count: int, name: str) -> Buffers:
+        return Buffers(2, 1, lds=1) if name == "v2" else Buffers(count, count, lds=1)
 
-    @rules.add(Kind.TEMPLATE, "prefetch", [stages], _PIPELINE)
-    def _(count: int) -> Complaint:
-        """Pipeline v1 has 1 or 2 prefetch stages."""
-        return count > 2 and f"{prefetch} is {count}, not 1 or 2"
+    @rule_set
+    def loop_rules(rules: RuleBook, kernel: Kernel) -> None:
+        if has_version:
+            rules.template("pipeline", [version], "gridwise_gemm_pipeline_selector.hpp")(_is_known)
 
-    @rules.add(Kind.PROBLEM, "even-steps", [stages, "KPerBlock", kernel.gemm], _PIPELINE)
-    def _(count: int, k: int, gemm: Mnk) -> Complaint:
-        """A loop that has two steps under way takes an even number of steps."""
-        steps = -(-gemm.k // k)
-        return (count == 2 and steps % 2 == 1) and (
-            f"the GEMM's K={gemm.k} is {steps} steps of KPerBlock={k}, an odd number"
-        )
+        @rules.template("prefetch", [stages], _PIPELINE)
+        def _(count: int) -> Complaint:
+            """Pipeline v1 has 1 or 2 prefetch stages."""
+            return count > 2 and f"{prefetch} is {count}, not 1 or 2"
 
-    @rules.add(Kind.ADVICE, "one-trick", [prefetch, SCHEDULER.name, version])
-    def _(count: int, scheduler: str, name: str) -> Complaint:
-        """The loop uses at most one of a second prefetch stage, Interwave and pipeline v2."""
-        return (count > 1) + (scheduler != "Default") + (name != "v1") > 1 and "too many tricks"
+        @rules.problem("even-steps", [stages, "KPerBlock", kernel.grid.gemm], _PIPELINE)
+        def _(count: int, k: int, gemm: Mnk) -> Complaint:
+            """A loop that has two steps under way takes an even number of steps."""
+            steps = -(-gemm.k // k)
+            return (count == 2 and steps % 2 == 1) and (
+                f"the GEMM's K={gemm.k} is {steps} steps of KPerBlock={k}, an odd number"
+            )
 
-    for copy in kernel.copies:
+        @rules.advice("one-trick", [prefetch, SCHEDULER.name, version])
+        def _(count: int, scheduler: str, name: str) -> Complaint:
+            """The loop uses at most one of a second prefetch stage, Interwave and pipeline v2."""
+            tricks = (count > 1) + (scheduler != "Default") + (name != "v1")
+            return tricks > 1 and "too many tricks"
 
-        @rules.add(Kind.ADVICE, "lds-padding", [copy.extra])
-        def _(extra: int) -> Complaint:
-            """LDS has one row of padding."""
-            return extra != 1 and "bank conflicts"
+        for copy in kernel.copies:
+
+            @rules.advice("lds-padding", [copy.extra])
+            def _(extra: int) -> Complaint:
+                """LDS has one row of padding."""
+                return extra != 1 and "bank conflicts"
+
+        if is_wmma:
+            rules.include(_wmma_rules(stages))
 
     meaning = "Steps whose tiles a thread holds in registers."
     return Loop(
         leading=(Parameter(prefetch, meaning, (1, 2), cuda="stages"),),
         trailing=(SCHEDULER, VERSION) if has_version else (SCHEDULER,),
         stages=stages,
-        register_buffers=derived(prefetch, version)(lambda n, name: 1 if name == "v2" else n),
+        buffers=buffers,
         step_multiple=stages,
-        introduction=str(__doc__),
+        rules=loop_rules,
+        introduction=__doc__,
     )
 
 
-def _add_version_rule(rules: RuleBook) -> None:
-    @rules.add(Kind.TEMPLATE, "pipeline", [VERSION.name], "gridwise_gemm_pipeline_selector.hpp")
-    def _(name: str) -> Complaint:
-        """The pipeline is v1 or v2. The others belong to other device ops."""
-        return name not in ("v1", "v2") and f"PipelineVer is {name}, not v1 or v2"
+def _is_known(version: str) -> Complaint:
+    """The pipeline is v1 or v2. The other versions belong to other device ops."""
+    return version not in ("v1", "v2") and f"PipelineVer is {version}, not v1 or v2"
 
 
-def add_wmma_barrier_rule(rules: RuleBook, loop: Loop) -> None:
+@rule_set
+def _wmma_rules(rules: RuleBook, stages: Derived) -> None:
     interwave = rules.where([SCHEDULER.name], lambda scheduler: scheduler == "Interwave")
 
-    @interwave.add(Kind.TEMPLATE, "interwave-barrier", [loop.stages, "BlockSize"], _PIPELINE)
-    def _(stages: int, block: int) -> Complaint:
+    @interwave.template("interwave-barrier", [stages, "BlockSize"], _PIPELINE)
+    def _(count: int, block: int) -> Complaint:
         """With one prefetch stage, the Interwave loop leaves a barrier to XDL's multiply, which
         WMMA's lacks. So a block of several waves overwrites LDS while it is being read."""
-        return (stages == 1 and block > 32) and (
+        return (count == 1 and block > 32) and (
             f"Interwave with one prefetch stage makes {block // 32} waves race for LDS"
         )
 
-    @interwave.add(Kind.ADVICE, "no-interwave", [])
+    @interwave.advice("no-interwave", [])
     def _() -> Complaint:
         """Where Interwave is legal, it gives the same kernel as Default."""
         return "a duplicate"

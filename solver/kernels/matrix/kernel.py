@@ -1,139 +1,161 @@
-"""Putting a matrix-core kernel together from its tile, its copies, its loop and its shuffle."""
+"""A matrix-core kernel, put together from its tile, its copies, its loop and its shuffle."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
+from math import sqrt
 from typing import Any
 
+from cktune.solver.hardware.matrix_cores import GENERATIONS
 from cktune.solver.hardware.targets import Chip, Target
 from cktune.solver.kernels import common, matrix_cost
+from cktune.solver.kernels.common import Grid, widest_vector
 from cktune.solver.kernels.matrix import block_transfer, shuffle, waves
 from cktune.solver.kernels.matrix.block_transfer import Copy
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.kernels.matrix.waves import MatrixTile
+from cktune.solver.kernels.matrix_cost import BlockPlan, Buffers
+from cktune.solver.model.estimate import Work
 from cktune.solver.model.family import Family, Instance
 from cktune.solver.model.parameter import Parameter, Values
 from cktune.solver.model.problem import Mnk, Problem
-from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived, evaluate
+from cktune.solver.model.rules import Complaint, Derived, RuleBook, Rules, evaluate, rule_set
 from cktune.solver.model.signature import Signature
-
-NONE, ONE = derived()(lambda: 0), derived()(lambda: 1)
+from cktune.solver.model.tensor import DTYPE_BYTES
 
 
 @dataclass(frozen=True, kw_only=True)
 class Loop:
-    """The loop over K: its parameters, before and after the others, and what they come to."""
+    """The loop over K. Its parameters stand before (`leading`) and after the kernel's others."""
 
     leading: tuple[Parameter, ...] = ()
     trailing: tuple[Parameter, ...]
     stages: Derived  # steps under way
-    register_buffers: Derived  # steps that a thread holds on their way to LDS
-    lds_buffers: Derived = ONE
-    operand_buffers: Derived = NONE  # whole steps of operands that a thread holds
-    step_multiple: Derived = ONE  # of which the number of steps must be one
-    introduction: str
+    buffers: Derived  # the `Buffers`, for the estimate
+    lds_buffers: Derived = common.ONE
+    step_multiple: Derived = common.ONE  # the number of steps must be a multiple of this
+    rules: Callable[["Kernel"], Rules]
+    introduction: str | None
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Kernel:
-    """A device op adds its own rules to `rules`, and then asks for its `family`."""
+    """A WMMA or XDL device op. `header` and `gridwise` name its files in CK."""
 
+    header: str
+    gridwise: str
     tile: MatrixTile
     copies: tuple[Copy, Copy]
     shuffle: Shuffle
-    gridwise: str
-    gemm: Derived = common.lengths  # what the blocks of one grid layer compute
-    rules: RuleBook = field(default_factory=RuleBook)
-    # For the estimate: the best guess at the parameters that `gemm` reads, and the memory traffic
-    # beyond the three tensors.
-    ideal_mode: Callable[[Values, Problem, Chip], Values] = lambda *_: {}
-    other_bytes: Callable[[Values, Problem], float] = lambda *_: 0
+    loop: Loop
+    grid: Grid = common.PLAIN_GRID
+    other_bytes: Derived = common.ZERO  # of memory traffic, in launches before and after this one
 
     def family(
         self,
-        loop: Loop,
+        own_rules: Rules,
         *,
-        header: str,
         introduction: Iterable[str | None],
         with_shuffle: tuple[Parameter, ...] = (),
         more: tuple[Parameter, ...] = (),
-        multiples: Callable[[Instance], Iterable[tuple[str, int]]] = common.unpadded_multiples,
+        multiples: common.Multiples = common.unpadded_multiples,
         **facts: Any,
     ) -> Family:
-        """The op's own parameters come last: those that are solved `with_shuffle`, then `more`.
-        `facts` go to `Family`."""
-        a, b = self.copies
-        waves.add_rules(self.rules, self.tile, self.gridwise, self.gemm)
-        for copy in self.copies:
-            copy.add_rules(self.rules, header)
-        self._add_lds_rule(loop)
-        self.shuffle.add_rules(self.rules, loop.lds_buffers, self.gridwise)
-
+        """The op's own parameters come last: those that are solved `with_shuffle`, then `more`,
+        which belong to the mode. `facts` go to `Family`."""
+        tile, (a, b), loop, grid = self.tile, self.copies, self.loop, self.grid
         own, *others = introduction
-        docs = (
-            own,
-            waves.__doc__,
-            *others,
-            block_transfer.__doc__,
-            loop.introduction,
-            shuffle.__doc__,
-        )
+        more = (*more, *grid.parameters)
         modal = [p.name for p in (*loop.leading, *loop.trailing, *more)]
         return Family(
-            header=f"ck/tensor_operation/gpu/device/impl/{header}",
-            introduction="\n\n".join(str(text).strip() for text in docs if text),
-            parameters=(
-                *(self.shuffle.type, *loop.leading, *self.tile.parameters),
-                *(*a.parameters, *b.parameters, *self.shuffle.parameters, *loop.trailing),
-                *(*with_shuffle, *more),
+            header=common.IMPLEMENTATIONS + self.header,
+            introduction=common.paragraphs(
+                *(own, waves.__doc__, tile.introduction, *others, grid.introduction),
+                *(block_transfer.__doc__, loop.introduction, shuffle.__doc__),
             ),
-            tile=self.tile.names,
-            mode=(*self.tile.step, a.dim, b.dim, a.extra, b.extra, *modal),
+            parameters=(
+                *(shuffle.TYPE_PARAMETER, *loop.leading, *tile.parameters, *a.parameters),
+                *(*b.parameters, *self.shuffle.parameters, *loop.trailing, *with_shuffle, *more),
+            ),
+            tile=tile.names,
+            mode=(*tile.step, a.dim, b.dim, a.extra, b.extra, *modal),
             parts=(
-                a.names,
-                b.names,
-                (*self.shuffle.names, *(p.name for p in with_shuffle)),
-                *([self.tile.ignored] * len(self.tile.ignored)),
+                *(a.names, b.names),
+                (shuffle.TYPE, *(p.name for p in (*self.shuffle.parameters, *with_shuffle))),
+                *((name,) for name in tile.ignored),
             ),
             summary=(
                 *("BlockSize", "MPerBlock", "NPerBlock", "KPerBlock"),
-                *(self.tile.sizes[0], self.tile.repeats[0], loop.trailing[-1].name),
+                *(tile.sizes[0], tile.repeats[0], loop.trailing[-1].name),
             ),
-            rules=tuple(self.rules),
+            rules=(*tile.rules, *own_rules, *_rules(self)),
             tile_lengths=lambda values: Mnk(*(values[f"{axis}PerBlock"] for axis in "MNK")),
             stages=partial(evaluate, loop.stages),
-            thread_at=self._thread_at,
-            work=partial(matrix_cost.work, self, loop),
-            multiples=partial(self._multiples, loop, multiples),
+            thread_at=partial(waves.thread_at, tile.sides),
+            work=self._work,
+            multiples=partial(self._multiples, multiples),
             **facts,
         )
 
-    def _add_lds_rule(self, loop: Loop) -> None:
-        a, b = self.copies
-        takes = (a.lds_elements(b), b.lds_elements(a), loop.lds_buffers, "signature", "target")
-
-        @self.rules.add(Kind.TARGET, "lds-size", takes, self.gridwise)
-        def _(
-            in_a: int, in_b: int, buffers: int, signature: Signature, target: Target
-        ) -> Complaint:
-            """A step's tiles of A and B, with their padding, fit in LDS: twice in pipeline v4."""
-            size = buffers * (in_a + in_b) * signature.size
-            return size > target.lds_bytes and (
-                f"{buffers} x ({in_a} + {in_b}) {signature.dtype} of A and B take {size} bytes of "
-                f"LDS, but {target.name} has {target.lds_bytes}"
+    def _work(self, values: Values, problem: Problem, chip: Chip) -> Work:
+        block, m, n = values["BlockSize"], values["MPerBlock"], values["NPerBlock"]
+        if "KPerBlock" in values:
+            gemm, step = evaluate(self.grid.gemm, values), values["KPerBlock"]
+            buffers = evaluate(self.loop.buffers, values)
+            other_bytes = evaluate(self.other_bytes, values) + evaluate(
+                self.grid.other_bytes, values
             )
+        else:
+            gemm = evaluate(self.grid.gemm, {**values, **self.grid.ideal(values, problem, chip)})
+            step = min(matrix_cost.IDEAL_STEP // DTYPE_BYTES[problem.dtype], gemm.k)
+            buffers, other_bytes = Buffers(), 0
+        (a, b), sides = self.copies, evaluate(self.tile.sides, values)
+        along_m, along_n = (
+            (sides[0].waves, sides[1].waves) if sides else [sqrt(block / chip.wave)] * 2
+        )
+        plan = BlockPlan(
+            gemms=-(-problem.gemms * problem.gemm.k // gemm.k) * problem.gemm.n // gemm.n,
+            gemm=gemm,
+            tile=Mnk(m, n, step),
+            threads=block,
+            instruction=values[self.tile.sizes[0]] * values[self.tile.sizes[1]],
+            speed=GENERATIONS.get(chip.matrix, {}).get(problem.dtype, (1, 1))[1],
+            operands=[
+                a.plan(values, problem, step, along_n),
+                b.plan(values, problem, step, along_m),
+            ],
+            buffers=buffers,
+            store=values.get(self.shuffle.store) or widest_vector(2, 16, problem),
+            rounds=self.shuffle.rounds(values, sides),
+            other_bytes=other_bytes,
+        )
+        return matrix_cost.work(plan, problem, values["target"], chip)
 
-    def _thread_at(self, values: Values, target: Target, row: int, column: int) -> int:
-        sides = evaluate(self.tile.sides, {**values, "target": target})
-        return waves.thread_at(sides, target, row, column)
-
-    def _multiples(
-        self, loop: Loop, own: Callable[[Instance], Iterable[tuple[str, int]]], instance: Instance
-    ) -> Iterator[tuple[str, int]]:
+    def _multiples(self, own: common.Multiples, instance: Instance) -> Iterator[tuple[str, int]]:
         values, signature = instance.params, instance.signature
         for copy in self.copies:
             if values[copy.dim] == copy.contiguous_dim(signature):
                 yield signature.contiguous_name(copy.operand), values[copy.load]
         yield signature.contiguous_name(2), values[self.shuffle.store]
         yield from own(instance)
-        yield f"steps of {instance.tile.k}", evaluate(loop.step_multiple, values)
+        yield f"steps of {instance.tile.k}", evaluate(self.loop.step_multiple, values)
+
+
+@rule_set
+def _rules(rules: RuleBook, kernel: Kernel) -> None:
+    (a, b), loop, source = kernel.copies, kernel.loop, kernel.gridwise
+    rules.include(kernel.grid.rules, loop.rules(kernel))
+    rules.include(waves.tile_rules(kernel.tile, kernel.grid.gemm, source))
+    rules.include(*(block_transfer.copy_rules(copy, kernel.header) for copy in (a, b)))
+    takes = (a.lds_elements(a, b), b.lds_elements(b, a), loop.lds_buffers, "signature", "target")
+
+    @rules.target("lds-size", takes, source)
+    def _(in_a: int, in_b: int, buffers: int, signature: Signature, target: Target) -> Complaint:
+        """A step's tiles of A and B, with their padding, fit in LDS: twice in pipeline v4."""
+        size = buffers * (in_a + in_b) * signature.size
+        return size > target.lds_bytes and (
+            f"{buffers} x ({in_a} + {in_b}) {signature.dtype} of A and B take {size} bytes of "
+            f"LDS, but {target.name} has {target.lds_bytes}"
+        )
+
+    rules.include(shuffle.shuffle_rules(kernel.shuffle, loop.lds_buffers, source))

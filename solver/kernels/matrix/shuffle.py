@@ -3,184 +3,165 @@ LDS (the *CShuffle*), some repeats at a time. Another cluster of threads reads e
 rows, applies the epilogue, and stores it.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from math import prod
 from operator import mod
 
 from cktune.solver.hardware.targets import Target
-from cktune.solver.kernels.common import VECTOR_LENGTHS
-from cktune.solver.kernels.matrix.block_transfer import widest
-from cktune.solver.kernels.matrix.waves import MatrixTile, Side
-from cktune.solver.model.parameter import Lengths, Parameter, show
-from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived
+from cktune.solver.kernels import common
+from cktune.solver.kernels.common import VECTOR_LENGTHS, named, widest
+from cktune.solver.kernels.matrix.waves import MatrixTile, Sides
+from cktune.solver.model.parameter import Lengths, Parameter, Values, show
+from cktune.solver.model.rules import Complaint, Derived, RuleBook, derived, rule_set
 from cktune.solver.model.signature import Signature
 
 _GROUP = "thread_group_tensor_slice_transfer_v7.hpp"
 TYPE = "CShuffleDataType"
 NARROW, WIDE = "Output", "Accumulator"
+TYPE_PARAMETER = Parameter(
+    TYPE,
+    "The type of the outputs in LDS: the output's own, or the accumulator's. The output's type "
+    "also rounds them before the epilogue. This argument stands among the types, not in a row.",
+    (NARROW, WIDE),
+)
 _THREADS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 3, 6, 12, 24, 48)
+_CLUSTERS = tuple((1, m, 1, n) for m, n in product(_THREADS, repeat=2) if m * n <= 256)
+RUN, ALIGNMENT = common.contiguous_run(2), common.alignment(2)
 
 
+@dataclass(frozen=True)
 class Shuffle:
-    """The parameters of the output stage, whose names start with `stem`. The op's own rules may
-    replace `sides`, `run` and `alignment` before `add_rules`."""
+    """The parameters of the output stage, and how a device op departs from the usual stage."""
 
-    def __init__(self, tile: MatrixTile, stem: str) -> None:
-        self.per_round = tuple(f"CShuffle{axis}{tile.shuffle_unit}PerShuffle" for axis in "MN")
-        self.cluster = f"{stem}ClusterLengths_MBlock_MPerBlock_NBlock_NPerBlock"
-        self.store = f"{stem}ScalarPerVector_NPerBlock"
-        self.type = Parameter(
-            TYPE,
-            "What the outputs are in LDS: the output's type, or the accumulator's. The first "
-            "rounds before the epilogue too. It stands among the types, and not in a row.",
-            (NARROW, WIDE),
+    tile: MatrixTile
+    stem: str  # how the names of the cluster and the store start
+    run: Derived = RUN  # the `Run` of the stores
+    alignment: Derived = ALIGNMENT  # proposed stores divide this
+    is_exchanged: Derived | None = None  # whether this stage sees M and N exchanged
+
+    along_m = named("CShuffleM{0.tile.shuffle_unit}PerShuffle")
+    along_n = named("CShuffleN{0.tile.shuffle_unit}PerShuffle")
+    cluster = named("{0.stem}ClusterLengths_MBlock_MPerBlock_NBlock_NPerBlock")
+    store = named("{0.stem}ScalarPerVector_NPerBlock")
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        threads = "How many threads store a round, as [1, along M, 1, along N]."
+        return (
+            Parameter(self.along_m, "Repeats along M in a round.", (1, 2), 16, "epilogue tile"),
+            Parameter(self.along_n, "The same along N.", (1, 2, 3, 4), 16, "epilogue tile"),
+            Parameter(self.cluster, threads, _CLUSTERS, (1, 256, 1, 256), "epilogue thread layout"),
+            Parameter(self.store, "Elements in a store.", VECTOR_LENGTHS, cuda="output alignment"),
         )
-        self.parameters = (
-            Parameter(
-                self.per_round[0], "Repeats along M in one round.", (1, 2), 16, "epilogue tile"
-            ),
-            Parameter(
-                self.per_round[1],
-                "Repeats along N in one round.",
-                (1, 2, 3, 4),
-                16,
-                "epilogue tile",
-            ),
-            Parameter(
-                self.cluster,
-                "How many threads store a round, as [1, along M, 1, along N].",
-                tuple((1, m, 1, n) for m, n in product(_THREADS, repeat=2) if m * n <= 256),
-                (1, 256, 1, 256),
-                "thread layout of the epilogue",
-            ),
-            Parameter(
-                self.store, "Elements in one store.", VECTOR_LENGTHS, cuda="output alignment"
-            ),
+
+    def rounds(self, values: Values, sides: Sides | None) -> int:
+        """For the estimate. Where this part is not solved yet, one round is enough."""
+        if self.store not in values or not sides:
+            return 1
+        per_round: int = values[self.along_m] * values[self.along_n]
+        return max(sides[0].repeats * sides[1].repeats // per_round, 1)
+
+
+@rule_set
+def shuffle_rules(rules: RuleBook, shuffle: Shuffle, buffers: Derived, source: str) -> None:
+    store, sides = shuffle.store, shuffle.tile.sides
+    if shuffle.is_exchanged:
+        sides = derived(sides, shuffle.is_exchanged)(
+            lambda both, swap: both[::-1] if swap else both
         )
-        self.names = (TYPE, *(parameter.name for parameter in self.parameters))
-        self.sides = tile.sides
-        self.run: Derived = derived("problem")(
-            lambda problem: (problem.contiguous[2], problem.signature.contiguous_name(2))
-        )
-        self.alignment: Derived = derived("problem")(lambda problem: problem.alignment[2])
 
-    def add_rules(self, rules: RuleBook, buffers: Derived, source: str) -> None:
-        @derived(self.sides, *self.per_round)
-        def round_(sides: tuple[Side, Side], m: int, n: int) -> Lengths:
-            return 1, m * sides[0].waves * sides[0].size, 1, n * sides[1].waves * sides[1].size
+    @derived(sides, shuffle.along_m, shuffle.along_n)
+    def round_(both: Sides, m: int, n: int) -> Lengths:
+        return 1, m * both[0].waves * both[0].size, 1, n * both[1].waves * both[1].size
 
-        @derived(round_, self.cluster)
-        def width(tile: Lengths, cluster: Lengths) -> int | None:
-            """Of a thread's slice."""
-            return None if tile[3] % cluster[3] else tile[3] // cluster[3]
+    @derived(round_, shuffle.cluster)
+    def width(tile: Lengths, cluster: Lengths) -> int | None:
+        """The columns of a round that one thread stores."""
+        return None if tile[3] % cluster[3] else tile[3] // cluster[3]
 
-        for axis in (0, 1):
-            self._add_round_rule(rules, axis, source)
-
-        @rules.add(Kind.TEMPLATE, "c-covers-round", (self.cluster, round_), _GROUP)
-        def _(cluster: Lengths, tile: Lengths) -> Complaint:
-            """The cluster divides a round, which is [1, rows, 1, columns]. Its rows are the repeats
-            in it x the waves along M x the instruction's rows; its columns likewise."""
-            return any(map(mod, tile, cluster)) and (
-                f"{self.cluster}={show(cluster)} does not divide a round of {show(tile)}"
-            )
-
-        @rules.add(Kind.TEMPLATE, "c-cluster-fits", (self.cluster, "BlockSize"), _GROUP)
-        def _(cluster: Lengths, block: int) -> Complaint:
-            """The cluster has at most BlockSize threads."""
-            return prod(cluster) > block and (
-                f"{self.cluster}={show(cluster)} takes {prod(cluster)} threads, "
-                f"but BlockSize is {block}"
-            )
-
-        @rules.add(Kind.TEMPLATE, "c-store-length", [self.store], "amd_buffer_addressing.hpp")
-        def _(vector: int) -> Complaint:
-            """A store has 1, 2, 4, 8 or 16 elements."""
-            return (
-                vector not in VECTOR_LENGTHS and f"{self.store} is {vector}, not 1, 2, 4, 8 or 16"
-            )
-
-        @rules.add(
-            Kind.TEMPLATE, "c-store-divides", (self.store, width), "tensor_space_filling_curve.hpp"
-        )
-        def _(vector: int, columns: int) -> Complaint:
-            """A thread's columns of a round are a whole number of stores."""
-            return columns % vector != 0 and (
-                f"{self.store}={vector} does not divide a thread's {columns} columns of a round"
-            )
-
-        @rules.add(Kind.TEMPLATE, "c-stores-unroll", (self.store, self.cluster, round_), _GROUP)
-        def _(vector: int, cluster: Lengths, tile: Lengths) -> Complaint:
-            """A thread has at most 256 stores in a round, where clang ends a fold expression."""
-            stores = prod(tile) // prod(cluster) // vector
-            return stores > 256 and f"a thread has {stores} stores in a round, more than 256"
-
-        @rules.add(
-            Kind.TEMPLATE, "c-types", (TYPE, "signature"), "binary_element_wise_operation.hpp"
-        )
-        def _(kind: str, signature: Signature) -> Complaint:
-            """CK has no Add or AddRelu from int32 to int8."""
-            has_epilogue = signature.elementwise != "PassThrough"
-            return (kind == WIDE and signature.dtype == "int8" and has_epilogue) and (
-                f"with {signature.elementwise}, {TYPE} must be int8_t"
-            )
-
-        @rules.add(
-            Kind.TARGET, "c-lds-size", (round_, TYPE, buffers, "signature", "target"), source
-        )
-        def _(
-            tile: Lengths, kind: str, copies: int, signature: Signature, target: Target
-        ) -> Complaint:
-            """A round fits in LDS, where it takes the place of A and B."""
-            size = copies * prod(tile) * (4 if kind == WIDE else signature.size)
-            return size > target.lds_bytes and (
-                f"a round of {tile[1]} x {tile[3]} takes {size} bytes of LDS, "
-                f"but {target.name} has {target.lds_bytes}"
-            )
-
-        @rules.add(Kind.PROBLEM, "c-store-aligned", (self.store, self.run), source)
-        def _(vector: int, run: tuple[int, str]) -> Complaint:
-            """A store stays within one row of the output, so its length divides the row's."""
-            return (
-                run[0] % vector != 0 and f"{self.store}={vector} does not divide {run[1]}={run[0]}"
-            )
-
-        self._add_advice(rules, round_, width)
-
-    def _add_round_rule(self, rules: RuleBook, axis: int, source: str) -> None:
-        name, letter = self.per_round[axis], "mn"[axis]
-
-        @rules.add(Kind.TEMPLATE, f"c-rounds-{letter}", (name, self.sides), source)
-        def _(per_round: int, sides: tuple[Side, Side]) -> Complaint:
+    def whole_rounds(axis: int, letter: str, name: str) -> None:
+        @rules.template(f"c-rounds-{letter.lower()}", (name, sides), source)
+        def _(per_round: int, both: Sides) -> Complaint:
             """A wave's repeats are a whole number of rounds."""
-            repeats = sides[axis].repeats
+            repeats = both[axis].repeats
             return repeats % per_round != 0 and (
-                f"{name}={per_round} does not divide the {repeats} repeats along {letter.upper()}"
+                f"{name}={per_round} does not divide the {repeats} repeats along {letter}"
             )
 
-    def _add_advice(self, rules: RuleBook, round_: Derived, width: Derived) -> None:
-        @rules.add(Kind.ADVICE, "c-narrow", [TYPE])
-        def _(kind: str) -> Complaint:
-            """Outputs pass through LDS in their own type, as in CK's instances."""
-            return kind != NARROW and "twice the LDS traffic"
+    whole_rounds(0, "M", shuffle.along_m)
+    whole_rounds(1, "N", shuffle.along_n)
 
-        @rules.add(Kind.ADVICE, "c-short-rounds", [self.per_round[0]])
-        def _(per_round: int) -> Complaint:
-            """A round grows along N, which makes longer runs in memory, and not along M."""
-            return per_round > 1 and "a tall round"
+    @rules.template("c-covers-round", (shuffle.cluster, round_), _GROUP)
+    def _(cluster: Lengths, tile: Lengths) -> Complaint:
+        """The cluster divides a round, which is [1, rows, 1, columns]. Its rows are the repeats
+        in it x the waves along M x the instruction's rows; its columns likewise."""
+        return any(map(mod, tile, cluster)) and (
+            f"{shuffle.cluster}={show(cluster)} does not divide a round of {show(tile)}"
+        )
 
-        @rules.add(Kind.ADVICE, "c-shared-out", (self.cluster, "BlockSize"))
-        def _(cluster: Lengths, block: int) -> Complaint:
-            """More than half of the threads store."""
-            return 2 * prod(cluster) <= block and "few threads store"
+    rules.include(common.cluster_fits("c", shuffle.cluster, _GROUP))
 
-        @rules.add(Kind.ADVICE, "c-wide-stores", (self.store, width, self.alignment, "signature"))
-        def _(vector: int, columns: int, alignment: int, signature: Signature) -> Complaint:
-            """Stores are as wide as a thread's columns and the problem allow."""
-            return vector != widest(signature, columns, alignment) and "narrow stores"
+    @rules.template("c-store-length", [store], "amd_buffer_addressing.hpp")
+    def _(vector: int) -> Complaint:
+        """A store has 1, 2, 4, 8 or 16 elements."""
+        return vector not in VECTOR_LENGTHS and f"{store} is {vector}, not 1, 2, 4, 8 or 16"
 
-        @rules.add(Kind.ADVICE, "c-coalesced", (width, self.alignment, "signature"))
-        def _(columns: int, alignment: int, signature: Signature) -> Complaint:
-            """A thread's columns are about one store wide, so that neighbours store together."""
-            vector = widest(signature, alignment)
-            return not vector <= 2 * columns <= 4 * vector and "scattered or narrow stores"
+    @rules.template("c-store-divides", (store, width), "tensor_space_filling_curve.hpp")
+    def _(vector: int, columns: int) -> Complaint:
+        """A thread's columns of a round are a whole number of stores."""
+        return columns % vector != 0 and (
+            f"{store}={vector} does not divide a thread's {columns} columns of a round"
+        )
+
+    @rules.template("c-stores-unroll", (store, shuffle.cluster, round_), _GROUP)
+    def _(vector: int, cluster: Lengths, tile: Lengths) -> Complaint:
+        """A thread has at most 256 stores in a round, where clang ends a fold expression."""
+        stores = prod(tile) // prod(cluster) // vector
+        return stores > 256 and f"a thread has {stores} stores in a round, more than 256"
+
+    @rules.template("c-types", (TYPE, "signature"), "binary_element_wise_operation.hpp")
+    def _(kind: str, signature: Signature) -> Complaint:
+        """CK has no Add or AddRelu from int32 to int8."""
+        has_epilogue = signature.elementwise != "PassThrough"
+        return (kind == WIDE and signature.dtype == "int8" and has_epilogue) and (
+            f"with {signature.elementwise}, {TYPE} must be int8_t"
+        )
+
+    @rules.target("c-lds-size", (round_, TYPE, buffers, "signature", "target"), source)
+    def _(tile: Lengths, kind: str, count: int, signature: Signature, target: Target) -> Complaint:
+        """A round fits in LDS, where it takes the place of A and B."""
+        size = count * prod(tile) * (4 if kind == WIDE else signature.size)
+        return size > target.lds_bytes and (
+            f"a round of {tile[1]} x {tile[3]} takes {size} bytes of LDS, "
+            f"but {target.name} has {target.lds_bytes}"
+        )
+
+    rules.include(common.store_aligned("c-store-aligned", store, shuffle.run, source))
+
+    @rules.advice("c-narrow", [TYPE])
+    def _(kind: str) -> Complaint:
+        """Outputs pass through LDS in their own type, as in CK's instances."""
+        return kind != NARROW and "twice the LDS traffic"
+
+    @rules.advice("c-short-rounds", [shuffle.along_m])
+    def _(per_round: int) -> Complaint:
+        """A round grows along N, which makes longer runs in memory, and not along M."""
+        return per_round > 1 and "a tall round"
+
+    @rules.advice("c-shared-out", (shuffle.cluster, "BlockSize"))
+    def _(cluster: Lengths, block: int) -> Complaint:
+        """More than half of the threads store."""
+        return 2 * prod(cluster) <= block and "few threads store"
+
+    @rules.advice("c-wide-stores", (store, width, shuffle.alignment, "signature"))
+    def _(vector: int, columns: int, alignment: int, signature: Signature) -> Complaint:
+        """Stores are as wide as a thread's columns and the problem allow."""
+        return vector != widest(signature, columns, alignment) and "narrow stores"
+
+    @rules.advice("c-coalesced", (width, shuffle.alignment, "signature"))
+    def _(columns: int, alignment: int, signature: Signature) -> Complaint:
+        """A thread's columns are about one store wide, so that neighbours store together."""
+        vector = widest(signature, alignment)
+        return not vector <= 2 * columns <= 4 * vector and "scattered or narrow stores"

@@ -6,7 +6,7 @@ way to LDS, the permutation also depends on the cluster that copies it.
 from cktune.solver.kernels.matrix.block_transfer import Copy, Route, Way
 from cktune.solver.kernels.matrix.blockwise_pipeline import VERSION
 from cktune.solver.model.parameter import Lengths, show
-from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook, derived
+from cktune.solver.model.rules import Complaint, Derived, RuleBook, derived, rule_set
 from cktune.solver.model.signature import Signature
 
 _BANK_BYTES = 128  # of one row of LDS banks
@@ -24,12 +24,13 @@ def _xor_stays_within(rows: int, length: int) -> bool:
     return min(rows, length) <= length & -length
 
 
-def add_rule(rules: RuleBook, copy: Copy, source: str) -> None:
+@rule_set
+def along_k_rules(rules: RuleBook, copy: Copy, source: str) -> None:
     """For an operand that runs along K."""
     along_k = rules.where(["signature"], lambda signature: signature.runs_along_k(copy.operand))
-    name = f"{copy.matrix.lower()}-swizzle"
+    name = f"{copy.prefix}-swizzle"
 
-    @copy.by(along_k, Way.SWIZZLED).add(Kind.TEMPLATE, name, [copy.tile, "signature"], source)
+    @copy.by(along_k, Way.SWIZZLED).template(name, [copy.tile, "signature"], source)
     def _(tile: Lengths, signature: Signature) -> Complaint:
         """The swizzle joins as many rows as fill 128 bytes. That number divides the rows, and the
         K1s of the joined rows are a power of two, or the XOR leaves the row. CK checks neither,
@@ -43,14 +44,15 @@ def add_rule(rules: RuleBook, copy: Copy, source: str) -> None:
         )
 
 
-def add_transposed_rule(rules: RuleBook, copy: Copy, readers: Derived, source: str) -> None:
+@rule_set
+def transposed_rules(rules: RuleBook, copy: Copy, readers: Derived, source: str) -> None:
     """`readers` holds the instruction's length along the rows, and then for each wave size that CK
     compiles the layout for, the GPU's own first, how many lanes read one row."""
     across = rules.where(["signature"], lambda signature: not signature.runs_along_k(copy.operand))
-    name = f"{copy.matrix.lower()}-transposed-swizzle"
+    name = f"{copy.prefix}-transposed-swizzle"
     takes = (copy.cluster, copy.tile, readers, "signature")
 
-    @copy.by(across, Way.SWIZZLED).add(Kind.TEMPLATE, name, takes, source)
+    @copy.by(across, Way.SWIZZLED).template(name, takes, source)
     def _(cluster: Lengths, tile: Lengths, reading: Lengths, signature: Signature) -> Complaint:
         """The transposing swizzle folds the cluster's threads along K0 until their stores fill 128
         bytes, and splits them among the lanes that read a row. Each of its divisions comes out

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from cktune.solver.hardware.matrix_cores import WMMA_GENERATIONS
 from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels import common
-from cktune.solver.model.parameter import Parameter, is_power_of_two
+from cktune.solver.model.parameter import Parameter, Values, is_power_of_two
 from cktune.solver.model.problem import Mnk
-from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook
+from cktune.solver.model.rules import Complaint, Derived, RuleBook, Rules, evaluate, rule_set
 from cktune.solver.model.signature import Signature
 
 _LENGTHS = (16, 32, 48, 64, 96, 128, 192, 256)
@@ -36,16 +36,21 @@ class Side(NamedTuple):
     size: int  # of the instruction
 
 
+Sides = tuple[Side, Side]  # along M, and along N
+
+
 @dataclass(frozen=True)
 class MatrixTile:
-    """What XDL and WMMA each call things, and how each splits the tile."""
+    """The tile of an XDL or a WMMA kernel: its parameters, and how they split it among waves."""
 
     parameters: tuple[Parameter, ...]  # from BlockSize on, in CK's order
     k1: tuple[str, str]  # of A and of B
     sizes: tuple[str, str]
     repeats: tuple[str, str]
-    sides: Derived  # a `Side` for M and one for N; None where the waves do not cover the tile
+    sides: Derived  # the `Sides`; None where the waves do not cover the tile
     shuffle_unit: str  # what the names of the CShuffle parameters call a repeat
+    rules: Rules
+    introduction: str | None
     ignored: tuple[str, ...] = ()  # parameters that CK works out again for itself
 
     @property
@@ -63,32 +68,35 @@ def k1_parameter(name: str, of: str) -> Parameter:
     return Parameter(name, meaning, (8, 1, 2, 4, 16), 64, "vector width of a shared load")
 
 
-def thread_at(sides: tuple[Side, Side], target: Target, row: int, column: int) -> int:
-    m, n = sides
+def thread_at(sides: Derived, values: Values, target: Target, row: int, column: int) -> int:
+    """The thread that computes the output at a row and a column of the tile."""
+    m, n = evaluate(sides, {**values, "target": target})
     wave = row // m.size % m.waves * n.waves + column // n.size % n.waves
     rows_together = 8 if target.matrix in WMMA_GENERATIONS else 4
     group = row % m.size // rows_together % (target.wave // n.size)
-    return wave * target.wave + group * n.size + column % n.size
+    return int(wave * target.wave + group * n.size + column % n.size)
 
 
-def add_target_rule(rules: RuleBook, source: str) -> None:
-    @rules.add(Kind.TARGET, "target", ["target"], source)
+@rule_set
+def has_matrix_cores(rules: RuleBook, source: str) -> None:
+    @rules.target("target", ["target"], source)
     def _(target: Target) -> Complaint:
         """The GPU has matrix cores: gfx908, gfx90a, gfx942, gfx950, gfx11 or gfx12."""
         return not target.matrix and f"{target.name} has no matrix cores; use the family dl"
 
 
-def add_rules(rules: RuleBook, tile: MatrixTile, source: str, gemm: Derived) -> None:
-    common.add_launch_bound(rules)
+@rule_set
+def tile_rules(rules: RuleBook, tile: MatrixTile, gemm: Derived, source: str) -> None:
+    rules.include(common.launch_bound())
 
-    @rules.add(Kind.TARGET, "whole-waves", ["BlockSize", "target"], source)
+    @rules.target("whole-waves", ["BlockSize", "target"], source)
     def _(block: int, target: Target) -> Complaint:
         """A block is a whole number of waves, of 64 threads with MFMA and 32 with WMMA."""
         return block % target.wave != 0 and (
             f"BlockSize={block} is no multiple of {target.name}'s wave of {target.wave}"
         )
 
-    @rules.add(Kind.TEMPLATE, "accumulators", ["BlockSize", "MPerBlock", "NPerBlock"], source)
+    @rules.template("accumulators", ["BlockSize", "MPerBlock", "NPerBlock"], source)
     def _(block: int, m: int, n: int) -> Complaint:
         """A thread has at most 256 outputs. CK unrolls over them in one fold expression, which
         clang ends at 256."""
@@ -98,48 +106,37 @@ def add_rules(rules: RuleBook, tile: MatrixTile, source: str, gemm: Derived) -> 
         )
 
     for name in dict.fromkeys(tile.k1):
-        _add_k1_rule(rules, name)
-    _add_advice(rules, tile, gemm)
 
+        @rules.template(f"{name.lower()}-length", [name], "dtype_vector.hpp")
+        def _(k1: int, name: str = name) -> Complaint:
+            """K1 is the length of a vector, and so a power of two."""
+            is_vector = is_power_of_two(k1) and k1 <= 256
+            return not is_vector and f"{name} is {k1}, not a power of two up to 256"
 
-def _add_k1_rule(rules: RuleBook, name: str) -> None:
-    @rules.add(Kind.TEMPLATE, f"{name.lower()}-length", [name], "dtype_vector.hpp")
-    def _(k1: int) -> Complaint:
-        """K1 is the length of a vector, and so a power of two."""
-        return not (is_power_of_two(k1) and k1 <= 256) and (
-            f"{name} is {k1}, not a power of two up to 256"
-        )
-
-
-def _add_advice(rules: RuleBook, tile: MatrixTile, gemm: Derived) -> None:
-    @rules.add(Kind.ADVICE, "thread-load", ["BlockSize", "MPerBlock", "NPerBlock", "target"])
+    @rules.advice("thread-load", ["BlockSize", "MPerBlock", "NPerBlock", "target"])
     def _(block: int, m: int, n: int, target: Target) -> Complaint:
         """The accumulators take at most half of a thread's registers."""
         return 2 * m * n > target.chip.thread_registers * block and "too many outputs"
 
-    @rules.add(Kind.ADVICE, "wave-shape", [tile.sides])
-    def _(sides: tuple[Side, Side]) -> Complaint:
+    @rules.advice("wave-shape", [tile.sides])
+    def _(sides: Sides) -> Complaint:
         """A wave repeats the instruction at most 8 times each way, and 32 times in all."""
         m, n = (side.repeats for side in sides)
         return (max(m, n) > 8 or m * n > 32) and "too many repeats"
 
-    def snug(axis: int) -> None:
-        @rules.add(Kind.ADVICE, "snug-tile", ["MNK"[axis] + "PerBlock", gemm])
-        def _(length: int, whole: Mnk) -> Complaint:
+    for axis, letter in enumerate("MNK"):
+
+        @rules.advice("snug-tile", [f"{letter}PerBlock", gemm])
+        def _(length: int, whole: Mnk, axis: int = axis) -> Complaint:
             """Beyond 32, the tile is under twice as long as the problem, in every dimension."""
             return length > 32 and length >= 2 * whole[axis] and "mostly padding"
 
-    for axis in range(3):
-        snug(axis)
-
-    @rules.add(Kind.ADVICE, "step-length", ["KPerBlock", "signature"])
+    @rules.advice("step-length", ["KPerBlock", "signature"])
     def _(k: int, signature: Signature) -> Complaint:
         """A step reads 32 to 256 bytes of each row."""
         return not 32 <= k * signature.size <= 256 and "too short or too long a step"
 
-    takes = ["KPerBlock", "BlockSize", "MPerBlock", "NPerBlock", "signature"]
-
-    @rules.add(Kind.ADVICE, "staging", takes)
+    @rules.advice("staging", ["KPerBlock", "BlockSize", "MPerBlock", "NPerBlock", "signature"])
     def _(k: int, block: int, m: int, n: int, signature: Signature) -> Complaint:
         """On their way to LDS, a step's tiles take at most 64 registers of a thread."""
         return (m + n) * k * signature.size > 256 * block and "too much to copy"

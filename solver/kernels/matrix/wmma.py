@@ -4,9 +4,9 @@
 from cktune.solver.hardware import matrix_cores
 from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels.matrix import waves
-from cktune.solver.kernels.matrix.waves import REPEATS, MatrixTile, Side
+from cktune.solver.kernels.matrix.waves import REPEATS, MatrixTile, Side, Sides
 from cktune.solver.model.parameter import Parameter
-from cktune.solver.model.rules import Complaint, Kind, RuleBook, derived
+from cktune.solver.model.rules import Complaint, RuleBook, Rules, derived, rule_set
 from cktune.solver.model.signature import Signature
 
 _BLOCKWISE = "blockwise_gemm_wmma.hpp"
@@ -15,7 +15,7 @@ _GRID = ("BlockSize", "MPerBlock", "NPerBlock", "MRepeat", "NRepeat")
 
 
 @derived(*_GRID)
-def sides(block: int, m: int, n: int, m_repeats: int, n_repeats: int) -> tuple[Side, Side] | None:
+def sides(block: int, m: int, n: int, m_repeats: int, n_repeats: int) -> Sides | None:
     m_waves, m_rest = divmod(m, m_repeats * SIZE)
     n_waves, n_rest = divmod(n, n_repeats * SIZE)
     if m_rest or n_rest or m_waves * n_waves * WAVE != block:
@@ -23,16 +23,14 @@ def sides(block: int, m: int, n: int, m_repeats: int, n_repeats: int) -> tuple[S
     return Side(m_repeats, m_waves, SIZE), Side(n_repeats, n_waves, SIZE)
 
 
-def tile(*k1: Parameter) -> MatrixTile:
-    """`k1` is one parameter for both A and B, or one for each."""
+def tile(source: str, *k1: Parameter, more_rules: Rules = ()) -> MatrixTile:
+    """`k1` is one parameter for both A and B, or one for each. `source` checks the GPU."""
     repeats = "How often a wave repeats the instruction along M."
     return MatrixTile(
         parameters=(
-            *waves.BLOCK,
-            waves.STEP,
-            *k1,
+            *(*waves.BLOCK, waves.STEP, *k1),
             Parameter("MPerWmma", "Rows of the instruction.", (SIZE,), cuda="instruction tile M"),
-            Parameter("NPerWmma", "Its columns.", (SIZE,), cuda="instruction tile N"),
+            Parameter("NPerWmma", "The instruction's columns.", (SIZE,), cuda="instruction tile N"),
             Parameter("MRepeat", repeats, REPEATS[:6], 64, "warp tile M / 16"),
             Parameter("NRepeat", "The same along N.", REPEATS[:6], 64, "warp tile N / 16"),
         ),
@@ -41,34 +39,45 @@ def tile(*k1: Parameter) -> MatrixTile:
         repeats=("MRepeat", "NRepeat"),
         sides=sides,
         shuffle_unit="Repeat",
+        rules=(*_rules(source), *more_rules),
+        introduction=__doc__,
     )
 
 
-CLASSIC_TILE = tile(waves.k1_parameter("K1", "A and B"))
+def tile_with_one_k1(source: str, gridwise: str) -> MatrixTile:
+    """The tile of every WMMA op but the V3 GEMM."""
+    return tile(source, waves.k1_parameter("K1", "A and B"), more_rules=_k1_rules(gridwise))
 
 
-def add_rules(rules: RuleBook, device_op: str) -> None:
-    @rules.add(Kind.TARGET, "target", ["target"], device_op)
+@rule_set
+def _rules(rules: RuleBook, source: str) -> None:
+    @rules.target("target", ["target"], source)
     def _(target: Target) -> Complaint:
         """The GPU is gfx11 or gfx12."""
         return target.matrix not in matrix_cores.WMMA_GENERATIONS and f"{target.name} has no WMMA"
 
-    @rules.add(Kind.TEMPLATE, "types", ["signature"], "wmma_gemm.hpp")
+    @rules.template("types", ["signature"], "wmma_gemm.hpp")
     def _(signature: Signature) -> Complaint:
         """The type is fp16, bf16 or int8."""
         return not matrix_cores.sizes("gfx11", signature.dtype) and (
             f"cktune knows no WMMA instruction for {signature.dtype}"
         )
 
-    @rules.add(Kind.TARGET, "instruction", ["MPerWmma", "NPerWmma"], "wmma_gemm.hpp")
+    @rules.target("instruction", ["MPerWmma", "NPerWmma"], "wmma_gemm.hpp")
     def _(m: int, n: int) -> Complaint:
         """The instruction is 16 x 16."""
         return (m, n) != (SIZE, SIZE) and f"MPerWmma x NPerWmma is {m} x {n}, not 16 x 16"
 
     for axis in "MN":
-        _add_axis_rule(rules, axis)
 
-    @rules.add(Kind.TEMPLATE, "block-size", _GRID, _BLOCKWISE)
+        @rules.template(f"tile-{axis.lower()}", [f"{axis}PerBlock", f"{axis}Repeat"], _BLOCKWISE)
+        def _(length: int, repeats: int, axis: str = axis) -> Complaint:
+            """The tile's length is a multiple of 16 x the repeats. The quotient is the waves."""
+            return length % (repeats * SIZE) != 0 and (
+                f"{axis}PerBlock={length} is no multiple of {axis}Repeat={repeats} x 16"
+            )
+
+    @rules.template("block-size", _GRID, _BLOCKWISE)
     def _(block: int, m: int, n: int, m_repeats: int, n_repeats: int) -> Complaint:
         """BlockSize is 32 x the waves along M x the waves along N."""
         m_waves, n_waves = m // (m_repeats * SIZE), n // (n_repeats * SIZE)
@@ -78,31 +87,21 @@ def add_rules(rules: RuleBook, device_op: str) -> None:
         )
 
 
-def _add_axis_rule(rules: RuleBook, axis: str) -> None:
-    takes = [f"{axis}PerBlock", f"{axis}Repeat"]
-
-    @rules.add(Kind.TEMPLATE, f"tile-{axis.lower()}", takes, _BLOCKWISE)
-    def _(length: int, repeats: int) -> Complaint:
-        """The tile's length is a multiple of 16 x the repeats. The quotient is the waves."""
-        return length % (repeats * SIZE) != 0 and (
-            f"{axis}PerBlock={length} is no multiple of {axis}Repeat={repeats} x 16"
-        )
-
-
-def add_classic_step_rules(rules: RuleBook, gridwise: str) -> None:
-    @rules.add(Kind.TEMPLATE, "tile-k", ["KPerBlock", "K1"], gridwise)
+@rule_set
+def _k1_rules(rules: RuleBook, gridwise: str) -> None:
+    @rules.template("tile-k", ["KPerBlock", "K1"], gridwise)
     def _(k: int, k1: int) -> Complaint:
         """A step is a whole number of packs. A pack is 16 long, or 32 if K1 is 16, or K1 if that is
         longer. CK does not check this, and drops the rest of each step."""
         pack = 32 if k1 == 16 else max(k1, SIZE)
         return k % pack != 0 and f"KPerBlock={k} is no multiple of {pack}, the pack for K1={k1}"
 
-    @rules.add(Kind.TARGET, "half-packs", ["K1", "target"], _BLOCKWISE)
+    @rules.target("half-packs", ["K1", "target"], _BLOCKWISE)
     def _(k1: int, target: Target) -> Complaint:
         """On gfx12 each half of a wave reads half of a pack, so K1 is at most 16."""
         return (target.matrix == "gfx12" and k1 > 16) and f"K1 is {k1}, more than 16"
 
-    @rules.add(Kind.ADVICE, "full-k1", ["K1", "signature"])
+    @rules.advice("full-k1", ["K1", "signature"])
     def _(k1: int, signature: Signature) -> Complaint:
         """K1 is 16 bytes, the widest read of LDS."""
         return k1 * signature.size != 16 and "narrow reads"

@@ -4,15 +4,13 @@ three lines to standard output each time that it runs.
 Its copies have one more dimension in front than those of the other DL kernels.
 """
 
-from dataclasses import replace
 from math import prod
 
-from cktune.solver.kernels.dl import kernel
-from cktune.solver.kernels.dl.block_transfer import Copy
-from cktune.solver.kernels.matrix.block_transfer import widest
-from cktune.solver.model.aliases import Alias, with_aliases
-from cktune.solver.model.parameter import Lengths, show
-from cktune.solver.model.rules import Complaint, Kind, RuleBook, derived
+from cktune.solver.kernels.common import widest
+from cktune.solver.kernels.dl.kernel import Kernel, plain_output_rules
+from cktune.solver.model.aliases import Alias, converted, with_aliases
+from cktune.solver.model.parameter import Lengths, Parameter, show
+from cktune.solver.model.rules import Complaint, RuleBook
 from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.ops.conv.shared import backward, conv
 from cktune.solver.ops.conv.signature import ConvSignature
@@ -21,22 +19,24 @@ DEVICE_OP = "device_grouped_conv_bwd_weight_dl.hpp"
 GRIDWISE = "gridwise_gemm_dl_v1r3.hpp"
 _ORDER = (0, 1, 4, 2, 3)  # the rows are the fastest
 
-rules, own = RuleBook(), RuleBook()
-a, b = (Copy(operand, any_layout=True) for operand in (0, 1))
-conv.add_channels_last_rule(rules, DEVICE_OP)
-conv.add_problem_rules(rules, GRIDWISE)
-backward.add_weight_rules(rules, (1, 2, 3), DEVICE_OP)
-kernel.add_plain_rules(rules, GRIDWISE)
+kernel = Kernel(header=DEVICE_OP, gridwise=GRIDWISE, any_layout=True)
+a, b = kernel.copies
+rules = RuleBook(
+    conv.channels_last(DEVICE_OP),
+    backward.weight_rules((1, 2, 3), DEVICE_OP, GRIDWISE),
+    plain_output_rules(GRIDWISE),
+)
+own = RuleBook()  # these rules see all five dimensions of the copies
 
 
-@own.add(Kind.TEMPLATE, "a-single-loads", [a.source], DEVICE_OP)
+@own.template("a-single-loads", [a.source], DEVICE_OP)
 def _(vector: Lengths) -> Complaint:
     """A is loaded one element at a time. CK refuses vectors along the channels. It takes them
     along K, which lies apart in memory, and computes garbage."""
     return prod(vector) > 1 and f"{a.source} is {show(vector)}, not one element"
 
 
-@own.add(Kind.PROBLEM, "b-load-divides-k", [b.source, "problem"], DEVICE_OP)
+@own.problem("b-load-divides-k", [b.source, "problem"], DEVICE_OP)
 def _(vector: Lengths, problem: Conv) -> Complaint:
     """B's vectors divide the output channels too, which CK checks in the place of C."""
     return problem.K % prod(vector) != 0 and (
@@ -44,7 +44,7 @@ def _(vector: Lengths, problem: Conv) -> Complaint:
     )
 
 
-@own.add(Kind.ADVICE, "b-wide-loads", [b.source, b.slice, "problem", "signature"])
+@own.advice("b-wide-loads", [b.source, b.slice, "problem", "signature"])
 def _(vector: Lengths, piece: Lengths, problem: Conv, signature: ConvSignature) -> Complaint:
     """Loads are as wide as the slice and the problem allow."""
     return prod(vector) != widest(signature, piece[3], problem.C, problem.K) and "narrow loads"
@@ -52,35 +52,28 @@ def _(vector: Lengths, piece: Lengths, problem: Conv, signature: ConvSignature) 
 
 def _walk(order: Lengths) -> Lengths:
     """The same walk in four dimensions. It starts with one of length 1 if `order` does."""
-    rest = tuple(dim - 1 for dim in order if dim)
+    rest = backward.without_share(order)
     return (1, *(dim for dim in rest if dim != 1)) if order[0] == 0 else rest
 
 
-def _spell(copy: Copy) -> dict[str, Alias]:
-    aliases = {}
-    for parameter in copy.parameters:
-        spelling = backward.with_batch(parameter, own, GRIDWISE)
-        if parameter.is_order and spelling.parameter:
-            spelling = Alias(
-                replace(spelling.parameter, usual=(_ORDER,)), derived(parameter.name)(_walk)
-            )
-        aliases[parameter.name] = spelling
-    return aliases
+def _alias(parameter: Parameter) -> Alias:
+    alias = backward.with_share(parameter, GRIDWISE)
+    if parameter.is_order and alias.parameter:
+        return converted(alias.parameter, _walk, usual=(_ORDER,))
+    return alias
 
 
 FAMILY = with_aliases(
     kernel.family(
         rules,
-        "conv-bwd-weight",
-        DEVICE_OP,
-        GRIDWISE,
-        f"{__doc__}\n{backward.WEIGHT_AS_GEMM}",
+        op="conv-bwd-weight",
         device_op="DeviceGroupedConvBwdWeight_Dl",
+        introduction=f"{__doc__}\n{backward.WEIGHT_AS_GEMM}",
         stock=(backward.WEIGHT_STOCK + "*_dl_instance.hpp",),
         fixed=backward.WEIGHT_FIXED,
         short_form=backward.short_form("bwd_weight"),
     ),
-    _spell(a) | _spell(b),
+    {parameter.name: _alias(parameter) for parameter in (*a.parameters, *b.parameters)},
     own,
     without=(
         *("a-load-contiguous", "a-load-aligned", "a-load-length", "a-load-divides"),

@@ -2,24 +2,34 @@
 
 from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels import common
-from cktune.solver.kernels.matrix import blockwise_pipeline, direct_load, swizzle, xdl
+from cktune.solver.kernels.matrix import (
+    block_transfer,
+    blockwise_pipeline,
+    direct_load,
+    swizzle,
+    xdl,
+)
 from cktune.solver.kernels.matrix.block_transfer import Copy, Route, Way
+from cktune.solver.kernels.matrix.blockwise_pipeline import SCHEDULER, VERSION
 from cktune.solver.kernels.matrix.direct_load import DIRECT_LOAD
 from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
-from cktune.solver.model.rules import Complaint, Kind, derived
+from cktune.solver.model.rules import Complaint, Derived, RuleBook, derived
 from cktune.solver.ops.conv.layouts import CHANNELS_FIRST
-from cktune.solver.ops.conv.shared import conv, forward_transposes, large_tensors
+from cktune.solver.ops.conv.shared import channels_first, conv, forward_transposes, large_tensors
 from cktune.solver.ops.conv.signature import ConvSignature
 
 DEVICE_OP = "device_grouped_conv_fwd_multiple_abd_xdl_cshuffle_v3.hpp"
 GRIDWISE = "gridwise_gemm_xdl_cshuffle_v3_multi_d.hpp"
 
 
-def _route(extra: int, version: str, is_direct: int, target: Target) -> Route:
-    if is_direct:
-        return Route(Way.DIRECT)
-    return swizzle.route(1 if target.matrix == "gfx950" else extra, version)
+def routing(copy: Copy) -> Derived:
+    @derived(copy.extra, VERSION.name, DIRECT_LOAD.name, "target")
+    def route(extra: int, version: str, is_direct: int, target: Target) -> Route:
+        padding = 1 if target.matrix == "gfx950" else extra
+        return Route(Way.DIRECT) if is_direct else swizzle.route(padding, version)
+
+    return route
 
 
 @derived(blockwise_pipeline.prefetch_stages, DIRECT_LOAD.name)
@@ -27,51 +37,52 @@ def stages(usual: int, is_direct: int) -> int:
     return min(usual, 2) if is_direct else usual
 
 
+a = Copy(0, "AK1", any_extra=True, routing=routing)
+b = Copy(1, "BK1", any_extra=True, routing=routing, has_dense_k=True)
+alignment = forward_transposes.store_alignment(common.alignment(2), channels_first.applies)
 kernel = Kernel(
-    xdl.TILE,
-    (Copy(0, "AK1", any_extra=True), Copy(1, "BK1", any_extra=True)),
-    Shuffle(xdl.TILE, "CDEBlockTransfer"),
-    GRIDWISE,
+    header=DEVICE_OP,
+    gridwise=GRIDWISE,
+    tile=xdl.TILE,
+    copies=(a, b),
+    shuffle=Shuffle(xdl.TILE, "CDEBlockTransfer", alignment=alignment),
+    loop=blockwise_pipeline.loop(blockwise_pipeline.XDL_PIPELINES, stages),
+    other_bytes=channels_first.transposed_bytes(channels_first.applies),
 )
-rules = kernel.rules
-xdl.add_rules(rules)
-xdl.add_v3_rules(rules)
-conv.add_problem_rules(rules, GRIDWISE)
-common.add_whole_tiles(rules, "K", GRIDWISE)
-large_tensors.add_batch_rule(rules, conv.TRANSFORM)
-is_transposed = derived("signature")(lambda signature: signature.is_channels_first)
-forward_transposes.add(kernel, (CHANNELS_FIRST,), is_transposed, DEVICE_OP)
-for copy in kernel.copies:
-    copy.route = derived(copy.extra, blockwise_pipeline.VERSION.name, DIRECT_LOAD.name, "target")(
-        _route
-    )
-    copy.require_dimension(rules, DEVICE_OP)
-    swizzle.add_rule(rules, copy, GRIDWISE)
-    blockwise_pipeline.add_scheduling_rule(rules, copy, direct_load.load_length(copy))
-direct_load.add_rules(kernel, DEVICE_OP)
+rules = RuleBook(
+    xdl.v3_rules(),
+    conv.problem_rules("MNK", GRIDWISE),
+    common.offsets_fit(large_tensors.fits_in_launches, conv.TRANSFORM),
+    channels_first.layout_rule((CHANNELS_FIRST,), DEVICE_OP),
+    forward_transposes.transpose_rules(kernel.shuffle, channels_first.applies, DEVICE_OP),
+    *(block_transfer.loads_along_memory(copy, DEVICE_OP) for copy in (a, b)),
+    *(swizzle.along_k_rules(copy, GRIDWISE) for copy in (a, b)),
+    *(blockwise_pipeline.loads_to_schedule(x, direct_load.load_length(x)) for x in (a, b)),
+    direct_load.kernel_rules(DEVICE_OP),
+    *(direct_load.copy_rules(copy, GRIDWISE) for copy in (a, b)),
+)
 
 
-@rules.add(Kind.ADVICE, "forced-padding", [kernel.copies[0].extra, DIRECT_LOAD.name, "target"])
+@rules.advice("forced-padding", [a.extra, DIRECT_LOAD.name, "target"])
 def _(extra: int, is_direct: int, target: Target) -> Complaint:
     """On gfx950 CK pads LDS by one row whatever the parameters say, so they say so too."""
     return (target.matrix == "gfx950" and extra != 1 - is_direct) and "a duplicate"
 
 
 FAMILY = kernel.family(
-    blockwise_pipeline.add(kernel, blockwise_pipeline.XDL_PIPELINES, GRIDWISE, stages),
+    rules,
     name="xdl-v3",
     op="conv-fwd",
     device_op="DeviceGroupedConvFwdMultipleABD_Xdl_CShuffle_V3",
-    header=DEVICE_OP,
     introduction=(
         f"{__doc__}\n\n{conv.AS_GEMM}",
-        *(xdl.__doc__, forward_transposes.__doc__, swizzle.__doc__, direct_load.__doc__),
+        *(forward_transposes.__doc__, swizzle.__doc__, direct_load.__doc__),
     ),
     short_form=ConvSignature(),
     stock=(conv.STOCK + "*_xdl_comp_instance.hpp", conv.STOCK + "*_xdl_mem_instance.hpp"),
     fixed=conv.FIXED,
     optional=(
-        *(blockwise_pipeline.SCHEDULER.name, blockwise_pipeline.VERSION.name),
+        *(SCHEDULER.name, VERSION.name),
         *("AComputeDataType", "BComputeDataType", DIRECT_LOAD.name),
     ),
     more=(DIRECT_LOAD,),

@@ -11,17 +11,19 @@ gfx942, OCP later), and gives fp16.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels import common, split_k
 from cktune.solver.kernels.ck_tile import epilogue, tile_distribution, warp_gemm
-from cktune.solver.kernels.ck_tile import pipeline as tile_work
+from cktune.solver.kernels.ck_tile.pipeline import stages, tile_bytes, work
 from cktune.solver.kernels.ck_tile.tile_distribution import KERNEL, POLICY
+from cktune.solver.kernels.common import rounded_up
 from cktune.solver.kernels.matrix import waves
 from cktune.solver.model.family import Family, Instance
 from cktune.solver.model.parameter import Parameter
 from cktune.solver.model.problem import Mnk
-from cktune.solver.model.rules import Complaint, Kind, RuleBook, derived, evaluate
+from cktune.solver.model.rules import Complaint, RuleBook, derived, evaluate, rule_set
 from cktune.solver.model.signature import Signature
 from cktune.solver.ops.gemm import shared
 from cktune.solver.ops.gemm.problem import Gemm
@@ -69,22 +71,22 @@ PARAMETERS = (
     split_k.K_BATCH,
 )
 
-rules = RuleBook()
-warp_gemm.add_rules(rules)
-shared.add_rules(rules, KERNEL, "tile_m")
-for operand in (0, 1):
-    tile_distribution.add_rules(rules, operand, warp_gemm.pack)
-epilogue.add_rules(rules)
-split_k.add_advice(rules, "tile_m", "tile_n")
+rules = RuleBook(
+    warp_gemm.tile_rules(),
+    shared.gemm_rules(KERNEL, rows="tile_m"),
+    *(tile_distribution.copy_rules(operand, warp_gemm.pack) for operand in (0, 1)),
+    epilogue.epilogue_rules(),
+    split_k.advice("tile_m", "tile_n"),
+)
 
 
-@rules.add(Kind.TEMPLATE, "scheduler", ["pipeline", "scheduler"], "gemm_pipeline_ag_bg_cr_mem.hpp")
+@rules.template("scheduler", ["pipeline", "scheduler"], "gemm_pipeline_ag_bg_cr_mem.hpp")
 def _(pipeline: str, scheduler: str) -> Complaint:
     """Only the mem pipeline has an interwave scheduler."""
     return (scheduler == "interwave" and pipeline != "mem") and f"{pipeline} has no interwave"
 
 
-@rules.add(Kind.TARGET, "lds-size", [tile_work.tile_bytes, "pipeline", "target"], POLICY)
+@rules.target("lds-size", [tile_bytes, "pipeline", "target"], POLICY)
 def _(size: int, pipeline: str, target: Target) -> Complaint:
     """The tiles of A and B fit in LDS, and with compv4 twice."""
     count = 1 + (pipeline == "compv4")
@@ -108,14 +110,15 @@ def overruns(pipeline: str, step: int, split: int, problem: Gemm) -> bool:
     return pipeline == "compv4" and -(-problem.K // (split * step)) == 3 and finds_more
 
 
-@rules.add(Kind.PROBLEM, "three-steps", ["pad_k", overruns], "gemm_pipeline_ag_bg_cr_comp_v4.hpp")
+@rules.problem("three-steps", ["pad_k", overruns], "gemm_pipeline_ag_bg_cr_comp_v4.hpp")
 def _(is_padded: int, goes_on: bool) -> Complaint:
     """Where K takes exactly three steps, compv4 runs five. Unless pad_k makes the last two zero,
     CK calls the problem supported and computes garbage."""
     return (goes_on and not is_padded) and "compv4 takes three steps along K here, and needs pad_k"
 
 
-def _add_padding_rules(letter: str) -> None:
+@rule_set
+def _padding_rules(rules: RuleBook, letter: str) -> None:
     x = letter.lower()
 
     @derived(f"tile_{x}", "KBatch", "problem")
@@ -123,9 +126,7 @@ def _add_padding_rules(letter: str) -> None:
         unit = tile * (split if letter == "K" else 1)
         return _must_pad(letter, problem.signature) and getattr(problem, letter) % unit != 0
 
-    @rules.add(
-        Kind.PROBLEM, f"whole-tiles-{x}", [f"pad_{x}", is_partial, f"tile_{x}", "problem"], KERNEL
-    )
+    @rules.problem(f"whole-tiles-{x}", [f"pad_{x}", is_partial, f"tile_{x}", "problem"], KERNEL)
     def _(is_padded: int, is_partial: bool, tile: int, problem: Gemm) -> Complaint:
         """Without padding, a length that is contiguous in some matrix is a whole number of tiles,
         and K is so for each share."""
@@ -134,24 +135,21 @@ def _add_padding_rules(letter: str) -> None:
             f"{'KBatch x ' * (letter == 'K')}tile_{x}={tile}"
         )
 
-    @rules.add(Kind.ADVICE, "least-padding", [f"pad_{x}", is_partial, overruns])
+    @rules.advice("least-padding", [f"pad_{x}", is_partial, overruns])
     def _(is_padded: int, is_partial: bool, goes_on: bool) -> Complaint:
         """Only what the problem needs is padded."""
         is_needed = is_partial or (goes_on and letter == "K")
         return bool(is_padded and not is_needed) and "needless padding"
 
 
-for letter in "MNK":
-    _add_padding_rules(letter)
+rules.include(*map(_padding_rules, "MNK"))
 
 
-@rules.add(
-    Kind.PROBLEM, "even-shares", ["KBatch", "tile_k", "warp_tile_k", "pipeline", "problem"], KERNEL
-)
+@rules.problem("even-shares", ["KBatch", "tile_k", "warp_tile_k", "pipeline", "problem"], KERNEL)
 def _(split: int, step: int, unit: int, pipeline: str, problem: Gemm) -> Complaint:
     """Shares of K are rounded up to whole warp tiles, and the last takes as many steps as the
     others, or with compv3 at least two. CK picks one kernel for all, and computes garbage."""
-    each = common.rounded_up(-(-problem.K // split), unit)
+    each = rounded_up(-(-problem.K // split), unit)
     last = problem.K - each * (split - 1)
     least = min(-(-each // step), 2) if pipeline == "compv3" else -(-each // step)
     return -(-last // step) < least and (
@@ -160,19 +158,19 @@ def _(split: int, step: int, unit: int, pipeline: str, problem: Gemm) -> Complai
     )
 
 
-@rules.add(Kind.ADVICE, "usual-block", ["warp_m", "warp_n", "target"])
+@rules.advice("usual-block", ["warp_m", "warp_n", "target"])
 def _(m: int, n: int, target: Target) -> Complaint:
     """A block has 128 or 256 threads."""
     return m * n * target.wave not in (128, 256) and "an unusual block"
 
 
-@rules.add(Kind.ADVICE, "square-warp-tile", ["warp_tile_m", "warp_tile_n", "problem"])
+@rules.advice("square-warp-tile", ["warp_tile_m", "warp_tile_n", "problem"])
 def _(m: int, n: int, problem: Gemm) -> Complaint:
     """A warp tile of 4 rows or columns is for a problem with at most 8."""
     return (m != n and (problem.M if m < n else problem.N) > 8) and "a slow instruction"
 
 
-@rules.add(Kind.ADVICE, "few-outputs", ["tile_m", "tile_n", "warp_m", "warp_n", "target"])
+@rules.advice("few-outputs", ["tile_m", "tile_n", "warp_m", "warp_n", "target"])
 def _(m: int, n: int, m_waves: int, n_waves: int, target: Target) -> Complaint:
     """A thread's outputs take at most half of its registers."""
     outputs = m * n / (m_waves * n_waves * target.wave)
@@ -198,17 +196,8 @@ FAMILY = Family(
     op="gemm",
     device_op="TileGemm",
     namespace="cktune",
-    introduction="\n".join(
-        map(
-            str,
-            (
-                __doc__,
-                warp_gemm.__doc__,
-                tile_distribution.__doc__,
-                epilogue.__doc__,
-                split_k.__doc__,
-            ),
-        )
+    introduction=common.paragraphs(
+        __doc__, warp_gemm.__doc__, tile_distribution.__doc__, epilogue.__doc__, split_k.__doc__
     ),
     header="ck/tensor_operation/gpu/device/device_base.hpp",
     library="ck_tile",
@@ -229,8 +218,8 @@ FAMILY = Family(
     short_form=replace(shared.SHORT_FORM, padding=""),
     signature=lambda problem: replace(problem.signature, padding=""),
     tile_lengths=lambda values: Mnk(values["tile_m"], values["tile_n"], values["tile_k"]),
-    stages=lambda values: evaluate(tile_work.stages, values),
-    work=tile_work.work,
-    thread_at=lambda values, *at: waves.thread_at(evaluate(warp_gemm.sides, values), *at),
+    stages=partial(evaluate, stages),
+    work=work,
+    thread_at=partial(waves.thread_at, warp_gemm.sides),
     multiples=_multiples,
 )

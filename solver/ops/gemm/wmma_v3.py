@@ -9,71 +9,22 @@ from math import lcm
 
 from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels import split_k
-from cktune.solver.kernels.matrix import blockwise_pipeline, swizzle, waves, wmma
+from cktune.solver.kernels.matrix import block_transfer, blockwise_pipeline, swizzle, waves, wmma
 from cktune.solver.kernels.matrix.block_transfer import Copy
+from cktune.solver.kernels.matrix.blockwise_pipeline import SCHEDULER, VERSION
 from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.kernels.matrix.wmma import SIZE, WAVE
 from cktune.solver.model.parameter import Values
 from cktune.solver.model.problem import Problem
-from cktune.solver.model.rules import Complaint, Kind, derived
+from cktune.solver.model.rules import Complaint, RuleBook, always, derived, rule_set
 from cktune.solver.model.signature import Signature
-from cktune.solver.ops.gemm import shared, splitting
+from cktune.solver.ops.gemm import shared
 
 DEVICE_OP = "device_gemm_wmma_cshuffle_v3.hpp"
 GRIDWISE = "gridwise_gemm_wmma_cshuffle_v3_common.hpp"
 THREAD_TILES = "gridwise_ab_transfer_thread_tiles.hpp"
-VERSION = blockwise_pipeline.VERSION.name
-TILE = wmma.tile(waves.k1_parameter("AK1", "A"), waves.k1_parameter("BK1", "B"))
-
-kernel = Kernel(
-    TILE, (Copy(0, "AK1"), Copy(1, "BK1")), Shuffle(TILE, "CShuffleBlockTransfer"), GRIDWISE
-)
-rules = kernel.rules
-wmma.add_rules(rules, "device_gemm_wmma_cshuffle_v3_common.hpp")
-shared.add_rules(rules, DEVICE_OP)
-splitting.add(kernel, GRIDWISE)
-
-
-@rules.add(Kind.TEMPLATE, "tile-k", ["KPerBlock", "AK1", "BK1"], GRIDWISE)
-def _(k: int, a: int, b: int) -> Complaint:
-    """A step is a whole number of packs, each as long as the longest of 16, AK1 and BK1. CK does
-    not check this, and drops the rest of each step."""
-    pack = max(lcm(a, b), SIZE)
-    return k % pack != 0 and f"KPerBlock={k} is no multiple of the pack, {pack}"
-
-
-@rules.add(
-    Kind.TARGET, "half-packs", ["AK1", "BK1", "target"], "blockwise_gemm_pipeline_wmmaops_base.hpp"
-)
-def _(a: int, b: int, target: Target) -> Complaint:
-    """On gfx12 each half of a wave reads half of a pack, so AK1 and BK1 are at most 8."""
-    return (target.matrix == "gfx12" and max(a, b) > 8) and f"AK1={a} or BK1={b} is above 8"
-
-
-@rules.add(Kind.TARGET, "same-k1", ["AK1", "BK1", "target"], THREAD_TILES)
-def _(a: int, b: int, target: Target) -> Complaint:
-    """On gfx12 the halves of a wave take K1s in turn, so AK1 equals BK1. Otherwise CK compiles, and
-    multiplies elements of A and B that do not belong together."""
-    return (target.matrix == "gfx12" and a != b) and f"AK1={a} differs from BK1={b}"
-
-
-@rules.add(Kind.TEMPLATE, "atomic-length", [kernel.shuffle.store, "signature", "target"], GRIDWISE)
-def _(vector: int, signature: Signature, target: Target) -> Complaint:
-    """With stores of an even length, CK compiles the split-K kernel whatever KBatch is. Its atomic
-    adds end at 16 bytes, and there are none for int8. gfx11 has no such kernel for 16-bit types."""
-    longest = 1 if signature.dtype == "int8" else 16 if target.matrix == "gfx11" else 8
-    return vector > longest and (
-        f"{kernel.shuffle.store} is {vector}, but for {signature.dtype} at most {longest}"
-    )
-
-
-@derived("problem")
-def _store_alignment(problem: Problem) -> int:
-    return 1 if problem.dtype == "int8" else problem.alignment[2]
-
-
-kernel.shuffle.alignment = _store_alignment
+CHECKS_GPU = "device_gemm_wmma_cshuffle_v3_common.hpp"
 
 
 def _waves_cover(operand: int, block: int, rows: int, k: int, signature: Signature) -> bool:
@@ -86,20 +37,22 @@ def _waves_cover(operand: int, block: int, rows: int, k: int, signature: Signatu
     return count % major == 0 and count >= major and second % (count // major) == 0
 
 
-def _add_copy(copy: Copy, x: str) -> None:
-    @derived(copy.k1, VERSION, "signature", "target")
+@rule_set
+def _copy_rules(rules: RuleBook, copy: Copy) -> None:
+    rules.include(
+        block_transfer.vectors_along_memory(copy),
+        swizzle.along_k_rules(copy, THREAD_TILES),
+        swizzle.transposed_rules(copy, always((SIZE, 64 // SIZE)), THREAD_TILES),
+    )
+
+    @derived(copy.k1, VERSION.name, "signature", "target")
     def is_by_waves(k1: int, version: str, signature: Signature, target: Target) -> bool:
         return (target.matrix, signature.padding, version, k1) == ("gfx12", "", "v1", 8)
 
-    copy.route = swizzle.usual_route(copy)
-    copy.require_contiguous(rules)
-    swizzle.add_rule(rules, copy, THREAD_TILES)
-    swizzle.add_transposed_rule(rules, copy, derived()(lambda: (SIZE, 64 // SIZE)), THREAD_TILES)
+    by_waves = rules.where([is_by_waves])
     takes = ["BlockSize", copy.rows, "KPerBlock", "signature"]
 
-    @rules.where([is_by_waves], bool).add(
-        Kind.TEMPLATE, f"{x}-waves-cover", takes, "gridwise_ab_transfer_wave_tiles.hpp"
-    )
+    @by_waves.template(f"{copy.prefix}-waves-cover", takes, "gridwise_ab_transfer_wave_tiles.hpp")
     def _(block: int, rows: int, k: int, signature: Signature) -> Complaint:
         """Where waves copy whole pieces, they share them evenly. CK does not check this. Any
         padding avoids it."""
@@ -108,12 +61,61 @@ def _add_copy(copy: Copy, x: str) -> None:
             f"{copy.matrix} evenly"
         )
 
-    @rules.add(Kind.ADVICE, "full-k1", [copy.k1, "signature"])
+    @rules.advice("full-k1", [copy.k1, "signature"])
     def _(k1: int, signature: Signature) -> Complaint:
         """K1 is 8. For an operand that is transposed on its way to LDS it may also be 4 bytes,
         which leaves each thread more rows to load at once."""
         is_short = k1 * signature.size == 4 and not signature.runs_along_k(copy.operand)
         return not (k1 == 8 or is_short) and "narrow reads"
+
+
+tile = wmma.tile(CHECKS_GPU, waves.k1_parameter("AK1", "A"), waves.k1_parameter("BK1", "B"))
+a, b = Copy(0, "AK1", routing=swizzle.usual_route), Copy(1, "BK1", routing=swizzle.usual_route)
+# int8 is stored singly: see the rule atomic-length.
+alignment = derived("problem")(lambda p: 1 if p.dtype == "int8" else p.alignment[2])
+kernel = Kernel(
+    header=DEVICE_OP,
+    gridwise=GRIDWISE,
+    tile=tile,
+    copies=(a, b),
+    shuffle=Shuffle(tile, "CShuffleBlockTransfer", alignment=alignment),
+    loop=blockwise_pipeline.loop(blockwise_pipeline.WMMA_PIPELINES),
+    grid=split_k.GRID,
+)
+rules = RuleBook(
+    shared.gemm_rules(DEVICE_OP), shared.split_rules(kernel), *map(_copy_rules, (a, b))
+)
+
+
+@rules.template("tile-k", ["KPerBlock", "AK1", "BK1"], GRIDWISE)
+def _(k: int, a: int, b: int) -> Complaint:
+    """A step is a whole number of packs, each as long as the longest of 16, AK1 and BK1. CK does
+    not check this, and drops the rest of each step."""
+    pack = max(lcm(a, b), SIZE)
+    return k % pack != 0 and f"KPerBlock={k} is no multiple of the pack, {pack}"
+
+
+@rules.target("half-packs", ["AK1", "BK1", "target"], "blockwise_gemm_pipeline_wmmaops_base.hpp")
+def _(a: int, b: int, target: Target) -> Complaint:
+    """On gfx12 each half of a wave reads half of a pack, so AK1 and BK1 are at most 8."""
+    return (target.matrix == "gfx12" and max(a, b) > 8) and f"AK1={a} or BK1={b} is above 8"
+
+
+@rules.target("same-k1", ["AK1", "BK1", "target"], THREAD_TILES)
+def _(a: int, b: int, target: Target) -> Complaint:
+    """On gfx12 the halves of a wave take K1s in turn, so AK1 equals BK1. Otherwise CK compiles, and
+    multiplies elements of A and B that do not belong together."""
+    return (target.matrix == "gfx12" and a != b) and f"AK1={a} differs from BK1={b}"
+
+
+@rules.template("atomic-length", [kernel.shuffle.store, "signature", "target"], GRIDWISE)
+def _(vector: int, signature: Signature, target: Target) -> Complaint:
+    """With stores of an even length, CK compiles the split-K kernel whatever KBatch is. Its atomic
+    adds end at 16 bytes, and there are none for int8. gfx11 has no such kernel for 16-bit types."""
+    longest = 1 if signature.dtype == "int8" else 16 if target.matrix == "gfx11" else 8
+    return vector > longest and (
+        f"{kernel.shuffle.store} is {vector}, but for {signature.dtype} at most {longest}"
+    )
 
 
 def _least_padding(values: Values, problem: Problem) -> str:
@@ -122,24 +124,19 @@ def _least_padding(values: Values, problem: Problem) -> str:
         _waves_cover(i, block, values[f"{x}PerBlock"], k, problem.signature)
         for i, x in enumerate("MN")
     )
-    return splitting.least_padding(values, problem) or ("" if all(covered) else "K")
+    return shared.split_least_padding(values, problem) or ("" if all(covered) else "K")
 
-
-for each in kernel.copies:
-    _add_copy(each, each.matrix.lower())
 
 FAMILY = kernel.family(
-    blockwise_pipeline.add(kernel, blockwise_pipeline.WMMA_PIPELINES, GRIDWISE),
+    rules,
     name="wmma-v3",
     op="gemm",
     device_op="DeviceGemm_Wmma_CShuffleV3",
-    header=DEVICE_OP,
-    introduction=(__doc__, wmma.__doc__, swizzle.__doc__, split_k.__doc__),
+    introduction=(__doc__, swizzle.__doc__),
     stock=(shared.STOCK + "gemm_universal/device_gemm_wmma_universal_*/*.hpp",),
     fixed=shared.fixed("AccDataType"),
-    optional=(blockwise_pipeline.SCHEDULER.name, VERSION, *shared.V3_OPTIONAL),
-    more=(split_k.K_BATCH,),
+    optional=(SCHEDULER.name, VERSION.name, *shared.V3_OPTIONAL),
     short_form=shared.SHORT_FORM,
     least_padding=_least_padding,
-    multiples=splitting.multiples,
+    multiples=shared.split_multiples,
 )

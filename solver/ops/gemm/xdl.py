@@ -1,33 +1,36 @@
 """The XDL GEMM, for every GPU with matrix cores."""
 
 from cktune.solver.kernels import common
-from cktune.solver.kernels.matrix import gridwise_pipeline, xdl
+from cktune.solver.kernels.matrix import block_transfer, gridwise_pipeline, xdl
 from cktune.solver.kernels.matrix.block_transfer import Copy
 from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
+from cktune.solver.model.rules import RuleBook
 from cktune.solver.ops.gemm import shared
 
 DEVICE_OP = "device_gemm_xdl_cshuffle.hpp"
 GRIDWISE = "gridwise_gemm_xdl_cshuffle_v1.hpp"
 
 kernel = Kernel(
-    xdl.TILE, (Copy(0, "AK1"), Copy(1, "BK1")), Shuffle(xdl.TILE, "CShuffleBlockTransfer"), GRIDWISE
+    header=DEVICE_OP,
+    gridwise=GRIDWISE,
+    tile=xdl.TILE,
+    copies=(Copy(0, "AK1"), Copy(1, "BK1")),
+    shuffle=Shuffle(xdl.TILE, "CShuffleBlockTransfer"),
+    loop=gridwise_pipeline.loop(),
 )
-rules = kernel.rules
-xdl.add_rules(rules)
-shared.add_rules(rules, DEVICE_OP)
-for letter in "MNK":
-    common.add_whole_tiles(rules, letter, GRIDWISE)
-for copy in kernel.copies:
-    copy.require_contiguous(rules)
+rules = RuleBook(
+    shared.gemm_rules(DEVICE_OP),
+    common.whole_tiles("MNK", GRIDWISE),
+    *map(block_transfer.vectors_along_memory, kernel.copies),
+)
 
 FAMILY = kernel.family(
-    gridwise_pipeline.add(kernel, has_version=True),
+    rules,
     name="xdl",
     op="gemm",
     device_op="DeviceGemm_Xdl_CShuffle",
-    header=DEVICE_OP,
-    introduction=(__doc__, xdl.__doc__),
+    introduction=[__doc__],
     stock=(shared.STOCK + "gemm/device_gemm_xdl_c_shuffle_*.cpp",),
     fixed=shared.fixed("GemmAccDataType"),
     optional=("LoopSched", "PipelineVer", "ComputeTypeA", "ComputeTypeB"),

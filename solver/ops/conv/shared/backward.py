@@ -1,10 +1,19 @@
 """What CK's grouped backward convolutions share."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
 from cktune.solver.kernels import common
+from cktune.solver.kernels.common import TWO_GIB
+from cktune.solver.kernels.matrix import block_transfer, gridwise_pipeline, wmma
 from cktune.solver.kernels.matrix.block_transfer import Copy
-from cktune.solver.model.aliases import Alias, converted
+from cktune.solver.kernels.matrix.kernel import Kernel
+from cktune.solver.kernels.matrix.shuffle import Shuffle
+from cktune.solver.model.aliases import Alias, converted, renamed, with_aliases
+from cktune.solver.model.family import Family
 from cktune.solver.model.parameter import Lengths, Parameter, show
-from cktune.solver.model.rules import Complaint, Kind, Operand, RuleBook, derived
+from cktune.solver.model.rules import Complaint, Operand, RuleBook, Rules, derived, rule_set
 from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops.conv.layouts import CHANNELS_LAST, as_operands
 from cktune.solver.ops.conv.problem import Conv
@@ -32,35 +41,48 @@ WEIGHT_FIXED = (
     *(f"{tensor}ElementwiseOperation" for tensor in ("In", "Wei", "Out")),
     "ConvBackwardWeightSpecialization",
 )
+WMMA_GRIDWISE = "gridwise_gemm_multiple_d_wmma_cshuffle.hpp"
+_K0 = "Groups of K1 in one step along K. The rules write KPerBlock for K0PerBlock x K1."
+# For the ops that have K0PerBlock in the place of KPerBlock.
+STEP_IN_K1S = Alias(
+    Parameter("K0PerBlock", _K0, (1, 2, 4, 8, 16, 32), 256, "block tile K / K1"),
+    derived("K0PerBlock", "K1")(int.__mul__),
+)
 
 
 def short_form(direction: str) -> ConvSignature:
     return ConvSignature(layout="_".join(as_operands(direction, *CHANNELS_LAST.split("_"))))
 
 
-def add_rules(rules: RuleBook, ranks: tuple[int, ...], source: str) -> None:
-    @rules.add(Kind.TEMPLATE, "dimensions", ["signature"], source)
+def _fits(tile_m: int, problem: Conv) -> Complaint:
+    """Byte offsets are 32 bits, and the top bit marks a store to drop. So each tensor is at most
+    2 GiB, with a tile's rows to spare in the result."""
+    *inputs, result = problem.tensor_bytes
+    row = problem.G * problem.gemm.n * DTYPE_BYTES[problem.dtype]
+    size = max(*inputs, result + (tile_m - 1) * row)
+    return size > TWO_GIB and f"a tensor is {size:,} bytes, more than 2 GiB"
+
+
+@rule_set
+def _rules(rules: RuleBook, ranks: tuple[int, ...], source: str, gridwise: str) -> None:
+    rules.include(conv.problem_rules("MN", gridwise))
+
+    @rules.template("dimensions", ["signature"], source)
     def _(signature: ConvSignature) -> Complaint:
         """Backward data is 2D or 3D. Backward weight may be 1D too, but with WMMA only 3D."""
         known = " or ".join(f"{rank}D" for rank in ranks)
         return signature.ndim not in ranks and f"this op is {known}, not {signature.ndim}D"
 
-    def fits(tile_m: int, problem: Conv) -> Complaint:
-        """Byte offsets are 32 bits, and the top bit marks a store to drop. So each tensor is at
-        most 2 GiB, with a tile's rows to spare in the result."""
-        *inputs, result = problem.tensor_bytes
-        row = problem.G * problem.gemm.n * DTYPE_BYTES[problem.dtype]
-        size = max(*inputs, result + (tile_m - 1) * row)
-        return size > common.TWO_GIB and f"a tensor is {size:,} bytes, more than 2 GiB"
-
-    rules.add(Kind.PROBLEM, "offsets-fit-32-bits", ("MPerBlock", "problem"), source)(fits)
-    rules.add(Kind.PROBLEM, "offsets-fit-32-bits", ["problem"], source)(lambda p: fits(1, p))
+    rules.include(common.offsets_fit(_fits, source))
 
 
-def add_data_rules(rules: RuleBook, stages: Operand, split: Operand, source: str) -> None:
-    add_rules(rules, (2, 3), source)
+@rule_set
+def data_rules(rules: RuleBook, kernel: Kernel, split: Operand) -> None:
+    """`split` is the number of shares of K."""
+    source, stages = kernel.header, kernel.loop.stages
+    rules.include(_rules((2, 3), source, kernel.gridwise))
 
-    @rules.add(Kind.PROBLEM, "every-pixel-reached", ["problem"], source)
+    @rules.problem("every-pixel-reached", ["problem"], source)
     def _(problem: Conv) -> Complaint:
         """With an epilogue, the filter reaches every input pixel. The others are only cleared."""
         steps = zip(problem.filter, problem.strides, problem.dilations, strict=True)
@@ -69,7 +91,7 @@ def add_data_rules(rules: RuleBook, stages: Operand, split: Operand, source: str
             f"this stride can skip input pixels, which would get no {problem.epilogue}"
         )
 
-    @rules.add(Kind.PROBLEM, "even-phases", [stages, "KPerBlock", split, "problem"], DATA_TRANSFORM)
+    @rules.problem("even-phases", [stages, "KPerBlock", split, "problem"], DATA_TRANSFORM)
     def _(count: int, step: int, shares: int, problem: Conv) -> Complaint:
         """With two steps under way, the GEMM of every phase takes an even number of steps."""
         odd = [taps for taps in problem.phases if -(-taps * problem.K // (step * shares)) % 2]
@@ -78,49 +100,59 @@ def add_data_rules(rules: RuleBook, stages: Operand, split: Operand, source: str
         )
 
 
-def add_weight_rules(rules: RuleBook, ranks: tuple[int, ...], source: str) -> None:
-    add_rules(rules, ranks, source)
+@rule_set
+def weight_rules(rules: RuleBook, ranks: tuple[int, ...], source: str, gridwise: str) -> None:
+    """`ranks` are the numbers of spatial dimensions that the op takes."""
+    rules.include(_rules(ranks, source, gridwise))
 
-    @rules.add(Kind.TEMPLATE, "no-epilogue", ["signature"], source)
+    @rules.template("no-epilogue", ["signature"], source)
     def _(signature: ConvSignature) -> Complaint:
         """The op has no place for a bias or a residual."""
         return signature.elementwise != "PassThrough" and "backward weight has no epilogue"
 
 
-def step_in_k1s() -> Alias:
-    """For the ops that have K0PerBlock in the place of KPerBlock."""
-    meaning = "Groups of K1 in one step along K. The rules write KPerBlock for K0PerBlock x K1."
-    k0 = Parameter("K0PerBlock", meaning, (1, 2, 4, 8, 16, 32), 256, "block tile K, over K1")
-    return Alias(k0, derived("K0PerBlock", "K1")(int.__mul__))
-
-
-def with_batch(parameter: Parameter, rules: RuleBook, source: str) -> Alias:
+def with_share(parameter: Parameter, source: str) -> Alias:
     """A sequence with one more dimension in front, for the shares of K. The rules leave it out."""
     name, meaning = parameter.name, parameter.meaning + " Dimension 0 is the share of K."
     usual = [value for value in parameter.usual if isinstance(value, tuple)]
     if parameter.is_order:
         orders = tuple((0, *(dim + 1 for dim in order)) for order in usual)
-        return converted(parameter, _without_batch, usual=orders, meaning=meaning)
+        return converted(parameter, without_share, usual=orders, meaning=meaning)
+    rules = RuleBook()
 
-    @rules.add(Kind.TEMPLATE, "one-share", [name], source)
+    @rules.template("one-share", [name], source)
     def _(lengths: Lengths) -> Complaint:
         """A block copies from one share of K, so the lengths of a copy start with 1. The other
         rules leave that dimension out, in their numbering too."""
         return lengths[0] != 1 and f"{name} is {show(lengths)}, but must start with 1"
 
-    return converted(
-        parameter,
-        lambda lengths: lengths[1:],
-        usual=tuple((1, *lengths) for lengths in usual),
-        limit=(1, *parameter.limit) if isinstance(parameter.limit, tuple) else None,
-        meaning=meaning,
-    )
+    limit = (1, *parameter.limit) if isinstance(parameter.limit, tuple) else None
+    longer = replace(parameter, usual=tuple((1, *x) for x in usual), limit=limit, meaning=meaning)
+    return Alias(longer, derived(name)(lambda lengths: lengths[1:]), tuple(rules))
 
 
-def _without_batch(order: Lengths) -> Lengths:
+def without_share(order: Lengths) -> Lengths:
     return tuple(dim - 1 for dim in order if dim)
 
 
-def weight_copies() -> tuple[Copy, Copy]:
-    a, b = (Copy(operand, "K1", extra="AddExtra", splits_k1=True) for operand in (0, 1))
-    return a, b
+def wmma_kernel(header: str, copies: tuple[Copy, Copy], shuffle_stem: str) -> Kernel:
+    """The backward WMMA ops are the forward op's kernel, with all of the loop's parameters last."""
+    tile, loop = wmma.tile_with_one_k1(header, WMMA_GRIDWISE), gridwise_pipeline.loop(is_wmma=True)
+    return Kernel(
+        header=header,
+        gridwise=WMMA_GRIDWISE,
+        tile=tile,
+        copies=copies,
+        shuffle=Shuffle(tile, shuffle_stem),
+        loop=replace(loop, leading=(), trailing=(*loop.leading, *loop.trailing)),
+    )
+
+
+def wmma_family(kernel: Kernel, own: Rules, aliases: Mapping[str, Alias], **facts: Any) -> Family:
+    """The family of a `wmma_kernel`, under the backward ops' names for its parameters."""
+    along = (block_transfer.loads_along_memory(copy, kernel.header) for copy in kernel.copies)
+    rules = RuleBook(conv.channels_last(kernel.header), *along, own)
+    optional = tuple(parameter.name for parameter in kernel.loop.trailing)
+    family = kernel.family(rules, name="wmma", optional=optional, **facts)
+    sizes = {name: renamed(family.by_name[name], name[:4] + "WMMA") for name in kernel.tile.sizes}
+    return with_aliases(family, {"KPerBlock": STEP_IN_K1S, **sizes, **aliases})

@@ -4,56 +4,58 @@ output stage's cluster, so a thread moves (MPerBlock / the cluster's rows) x (NP
 columns) elements. Two more parameters cap their vectors.
 """
 
-from collections.abc import Callable
-from math import gcd
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
-from cktune.solver.kernels.common import VECTOR_LENGTHS, WIDEST_ACCESS
+from cktune.solver.kernels.common import VECTOR_LENGTHS, Run, widest
 from cktune.solver.kernels.matrix.kernel import Kernel
-from cktune.solver.model.parameter import Lengths, Parameter, Values
-from cktune.solver.model.problem import Problem
-from cktune.solver.model.rules import Complaint, Derived, Kind, derived, evaluate
-from cktune.solver.model.tensor import DTYPE_BYTES
-from cktune.solver.ops.conv.layouts import CHANNELS_FIRST
+from cktune.solver.kernels.matrix.shuffle import Shuffle
+from cktune.solver.model.parameter import Parameter
+from cktune.solver.model.rules import Complaint, Derived, RuleBook, derived, rule_set
 from cktune.solver.ops.conv.problem import Conv
-from cktune.solver.ops.conv.shared import forward_transposes
+from cktune.solver.ops.conv.shared import channels_first
 
 _TRANSPOSE = "gridwise_elementwise_2d.hpp"
-Runs = Callable[[Conv], dict[str, int]]  # the lengths that a vector runs along, by their names
 
 
-def add(kernel: Kernel, is_transposed: Derived, source: str) -> None:
-    layouts = (CHANNELS_FIRST, forward_transposes.WEIGHTS_LAST)
-    forward_transposes.add_layout_rule(kernel.rules, layouts, source)
-    transposed = kernel.rules.where([is_transposed], bool)
+class Cap(NamedTuple):
+    """A parameter that caps the vectors of a transpose."""
 
-    @transposed.add(Kind.ADVICE, "small-transposes", [_share(kernel, 0), _share(kernel, 1)])
+    side: str  # as the parameter's name has it
+    meaning: str
+    axis: int  # the vectors run along a thread's rows (0) or columns (1)
+    runs: Callable[[Conv], list[Run]]  # and along these lengths of the tensors
+
+    @property
+    def parameter(self) -> Parameter:
+        name = f"MaxTransposeTransfer{self.side}ScalarPerVector"
+        return Parameter(name, self.meaning, VECTOR_LENGTHS)
+
+
+@rule_set
+def transpose_rules(rules: RuleBook, kernel: Kernel, applies: Derived, caps: Iterable[Cap]) -> None:
+    rules.include(channels_first.layout_rule(channels_first.LAYOUTS, kernel.header))
+    shares = [_share(kernel.shuffle, axis) for axis in (0, 1)]
+
+    @rules.where([applies]).advice("small-transposes", shares)
     def _(rows: int, columns: int) -> Complaint:
         """A thread transposes at most 256 elements."""
         return rows * columns > 256 and "a transpose that spills"
 
-    def transposed_bytes(values: Values, problem: Problem) -> float:
-        moved = 2 * sum(problem.tensor_bytes) * bool(evaluate(is_transposed, values))
-        return moved + others(values, problem)
-
-    others, kernel.other_bytes = kernel.other_bytes, transposed_bytes
+    rules.include(*(_cap_rules(cap, shares[cap.axis], applies) for cap in caps))
 
 
-def _share(kernel: Kernel, axis: int) -> Derived:
-    @derived("MN"[axis] + "PerBlock", kernel.shuffle.cluster)
-    def share(length: int, cluster: Lengths) -> int | None:
-        return length // cluster[1 + 2 * axis] or None
-
-    return share
+def _share(shuffle: Shuffle, axis: int) -> Derived:
+    """The rows (0) or the columns (1) that one thread transposes."""
+    takes = "MN"[axis] + "PerBlock", shuffle.cluster
+    return derived(*takes)(lambda length, cluster: length // cluster[1 + 2 * axis] or None)
 
 
-def vector_cap(
-    kernel: Kernel, is_transposed: Derived, name: str, meaning: str, axis: int, runs: Runs
-) -> Parameter:
-    """A parameter that caps a vector along a thread's rows (0) or columns (1), with its rules."""
-    rules, share = kernel.rules, _share(kernel, axis)
-    transposed = rules.where([is_transposed], bool)
+@rule_set
+def _cap_rules(rules: RuleBook, capped: Cap, share: Derived, is_transposed: Derived) -> None:
+    name, runs, transposed = capped.parameter.name, capped.runs, rules.where([is_transposed])
 
-    @transposed.add(Kind.TEMPLATE, "transpose-vector", [name, share], _TRANSPOSE)
+    @transposed.template("transpose-vector", [name, share], _TRANSPOSE)
     def _(cap: int, length: int) -> Complaint:
         """A transpose's vector is the lesser of its cap and a thread's length along it. That is 1,
         2, 4, 8 or 16, and divides the length."""
@@ -62,18 +64,16 @@ def vector_cap(
             f"{name}={cap} makes vectors of {vector} in a thread's {length} elements"
         )
 
-    @transposed.add(Kind.PROBLEM, "transpose-aligned", [name, share, "problem"], _TRANSPOSE)
+    @transposed.problem("transpose-aligned", [name, share, "problem"], _TRANSPOSE)
     def _(cap: int, length: int, problem: Conv) -> Complaint:
         """A transpose's vector divides the pixels or the channels that it runs along."""
-        for what, run in runs(problem).items():
+        for run, what in runs(problem):
             if run % min(cap, length):
                 return f"{name}={cap} makes vectors that do not divide {what}, {run}"
         return False
 
-    @rules.add(Kind.ADVICE, "wide-transposes", [name, share, is_transposed, "problem"])
+    @rules.advice("wide-transposes", [name, share, is_transposed, "problem"])
     def _(cap: int, length: int, applies: bool, problem: Conv) -> Complaint:
         """A transpose's vectors are as wide as they can be. With no transpose, the caps are 1."""
-        widest = gcd(WIDEST_ACCESS // DTYPE_BYTES[problem.dtype], length, *runs(problem).values())
-        return cap != (widest if applies else 1) and "narrow transposes"
-
-    return Parameter(name, meaning, VECTOR_LENGTHS)
+        longest = widest(problem.signature, length, *(run for run, _ in runs(problem)))
+        return cap != (longest if applies else 1) and "narrow transposes"

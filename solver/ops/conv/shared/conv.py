@@ -1,8 +1,8 @@
 """What CK's grouped convolutions share."""
 
 from cktune.solver.kernels import common
-from cktune.solver.kernels.common import TWO_GIB
-from cktune.solver.model.rules import Complaint, Derived, Kind, RuleBook
+from cktune.solver.kernels.common import TWO_GIB, rounded_up
+from cktune.solver.model.rules import Complaint, Derived, RuleBook, rule_set
 from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops.conv.layouts import CHANNELS_LAST, GROUPS_FIRST, layout_name
 from cktune.solver.ops.conv.problem import Conv
@@ -30,8 +30,9 @@ def is_channels_last(signature: ConvSignature) -> bool:
     return any(signature.problem_layout == layout_name(layout, signature.ndim) for layout in known)
 
 
-def add_channels_last_rule(rules: RuleBook, source: str) -> None:
-    @rules.add(Kind.TEMPLATE, "layout", ["signature"], source)
+@rule_set
+def channels_last(rules: RuleBook, source: str) -> None:
+    @rules.template("layout", ["signature"], source)
     def _(signature: ConvSignature) -> Complaint:
         """Channels are the fastest dimension of input, weight and output."""
         last = layout_name("NHWC", signature.ndim)
@@ -41,10 +42,12 @@ def add_channels_last_rule(rules: RuleBook, source: str) -> None:
         )
 
 
-def add_problem_rules(rules: RuleBook, source: str, gemm: Derived = common.lengths) -> None:
-    common.add_signature_rule(rules)
+@rule_set
+def problem_rules(rules: RuleBook, tiled: str, source: str, gemm: Derived = common.lengths) -> None:
+    """`tiled` holds the letters of the GEMM's dimensions that need whole tiles or padding."""
+    rules.include(common.same_signature())
 
-    @rules.add(Kind.PROBLEM, "specialization", ("signature", "problem"), TRANSFORM)
+    @rules.problem("specialization", ("signature", "problem"), TRANSFORM)
     def _(signature: ConvSignature, problem: Conv) -> Complaint:
         """A specialisation hard-codes the filter, stride or padding that it is named for.
         Filter3x3 also reads only one input channel."""
@@ -56,15 +59,14 @@ def add_problem_rules(rules: RuleBook, source: str, gemm: Derived = common.lengt
         }.get(signature.specialization, True)
         return not fits and f"{signature.specialization} does not describe {problem}"
 
-    for letter in "MN":
-        common.add_whole_tiles(rules, letter, source, gemm)
+    rules.include(common.whole_tiles(tiled, source, gemm))
 
 
 def oversize(problem: Conv, batch: int, tile_m: int) -> Complaint:
     """Whether `batch` images are too much for 32-bit offsets, with the output's rows padded."""
     image, weight, _ = problem.tensor_bytes
     row = problem.G * problem.K * DTYPE_BYTES[problem.dtype]
-    output = common.rounded_up(problem.gemm.m // problem.N * batch, tile_m) * row
+    output = rounded_up(problem.gemm.m // problem.N * batch, tile_m) * row
     size, name = max(
         (image // problem.N * batch, "input"), (weight, "weight"), (output, "padded output")
     )
@@ -72,12 +74,7 @@ def oversize(problem: Conv, batch: int, tile_m: int) -> Complaint:
     return size > TWO_GIB and f"the {name}{share} is {size:,} bytes, more than 2 GiB"
 
 
-def add_offsets_rule(rules: RuleBook, source: str) -> None:
-    def fits(tile_m: int, problem: Conv) -> Complaint:
-        """Byte offsets are 32 bits, and the top bit marks a store to drop. So each tensor, and
-        the output with its padded rows, is at most 2 GiB."""
-        return oversize(problem, problem.N, tile_m)
-
-    declare = rules.add(Kind.PROBLEM, "offsets-fit-32-bits", ("MPerBlock", "problem"), source)
-    declare(fits)
-    rules.add(Kind.PROBLEM, "offsets-fit-32-bits", ["problem"], source)(lambda p: fits(1, p))
+def fits_at_once(tile_m: int, problem: Conv) -> Complaint:
+    """Byte offsets are 32 bits, and the top bit marks a store to drop. So each tensor, and the
+    output with its padded rows, is at most 2 GiB."""
+    return oversize(problem, problem.N, tile_m)

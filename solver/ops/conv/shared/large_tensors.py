@@ -3,10 +3,11 @@
 from dataclasses import replace
 from functools import lru_cache
 from math import isqrt
+from typing import Any
 
 from cktune.solver.kernels.common import TWO_GIB
 from cktune.solver.model.problem import LARGEST
-from cktune.solver.model.rules import Complaint, Kind, RuleBook
+from cktune.solver.model.rules import Complaint
 from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.ops.conv.shared import conv
@@ -35,24 +36,26 @@ def images_at_once(problem: Conv) -> int:
     return _images_at_once(problem.N, max(_spans(problem)))
 
 
-def add_batch_rule(rules: RuleBook, source: str) -> None:
-    def fits(tile_m: int, problem: Conv) -> Complaint:
-        """Byte offsets are 32 bits, and the top bit marks a store to drop. With channels last, CK
-        shares the images out among launches of equal size. In each, every tensor, and the output
-        with its padded rows, is at most 2 GiB. For a larger image there is `xdl-large`."""
-        if problem.layout.startswith("NGC") or problem.layout.startswith("G"):
-            return conv.oversize(problem, problem.N, tile_m)
-        batch = images_at_once(problem)
-        if problem.epilogue.startswith("bias") and batch != _images_at_once(
-            problem.N, _spans(problem)[0]
-        ):
-            return "the output is more than 2 GiB, and CK does not share a bias out with it"
-        if batch < problem.N and max(_spans(problem)) // problem.N * batch > LARGEST:
-            return f"{batch} of the {problem.N} images are 2 GiB or more"
-        return conv.oversize(problem, batch, tile_m)
+def fits_in_launches(tile_m: int, problem: Conv) -> Complaint:
+    """Byte offsets are 32 bits, and the top bit marks a store to drop. With channels last, CK
+    shares the images out among launches of equal size. In each launch, every tensor, and the output
+    with its padded rows, is at most 2 GiB. For a larger image there is `xdl-large`."""
+    if problem.layout.startswith(("NGC", "G")):
+        return conv.oversize(problem, problem.N, tile_m)
+    batch, spans = images_at_once(problem), _spans(problem)
+    if problem.epilogue.startswith("bias") and batch != _images_at_once(problem.N, spans[0]):
+        return "the output is more than 2 GiB, and CK does not share a bias out with it"
+    if batch < problem.N and max(spans) // problem.N * batch > LARGEST:
+        return f"{batch} of the {problem.N} images are 2 GiB or more"
+    return conv.oversize(problem, batch, tile_m)
 
-    rules.add(Kind.PROBLEM, "offsets-fit-32-bits", ("MPerBlock", "problem"), source)(fits)
-    rules.add(Kind.PROBLEM, "offsets-fit-32-bits", ["problem"], source)(lambda p: fits(1, p))
+
+def _with(piece: Conv, i: int, **numbers: int) -> Conv:
+    """With new numbers in spatial dimension `i` of the named fields."""
+    changes: dict[str, Any] = {}
+    for name, number in numbers.items():
+        changes[name] = (*getattr(piece, name)[:i], number, *getattr(piece, name)[i + 1 :])
+    return replace(piece, **changes)
 
 
 def _halves(piece: Conv) -> tuple[Conv, Conv] | None:
@@ -62,22 +65,13 @@ def _halves(piece: Conv) -> tuple[Conv, Conv] | None:
         reach = (piece.filter[i] - 1) * piece.dilations[i] + 1
         start, end = outputs // 2 * stride, (outputs // 2 - 1) * stride + reach
         if outputs > 1 and left < min(start, end) and max(start + 1, end) <= left + piece.input[i]:
-
-            def at(lengths: tuple[int, ...], new: int, i: int = i) -> tuple[int, ...]:
-                return (*lengths[:i], new, *lengths[i + 1 :])
-
-            rest = piece.input[i] - (start - left)
-            return (
-                replace(
-                    piece, input=at(piece.input, end - left), right_pads=at(piece.right_pads, 0)
-                ),
-                replace(piece, input=at(piece.input, rest), left_pads=at(piece.left_pads, 0)),
-            )
+            first = _with(piece, i, input=end - left, right_pads=0)
+            return first, _with(piece, i, input=piece.input[i] - (start - left), left_pads=0)
     return None
 
 
 @lru_cache(maxsize=64)
-def pieces(problem: Conv) -> tuple[Conv, ...] | None:
+def _pieces(problem: Conv) -> tuple[Conv, ...] | None:
     """What the large-tensor op cuts one launch's images into. None if it gives up."""
     waiting, done, cuts = [replace(problem, N=images_at_once(problem))], [], 0
     for piece in waiting:
@@ -88,3 +82,14 @@ def pieces(problem: Conv) -> tuple[Conv, ...] | None:
         else:
             return None
     return tuple(done)
+
+
+def fits_in_pieces(tile_m: int, problem: Conv) -> Complaint:
+    """At most 15 cuts bring each piece of the input, and of the output with its padded rows, down
+    to 2 GiB. The weights are at most that, and so is a whole tensor in GNHWC."""
+    if problem.layout.startswith("G"):
+        return conv.oversize(problem, problem.N, tile_m)
+    pieces = _pieces(problem)
+    if pieces is None:
+        return f"{MOST_CUTS} cuts do not bring an image down to 2 GiB"
+    return next(filter(None, (conv.oversize(piece, piece.N, tile_m) for piece in pieces)), False)
