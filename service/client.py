@@ -23,7 +23,7 @@ _PATIENCE_SECONDS = 120  # with a server that is down, while waiting for a job
 
 
 class ServiceError(CktuneError):
-    """`status` is None if no answer came."""
+    """`status` is the HTTP status, or None if no answer came."""
 
     def __init__(
         self, message: str, status: int | None = None, violations: Sequence[Violation] = ()
@@ -43,7 +43,7 @@ class Client:
             raise InputError("the token holds a control character")
         try:
             address = httpx.URL(url if "://" in url else f"http://{url}")
-        except httpx.InvalidURL:  # its text may repeat a password
+        except httpx.InvalidURL:  # httpx's message may repeat a password
             raise InputError("the server's URL is like http://host:8000") from None
         self.url = str(address.copy_with(userinfo=b"", query=None)).rstrip("/")
         headers = {b"Authorization": f"Bearer {token}".encode()} if token else {}
@@ -128,7 +128,7 @@ class Client:
         return self._ask(Job, "DELETE", f"/v1/jobs/{quote(job_id, safe='')}")
 
     def jobs(self, state: State | None = None) -> Iterator[replies.JobSummary]:
-        """All of them, the newest first."""
+        """Every job, the newest first."""
         query = _given(state=state)
         while True:
             page = self._ask(replies.JobPage, "GET", "/v1/jobs", params=query)
@@ -138,7 +138,7 @@ class Client:
             query["before"] = page.next
 
     def wait(self, job_id: str, watcher: Callable[[Job], object] = lambda _: None) -> Job:
-        """The job, once it has ended in any way. This outlasts a restart of the server."""
+        """The job, once it has ended in any way. The wait outlasts a restart of the server."""
         heard_at = time.monotonic()
         while True:
             try:

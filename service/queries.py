@@ -1,105 +1,115 @@
-"""The service's questions to the solver, answered as JSON. None needs the store."""
+"""Solving, checking and reading a baseline, for both the command line and REST.
 
-from dataclasses import asdict
+This module imports no pydantic, so that `cktune solve` starts quickly.
+"""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
+from cktune import solver
 from cktune.codegen import Entry, instance_json, read_instances
-from cktune.service.schemas import (
-    BYTE_ORDER_MARK,
-    MOST_PROBLEMS,
-    CheckRequest,
-    JobRequest,
-    SolveRequest,
-)
-from cktune.solver import (
-    InputError,
-    Problem,
-    Space,
-    Target,
-    check,
-    find_target,
-    read_problem,
-)
-from cktune.solver.hardware.targets import TARGETS
-from cktune.solver.model.parameter import show
-from cktune.solver.model.problem import EPILOGUES
-from cktune.solver.model.tensor import DTYPE_BYTES
-from cktune.solver.ops import FAMILIES
-from cktune.solver.readers.short import EXAMPLE
+from cktune.codegen.formats import Format, Selection
+from cktune.solver import InputError, Instance, Problem, Space, Target, Verdict
+
+BYTE_ORDER_MARK = "\ufeff"  # a file's text may start with one
+DEFAULT_LIMIT = 20
 
 
-def model_json() -> dict[str, Any]:
-    """All that a form needs to offer."""
-    return {
-        "targets": [{"name": each.name, "products": each.products} for each in TARGETS.values()],
-        "dtypes": list(DTYPE_BYTES),
-        "epilogues": list(EPILOGUES),
-        "example": EXAMPLE,
-        "families": [
-            {
-                "name": family.name,
-                "op": family.op,
-                "device_op": family.device_op,
-                "summary": family.summary,
-                "parameters": [
-                    {
-                        "name": p.name,
-                        "meaning": p.meaning,
-                        "usual": list(map(show, p.usual[:20])),
-                        "is_runtime": p.is_runtime,
-                    }
-                    for p in family.parameters
-                ],
-            }
-            for family in FAMILIES
-        ],
-    }
+@dataclass(frozen=True)
+class Proposals:
+    space: Space
+    selection: Selection
+
+    def costs(self) -> list[tuple[Instance, float]]:
+        """Each instance with its estimate, relative to the best one's."""
+        costs = [(each, self.space.cost(each)) for each in self.selection.instances]
+        least = min(cost for _, cost in costs)
+        return [(each, cost / least) for each, cost in costs]
 
 
-def solve_json(body: SolveRequest) -> dict[str, Any]:
-    options = body.model_dump(include={"arch", "op", "family", "dtype", "layout", "epilogue"})
-    space = Space(body.problem, pins=body.set, max_error=body.max_error, **options)
-    if body.sample:
-        instances = space.sample(body.sample, body.seed)[: body.limit]
+def solve(
+    problem: str | None,
+    *,
+    limit: int | None,
+    sample: int | None,
+    seed: int,
+    form: Format | None,
+    **space_options: Any,
+) -> Proposals:
+    space = Space(problem, **space_options)
+    if sample:
+        instances = space.sample(sample, seed)[:limit]
     else:
-        instances = list(islice(space.ranked(), body.limit or 20))
-    least = min(map(space.cost, instances))
-    return {
-        "instances": [
-            instance_json(each) | {"cost": space.cost(each) / least, "needs": each.needs}
-            for each in instances
-        ]
-    }
+        default = DEFAULT_LIMIT if form is None or form.is_list else 1
+        instances = list(islice(space.ranked(), limit or default))
+    return Proposals(space, Selection(instances, space.target, space.problem if problem else None))
 
 
-def check_json(body: CheckRequest) -> dict[str, Any]:
-    target = find_target(body.arch)
-    if body.epilogue and body.problem is None:
-        raise InputError("an epilogue is part of a problem, so it needs `problem`")
-    problem = None if body.problem is None else read_problem(body.problem, epilogue=body.epilogue)
-    text = body.instances if isinstance(body.instances, str) else "\n".join(body.instances)
+@dataclass(frozen=True)
+class Check:
+    """The check of one entry. It runs on first use, so that verdicts can print as they come."""
+
+    entry: Entry
+    target: Target
+    problem: Problem | None
+
+    @cached_property
+    def verdict(self) -> Verdict | None:
+        """None for an entry that could not be read."""
+        instance = self.entry.instance
+        return solver.check(instance, arch=self.target, problem=self.problem) if instance else None
+
+    @property
+    def valid(self) -> bool:
+        return bool(self.verdict and self.verdict.valid)
+
+    @property
+    def changed(self) -> list[str]:
+        """The parameters in which the nearest legal instance differs."""
+        old, new = self.entry.instance, self.verdict.nearest if self.verdict else None
+        if old is None or new is None:
+            return []
+        return [name for name, value in new.params.items() if value != old.params.get(name)]
+
+    def to_json(self) -> dict[str, Any]:
+        entry, verdict = self.entry, self.verdict
+        found: dict[str, Any] = {"line": entry.line, "valid": self.valid}
+        if entry.note:
+            found["note"] = entry.note
+        if verdict is None:
+            refusal = {"rule": "unreadable", "message": entry.error}
+            return found | {"violations": [refusal], "nearest": None, "error": entry.error}
+        return found | {
+            "violations": [asdict(violation) for violation in verdict.violations],
+            "nearest": verdict.nearest and instance_json(verdict.nearest),
+        }
+
+
+def check(
+    text: str, *, arch: str, problem: str | None, epilogue: str | None, most: int | None = None
+) -> list[Check]:
+    target = solver.find_target(arch)
+    if epilogue and problem is None:
+        raise InputError("an epilogue is part of a problem, so give the problem too")
+    shape = None if problem is None else solver.read_problem(problem, epilogue=epilogue)
+    entries = _read_entries(text, "the input", most)
+    return [Check(entry.filled(target, shape), target, shape) for entry in entries]
+
+
+def read_baseline(text: str, most: int | None = None) -> tuple[Instance, ...]:
+    entries = _read_entries(text, "the baseline", most)
+    for entry in entries:
+        if entry.instance is None:
+            raise InputError(f"cannot read the baseline, line {entry.line}: {entry.error}")
+    return tuple(dict.fromkeys(entry.instance for entry in entries if entry.instance))
+
+
+def _read_entries(text: str, source: str, most: int | None) -> list[Entry]:
     entries = read_instances(text.removeprefix(BYTE_ORDER_MARK))
-    if not 1 <= len(entries) <= MOST_PROBLEMS:
-        raise InputError(f"`instances` holds {len(entries)}; it takes 1 to {MOST_PROBLEMS}")
-    filled = (entry.filled(target, problem) for entry in entries)
-    return {"verdicts": [{"line": e.line} | _verdict(e, target, problem) for e in filled]}
-
-
-def _verdict(entry: Entry, target: Target, problem: Problem | None) -> dict[str, Any]:
-    if entry.instance is None:
-        refusal = {"rule": "unreadable", "message": entry.error}
-        return {"valid": False, "violations": [refusal], "nearest": None, "error": entry.error}
-    verdict, old = check(entry.instance, arch=target, problem=problem), entry.instance.params
-    new = verdict.nearest.params if verdict.nearest else {}
-    return ({"note": entry.note} if entry.note else {}) | {
-        "valid": verdict.valid,
-        "violations": [asdict(violation) for violation in verdict.violations],
-        "nearest": verdict.nearest and instance_json(verdict.nearest),
-        "changed": [name for name, value in new.items() if value != old.get(name)],
-    }
-
-
-def vet(body: JobRequest) -> None:
-    """Raises what the job would raise at its start."""
-    body.to_request().check(find_target(body.arch))
+    if not entries:
+        raise InputError(f"there is no instance in {source}")
+    if most and len(entries) > most:
+        raise InputError(f"{source} holds {len(entries)} instances; the server takes 1 to {most}")
+    return entries

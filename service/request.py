@@ -1,10 +1,11 @@
-"""What a tuning job is asked to do, and what it says while it runs."""
+"""A tuning job's request, and its progress."""
 
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from cktune.hip.results import Backend
 from cktune.solver import CktuneError, InputError, Instance, NotFoundError, Problem, Space, Target
 from cktune.solver.engine.pins import Pins
 from cktune.solver.errors import quoted
@@ -14,6 +15,8 @@ from cktune.solver.readers.workload import Layer, Refusal, Workload
 MOST_TRIALS = 2000
 MOST_LAYERS = 2000
 LONGEST_BUDGET = 30 * 24 * 3600
+# The back ends that a user can name. The emulator is reached as `rocm`.
+BACKEND_NAMES = tuple(each.value for each in Backend if each is not Backend.EMULATOR)
 _UNITS = {"s": 1, "m": 60, "h": 3600}
 
 
@@ -54,7 +57,7 @@ class Request:
         return Space(problem, arch=target, max_error=self.max_error, **narrowing, **more)
 
     def check(self, target: Target) -> None:
-        """Raise now, with no compiler, if not one layer can be tuned."""
+        """Raise now, before any compiler runs, if no layer can be tuned."""
         self.sift(lambda problem: self.space(problem, target), first_only=True)
 
     def sift(
@@ -81,7 +84,7 @@ class Request:
 
 
 def merged(refusals: Iterable[Refusal]) -> list[Refusal]:
-    """One for each reason, in the order of the file."""
+    """One refusal for each reason, in the order of the file."""
     by_reason: dict[str, Refusal] = {}
     for refusal in sorted(refusals):
         first = by_reason.get(refusal.reason, Refusal(refusal.line, refusal.reason, 0))
@@ -91,7 +94,7 @@ def merged(refusals: Iterable[Refusal]) -> list[Refusal]:
 
 @dataclass(frozen=True)
 class Progress:
-    """`done` and `total` count measurements, those of stock instances too. `trials` counts rows."""
+    """`done` and `total` count measurements, stock instances included. `trials` counts rows."""
 
     phase: str
     done: int

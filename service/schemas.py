@@ -4,13 +4,15 @@ import hashlib
 import io
 import re
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
-from cktune.codegen import instance_line, read_instances
-from cktune.service.request import MOST_LAYERS, MOST_TRIALS, Request, read_budget
-from cktune.solver import InputError, Instance, Problem, find_target, read_problem
+from cktune.codegen import instance_json, instance_line
+from cktune.codegen.formats import FORMATS, Output
+from cktune.service import queries
+from cktune.service.request import BACKEND_NAMES, MOST_LAYERS, MOST_TRIALS, Request, read_budget
+from cktune.solver import InputError, Problem, find_target, read_problem
 from cktune.solver.model.accuracy import LARGEST_MAX_ERROR
 from cktune.solver.readers import LONGEST_LINE, read_directions
 from cktune.solver.readers.files import Given
@@ -19,14 +21,18 @@ from cktune.solver.readers.workload import Layer, Workload, read_workload
 
 LARGEST_BODY = 2**20
 MOST_INSTANCES = 200  # in one answer of the solver, or in a baseline
-MOST_PROBLEMS = 1000  # in a batch
+MOST_PROBLEMS = 1000  # in a batch; also the most instances in a check
 LARGEST_PAGE = 200
-BYTE_ORDER_MARK = "\ufeff"  # a file's text may come with it
 
+if TYPE_CHECKING:
+    BackendName = str
+    FormatName = str
+else:
+    BackendName = Literal[BACKEND_NAMES]
+    FormatName = Literal[tuple(FORMATS)]
 Name = Annotated[str, Field(max_length=200)]
 Arch = Annotated[Name, Field(examples=["gfx1030"])]
 ProblemLine = Annotated[str, Field(max_length=LONGEST_LINE, examples=[EXAMPLE])]
-BackendName = Literal["rocm", "cuda", "cpu"]
 _Count = Annotated[StrictInt, Field(ge=0, le=MOST_TRIALS)]
 _Limit = Annotated[StrictInt, Field(ge=1, le=MOST_INSTANCES)]
 _MaxError = Annotated[
@@ -42,21 +48,22 @@ class Body(BaseModel):
 
 
 class Asker(BaseModel):
-    """The GPU and the toolchain that a look-up is for."""
+    """The GPU and the toolchain of whoever asks for a winner."""
 
     arch: Arch
     epilogue: Name | None = None
     compute_units: Annotated[int, Field(ge=1, le=10_000)] | None = None
-    compiler: Annotated[Name | None, Field(description="A part of its version.")] = None
-    ck: Annotated[Name | None, Field(description="The digest of its headers.")] = None
+    compiler: Annotated[Name | None, Field(description="A part of the compiler's version.")] = None
+    ck: Annotated[Name | None, Field(description="The digest of CK's headers.")] = None
     backend: Annotated[
-        BackendName | None, Field(description="Only its results. With cuda, by NVIDIA time.")
+        BackendName | None, Field(description="Only its results; cuda ranks by NVIDIA time.")
     ] = None
     max_error: _MaxError | None = None
 
 
 class BestQuery(Asker):
     problem: ProblemLine
+    format: FormatName | None = None
 
 
 class BatchRequest(Asker, Body):
@@ -78,6 +85,16 @@ class SolveRequest(Body):
     limit: _Limit | None = None
     sample: _Limit | None = None
     seed: StrictInt = 0
+    format: FormatName | None = None
+
+    def solve(self) -> dict[str, Any] | Output:
+        form = FORMATS[self.format] if self.format else None
+        options = self.model_dump(exclude={"set", "format"})
+        found = queries.solve(pins=self.set, form=form, **options)
+        if form:
+            return form.write(found.selection)
+        costs = found.costs()
+        return {"instances": [instance_json(x) | {"cost": c, "needs": x.needs} for x, c in costs]}
 
 
 class CheckRequest(Body):
@@ -87,6 +104,11 @@ class CheckRequest(Body):
     instances: str | list[str]
     problem: ProblemLine | None = None
     epilogue: Name | None = None
+
+    def check(self) -> dict[str, Any]:
+        text = self.instances if isinstance(self.instances, str) else "\n".join(self.instances)
+        checks = queries.check(text, most=MOST_PROBLEMS, **self.model_dump(exclude={"instances"}))
+        return {"verdicts": [each.to_json() | {"changed": each.changed} for each in checks]}
 
 
 class LayerRequest(Body):
@@ -134,6 +156,7 @@ class JobRequest(Body):
             raise InputError("a job needs either `problem` or `workload`")
         if self.problem is not None and (self.pick or self.baseline):
             raise InputError("`pick` and `baseline` are for a `workload`, which may be one line")
+        baseline = self.baseline
         return Request(
             workload=self._workload(),
             target=find_target(self.arch),
@@ -145,13 +168,17 @@ class JobRequest(Body):
             stock=self.stock,
             max_error=self.max_error,
             pick=self.pick,
-            baseline=() if self.baseline is None else _baseline(self.baseline),
+            baseline=() if baseline is None else queries.read_baseline(baseline, MOST_INSTANCES),
         )
+
+    def check(self) -> None:
+        """Raises what the job would raise at its start."""
+        self.to_request().check(find_target(self.arch))
 
     def digest(self) -> str:
         """Equal for two bodies that ask the same, however each spells it."""
         pins = {name: str(re.findall(r"\w+", str(self.set[name]))) for name in sorted(self.set)}
-        target = replace(find_target(self.arch), product=None)  # its figures say which one it is
+        target = replace(find_target(self.arch), product=None)  # the chip tells products apart
         request = replace(self.to_request(), pins=pins, target=target)
         return hashlib.sha256(repr((self.problem is None, request)).encode()).hexdigest()
 
@@ -159,7 +186,7 @@ class JobRequest(Body):
         if self.problem is not None:
             return Workload.of_line(read_directions(self.problem, epilogue=self.epilogue))
         if isinstance(self.workload, str):
-            text = io.StringIO(self.workload.removeprefix(BYTE_ORDER_MARK), newline=None)
+            text = io.StringIO(self.workload.removeprefix(queries.BYTE_ORDER_MARK), newline=None)
             return read_workload(text, Given(epilogue=self.epilogue))
         layers: dict[Problem, Layer] = {}
         for number, each in enumerate(self.workload or (), 1):
@@ -170,14 +197,3 @@ class JobRequest(Body):
             first = layers.get(problem, Layer(problem, 0, each.line or number, tuple(each.names)))
             layers[problem] = replace(first, weight=first.weight + each.weight)
         return Workload(tuple(layers.values()))
-
-
-def _baseline(text: str) -> tuple[Instance, ...]:
-    entries = read_instances(text.removeprefix(BYTE_ORDER_MARK))
-    if errors := [entry.error for entry in entries if not entry.instance]:
-        raise InputError(f"cannot read the baseline: {errors[0]}")
-    if not 1 <= len(entries) <= MOST_INSTANCES:
-        raise InputError(
-            f"the baseline holds {len(entries)} instances; it takes 1 to {MOST_INSTANCES}"
-        )
-    return tuple(dict.fromkeys(entry.instance for entry in entries if entry.instance))

@@ -5,13 +5,22 @@ import io
 import logging
 import signal
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from cktune.service.cli import team
-from cktune.service.cli.commands import best, check, doctor, problems, profile, solve, tune
+from cktune.service.cli.commands import (
+    best,
+    check,
+    doctor,
+    problems,
+    profile,
+    serve,
+    solve,
+    transfer,
+    tune,
+    worker,
+)
 from cktune.service.cli.output import MessageHandler, say
 from cktune.solver import CktuneError, NotFoundError
 
@@ -20,11 +29,14 @@ for command in (solve.solve, check.check, problems.problems, tune.tune, best.bes
     app.command()(command)
 # ckProfiler's arguments include -1, which is no option.
 app.command(context_settings={"ignore_unknown_options": True})(profile.profile)
-app.add_typer(team.commands)
+for command in (serve.serve, worker.worker, transfer.export, transfer.import_):
+    app.command(command.__name__.rstrip("_"), rich_help_panel="For a team")(command)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"cktune {version('cktune')}")
         raise typer.Exit
 

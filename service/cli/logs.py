@@ -1,18 +1,8 @@
-"""What `serve` and `worker` share: the broker, and a log."""
+"""The log of `serve` and `worker`."""
 
 import logging
 import re
-from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
-from cktune.solver import InputError
-
-if TYPE_CHECKING:
-    from cktune.service.cluster.broker import Broker
-
-BROKER = Option(envvar="CKTUNE_BROKER", help="The cluster's Redis, as redis://host:6379/0.")
-BrokerUrl = Annotated[str | None, BROKER]
 _SECRET = re.compile(r"(?<=://)\S*(?=@)|(?<=password=)[^\s&]+")
 
 
@@ -28,18 +18,3 @@ def start_log() -> None:
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logger = logging.getLogger("cktune")
     logger.handlers, logger.propagate = [], True
-
-
-def open_broker(url: str) -> "Broker":
-    from cktune.service.tuning.executors import UnavailableError
-
-    try:
-        from cktune.service.cluster.broker import Broker
-    except ImportError as error:
-        raise InputError(
-            f"a cluster needs the Python package {error.name}; install cktune's extra `cluster`"
-        ) from None
-    try:
-        return Broker(url)
-    except UnavailableError as error:
-        raise InputError(f"cannot use {error}") from None

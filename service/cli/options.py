@@ -1,52 +1,64 @@
 """The arguments and options that several commands share."""
 
+import inspect
 import os
 import sys
-from dataclasses import replace
-from enum import StrEnum
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import Annotated, Any, Literal, TextIO
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
+from cktune.codegen import formats
 from cktune.service.cli.output import say
-from cktune.service.request import MOST_TRIALS, read_budget
+from cktune.service.request import BACKEND_NAMES, MOST_TRIALS, Request, read_budget
 from cktune.solver import InputError, Problem, find_target
-from cktune.solver.engine.pins import Pins, split_pins
-from cktune.solver.errors import quoted
+from cktune.solver.engine.pins import split_pins
+from cktune.solver.errors import quoted, unknown
 from cktune.solver.readers.short import EXAMPLE
 from cktune.solver.readers.tile_space import TileSpace, read_tile_space
 from cktune.solver.readers.tools.tile_engine import LONGEST_TEXT
+from cktune.solver.readers.workload import Workload
 
 INTERRUPTED = 130
-
-
-class BackendChoice(StrEnum):
-    AUTO = "auto"
-    ROCM = "rocm"
-    CUDA = "cuda"
-    CPU = "cpu"
-
-    @property
-    def named(self) -> Any:
-        """A back end's name, or None for `auto`."""
-        return None if self is BackendChoice.AUTO else self.value
-
-
 PROBLEM_HELP = (
     f'A line of MIOpenDriver, ckProfiler or another known tool, or the short form: "{EXAMPLE}".'
 )
 ARCH_HELP = "The AMD target, such as gfx1030 or MI300X."
 
-ProblemArgument = Annotated[str, Argument(help=PROBLEM_HELP, show_default=False)]
-Arch = Annotated[str, Option(help=ARCH_HELP, show_default=False)]
-FamilyName = Annotated[
-    str | None, Option("--family", help="Only this kernel family, such as dl or xdl.")
+
+def _choice(name: str, default: str, choices: Mapping[str, object], text: str) -> Any:
+    """An option whose value is looked up in `choices`. The word `default` gives None."""
+    words = [default, *choices]
+
+    def parse(word: str) -> object:
+        if word not in words:
+            raise BadParameter(str(unknown(name, word, words)))
+        return choices.get(word)
+
+    text = f"{text} Default: {default}."
+    return Option(f"--{name}", parser=parse, metavar="|".join(words), help=text)
+
+
+def backend_option(text: str) -> Any:
+    return _choice("backend", "auto", {name: name for name in BACKEND_NAMES}, text)
+
+
+_FORMAT_HELP = "; ".join(f"`{x.name}` prints {x.summary}" for x in formats.FORMATS.values()) + "."
+
+Format = Annotated[formats.Format | None, _choice("format", "table", formats.FORMATS, _FORMAT_HELP)]
+Backend = Annotated[
+    str | None, backend_option("`auto` takes the first that works, and no NVIDIA times.")
 ]
+ProblemArgument = Annotated[str, Argument(help=PROBLEM_HELP)]
+Arch = Annotated[str, Option(help=ARCH_HELP)]
+Family = Annotated[str | None, Option(help="Only this kernel family, such as dl or xdl.")]
 Epilogue = Annotated[str | None, Option(help="none, bias, bias_relu or residual_relu.")]
 Dtype = Annotated[str | None, Option(help="The type, where the file does not say: fp16.")]
 Layout = Annotated[str | None, Option(help="A GEMM's layout, where the file does not say: rcr.")]
-Set = Annotated[
+Pins = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUES", help="Pin a parameter: NPerBlock=64, K1=2,4."),
 ]
@@ -54,80 +66,80 @@ Json = Annotated[bool, Option("--json", help="Print JSON Lines.")]
 SpaceFile = Annotated[
     str | None, Option("--space", metavar="FILE", help="Search this Tile Engine config.")
 ]
-Db = Annotated[
-    str | None,
-    Option(
-        envvar="CKTUNE_DB",
-        help="An SQLAlchemy URL or an SQLite file. Default: in your data folder.",
-    ),
-]
-BackendOption = Annotated[
-    BackendChoice,
-    Option("--backend", help="`auto` takes the first that works, and no NVIDIA times."),
-]
 Flags = Annotated[
     list[str] | None, Option("--flag", help="A further compiler flag, as --flag=-ffast-math.")
 ]
-OwnArch = Annotated[str | None, Option("--arch", help=f"{ARCH_HELP} Default: this machine's.")]
-Trials = Annotated[
-    int | None,
-    Option(
-        min=0,
-        max=MOST_TRIALS,
-        help="New rows to try. Default: 48, or 16 for several layers; without times, 3 or 2.",
-    ),
-]
-Budget = Annotated[str | None, Option(help="A time limit, such as 10m.")]
-Stock = Annotated[
+Server = Annotated[
     str | None,
-    Option(
-        metavar="N|all",
-        help="CK's own instances to try. Default: all that could win; without times, 1.",
-    ),
+    Option(metavar="URL", help="Ask this `cktune serve` instead. Its token is CKTUNE_TOKEN."),
 ]
-MaxError = Annotated[
-    float | None,
-    Option(
-        metavar="X", help="The most rms error, as a multiple of the unsplit kernel's. Default: 2."
-    ),
-]
+BROKER = Option(envvar="CKTUNE_BROKER", help="The cluster's Redis, as redis://host:6379/0.")
+
+_DB_HELP = "An SQLAlchemy URL or an SQLite file. Default: in your data folder."
+_ERROR_HELP = "The most rms error, as a multiple of the unsplit kernel's. Default: 2."
+_TRIALS_HELP = "New rows to try. Default: 48, or 16 for several layers; without times, 3 or 2."
+_STOCK_HELP = "Stock instances to try. Default: all that could win; without times, 1."
+
+Db = Annotated[str | None, Option(envvar="CKTUNE_DB", help=_DB_HELP)]
+MaxError = Annotated[float | None, Option(metavar="X", help=_ERROR_HELP)]
 
 
-def job_options(
-    arch: str | None,
-    family: str | None,
-    pins: Pins,
-    backend: BackendChoice,
-    trials: int | None,
-    budget: str | None,
-    stock: str | None,
-    max_error: float | None,
-    flags: list[str] | None,
-) -> dict[str, Any]:
-    """The fields of a request that `tune` and `profile` share."""
-    return {
-        "target": None if arch is None else find_target(arch),
-        "family": family,
-        "pins": pins,
-        "backend": backend.named,
-        "trials": trials,
-        "budget_seconds": None if budget is None else read_budget(budget),
-        "stock": None if stock is None else _read_stock(stock),
-        "max_error": max_error,
-        "flags": tuple(flags or ()),
-    }
+@dataclass(frozen=True)
+class Search:
+    """The options that `tune` and `profile` share. A field here is an option of both."""
+
+    arch: Annotated[str | None, Option(help=f"{ARCH_HELP} Default: this machine's.")] = None
+    family: Family = None
+    pins: Pins = None
+    space_file: SpaceFile = None
+    backend: Backend = None
+    trials: Annotated[int | None, Option(min=0, max=MOST_TRIALS, help=_TRIALS_HELP)] = None
+    budget: Annotated[str | None, Option(help="A time limit, such as 10m.")] = None
+    stock: Annotated[str | None, Option(metavar="N|all", help=_STOCK_HELP)] = None
+    max_error: MaxError = None
+    flags: Flags = None
+    db: Db = None
+
+    @cached_property
+    def config(self) -> TileSpace:
+        return read_space(self.space_file, self.pins)
+
+    def request(self, workload: Workload) -> Request:
+        return Request(
+            workload=workload,
+            target=None if self.arch is None else find_target(self.arch),
+            family=self.family,
+            pins=self.config.pins,
+            backend=self.backend,
+            trials=self.trials,
+            budget_seconds=None if self.budget is None else read_budget(self.budget),
+            stock=None if self.stock is None else _read_stock(self.stock),
+            max_error=self.max_error,
+            flags=tuple(self.flags or ()),
+        )
+
+
+def with_search(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer has no groups of options, so this turns the parameter `search` into its fields."""
+    shared, own = (inspect.signature(each).parameters for each in (Search, command))
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        command(Search(**{name: values.pop(name) for name in shared}), **values)
+
+    parameters = [each for name, each in {**shared, **own}.items() if name != "search"]
+    signature = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in parameters])
+    run.__signature__ = signature  # type: ignore[attr-defined]
+    return run
 
 
 def read_space(file: str | None, pins: list[str] | None) -> TileSpace:
     """`--space`, where `--set` replaces a parameter's values."""
-    space = TileSpace({})
-    if file is not None:
-        with open_text(file) as stream:
-            space = read_tile_space(stream.read(LONGEST_TEXT + 1))
+    space = TileSpace({}) if file is None else read_tile_space(read_text(file, LONGEST_TEXT))
     return replace(space, pins=space.pins | split_pins(pins or []))
 
 
-def remark_on(space: TileSpace, problem: Problem) -> None:
+def warn_of_mismatch(space: TileSpace, problem: Problem) -> None:
     if space.dtype not in (None, problem.dtype) or space.layout not in (None, problem.layout):
         own = " ".join(filter(None, (space.dtype, space.layout)))
         say(f"The config is for {own}. Its values are tried on {problem.dtype} {problem.layout}.")
@@ -141,10 +153,22 @@ def _read_stock(text: str) -> int | Literal["all"]:
     raise InputError(f"--stock takes a count or `all`, not {quoted(text)}")
 
 
-def open_text(file: str) -> TextIO:
-    """A file argument, where - is standard input. A stray byte in a log spoils only its line."""
+def open_text(file: str, errors: str = "replace") -> TextIO:
+    """A file argument, where - is standard input. By default, a stray byte spoils only its line."""
     source = sys.stdin.fileno() if file == "-" else file
-    return open(source, encoding="utf-8-sig", errors="replace", closefd=file != "-")
+    try:
+        return open(source, encoding="utf-8-sig", errors=errors, closefd=file != "-")
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from None
+
+
+def read_text(file: str, limit: int, errors: str = "replace") -> str:
+    """Reads one character past `limit`, so that the parser can refuse a text that is too long."""
+    with open_text(file, errors) as stream:
+        try:
+            return stream.read(limit + 1)
+        except UnicodeDecodeError:
+            raise InputError(f"{file} is not UTF-8 text; save it as UTF-8") from None
 
 
 def check_writable(path: Path) -> None:

@@ -2,12 +2,14 @@
 
 import json
 import logging
-from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from cktune.solver import Instance
-from cktune.solver.model.parameter import show
+from cktune.codegen.formats import Format, Selection
+
+if TYPE_CHECKING:
+    from cktune.service.answer import Answer
 
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -25,13 +27,19 @@ def print_json(value: object) -> None:
     print(json.dumps(value), flush=True)
 
 
-def print_table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Aligned, and never wrapped or cut, so that a row can be copied."""
-    lines = [[str(cell) for cell in row] for row in (head, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
+def print_formatted(form: Format, selection: Selection) -> None:
+    output = form.write(selection)
+    print(output.text, end="")
+    if output.warning:
+        say(output.warning)
 
 
-def tile_summary(instance: Instance) -> str:
-    return " ".join(f"{name}={show(instance.params[name])}" for name in instance.family.summary)
+def print_answer(answer: "Answer", form: Format | None, as_json: bool) -> None:
+    from cktune.service.reports.terminal import answer_text
+
+    if as_json:
+        print_json(answer.to_json())
+    elif form:
+        print_formatted(form, answer.selection())
+    else:
+        print(answer_text(answer))

@@ -6,15 +6,16 @@ from contextlib import contextmanager
 from rich import progress as bars
 
 from cktune.hip.results import Measurement
-from cktune.service.cli.output import messages, say, tile_summary
+from cktune.service.cli.output import messages, say
 from cktune.service.request import Progress
+from cktune.solver.model.parameter import show
 
 _QUIET_SECONDS = 15
 
 
 @contextmanager
 def showing_progress(*, each: bool) -> Iterator[Callable[[Progress, Measurement | None], None]]:
-    """A listener. It prints a line for `each` result, or else the totals now and then."""
+    """Yields a listener, which prints a line for `each` result, or else the totals now and then."""
     phase = bars.TextColumn("{task.description}", markup=False)
     columns = (bars.SpinnerColumn(), phase, bars.BarColumn(), bars.MofNCompleteColumn())
     bar = bars.Progress(*columns, bars.TimeElapsedColumn(), console=messages, transient=True)
@@ -38,7 +39,7 @@ def showing_progress(*, each: bool) -> Iterator[Callable[[Progress, Measurement 
                 last_said = progress.seconds
                 say(f"After {progress.seconds:.0f} s: {progress.phase}")
         elif each:
-            say(f"{count} {tile_summary(measurement.instance)}: {_result(measurement)}")
+            say(f"{count} {_describe(measurement)}")
         elif progress.seconds > last_said + _QUIET_SECONDS or progress.done == progress.total:
             last_said = progress.seconds
             best = f": {progress.best_ms:.4g} ms for all calls" if progress.best_ms else ""
@@ -51,7 +52,9 @@ def showing_progress(*, each: bool) -> Iterator[Callable[[Progress, Measurement 
             bar.stop()
 
 
-def _result(measurement: Measurement) -> str:
-    if not measurement.ok:
-        return f"{measurement.outcome}: {measurement.message}"
-    return f"{measurement.time_ms:.4g} ms" if measurement.time_ms else "verified"
+def _describe(result: Measurement) -> str:
+    instance = result.instance
+    tile = " ".join(f"{name}={show(instance.params[name])}" for name in instance.family.summary)
+    if not result.ok:
+        return f"{tile}: {result.outcome}: {result.message}"
+    return f"{tile}: {result.time_ms:.4g} ms" if result.time_ms else f"{tile}: verified"

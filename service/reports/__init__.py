@@ -1,1 +1,1 @@
-"""A workload's report as HTML or CSV."""
+"""Results as people and other tools read them: text for a terminal, HTML and CSV."""

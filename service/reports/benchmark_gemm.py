@@ -3,18 +3,15 @@
 import csv
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cktune.codegen.formats.tile_engine import kernel_name
-from cktune.solver import Gemm
-from cktune.solver.ops.gemm.signature import MAJORS
+from cktune.service.answer import Answer
+from cktune.service.reports.ckprofiler import LAYOUT_NAMES
 from cktune.solver.readers.tools.benchmark_gemm import Benchmark
 
-if TYPE_CHECKING:
-    from cktune.service.answer import Answer
 
-
-def report(benchmark: Benchmark, answer: "Answer") -> str:
+def benchmark_report(benchmark: Benchmark, answer: Answer) -> str:
     """Appends to the CSV file, if there is one, and returns the text to print."""
     result, environment = _result(answer), answer.environment
     device = environment.arch
@@ -35,18 +32,18 @@ def report(benchmark: Benchmark, answer: "Answer") -> str:
     return f"According to given metrics: {benchmark.metric}\nCurrent kernel performance is: {text}"
 
 
-def _result(answer: "Answer") -> dict[str, Any]:
+def _result(answer: Answer) -> dict[str, Any]:
     problem, instance, ms = answer.problem, answer.best.instance, answer.best.time_ms or 0
-    assert isinstance(problem, Gemm)
-    types = (problem.dtype, problem.dtype, "fp32", problem.out_dtype)
+    fields, layouts = problem.to_json(), map(LAYOUT_NAMES.get, problem.layout)
+    types = (problem.dtype, problem.dtype, "fp32", fields["out_dtype"])
     return {
         "name": kernel_name(instance),
         "problem": {
             "split_k": instance.split,
             **dict(zip("mnk", problem.gemm, strict=True)),
-            **{f"stride_{x}": n for x, n in zip("abc", problem.strides, strict=True)},
+            **{f"stride_{x}": fields[f"stride_{x}"] for x in "abc"},
             **{f"dtype_{x}": name for x, name in zip(("a", "b", "acc", "c"), types, strict=True)},
-            **{f"layout_{x}": MAJORS[y] for x, y in zip("abc", problem.layout, strict=True)},
+            **{f"layout_{x}": name for x, name in zip("abc", layouts, strict=True)},
             "structured_sparsity": False,
         },
         "perf_result": {

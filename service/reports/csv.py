@@ -54,8 +54,8 @@ def _row(report: Report, result: LayerResult) -> dict[str, object]:
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet runs text that starts like a formula, quoted or not. Where it is set to split
-    at semicolons, the text after one starts a cell too."""
+    """A spreadsheet runs text that starts like a formula, quoted or not. In a spreadsheet that
+    splits at semicolons, the text after a semicolon starts a cell too."""
     if isinstance(value, str):
         return re.sub(r"""(^|[;\t\r\n])(?=[\s"]*[-+=@])""", r"\1'", value)
     return float(f"{value:.5g}") if isinstance(value, float) else value

@@ -1,1 +1,1 @@
-"""The parts of the REST service. `service.api` puts them together."""
+"""The REST service and its web page. `app.create_app` puts the parts together."""

@@ -1,4 +1,4 @@
-"""The REST service."""
+"""The REST application: its middleware, its routes and its error replies."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -13,17 +13,16 @@ from fastapi.responses import FileResponse, JSONResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from cktune.service import queries
 from cktune.service.jobs.queue import JobQueue, QueueFullError
 from cktune.service.jobs.scheduler import JobRunner
-from cktune.service.replies import Refusal, Solution, Verdicts, Workers
+from cktune.service.replies import Refusal, Workers
 from cktune.service.rest.auth import AccessMiddleware
 from cktune.service.rest.cache import AnswerCache, CacheMiddleware
 from cktune.service.rest.metrics import Gauges, MetricsMiddleware
 from cktune.service.rest.routes.best import lookup_routes
 from cktune.service.rest.routes.jobs import job_routes
+from cktune.service.rest.routes.solve import solver_routes
 from cktune.service.rest.solver_pool import BusyError, SolverPool
-from cktune.service.schemas import CheckRequest, SolveRequest
 from cktune.service.store.database import Database, DatabaseError
 from cktune.service.store.store import Store
 from cktune.service.tuning.executors import ExecutorPool, UnavailableError
@@ -54,7 +53,7 @@ def create_app(database: Database, executors: ExecutorPool, *, token: str | None
     app.add_middleware(AccessMiddleware, token)
     app.add_middleware(MetricsMiddleware)  # the last added is the first to see a request
     app.exception_handler(CktuneError)(_refuse)
-    app.exception_handler(UnavailableError)(_ask_for_patience)
+    app.exception_handler(UnavailableError)(_refuse_unavailable)
     app.exception_handler(RequestValidationError)(_refuse_malformed)
 
     @app.get("/healthz")
@@ -65,30 +64,16 @@ def create_app(database: Database, executors: ExecutorPool, *, token: str | None
     def metrics() -> Response:
         return Response(gauges.exposition(), media_type=CONTENT_TYPE_LATEST)
 
-    @app.get("/v1/model")
-    def model() -> dict[str, Any]:
-        """The targets, and the families with their parameters."""
-        return queries.model_json()
-
-    @app.post("/v1/solve", response_model=Solution)
-    async def solve(body: SolveRequest) -> Response:
-        """Legal instances, best first. If there is none, the refusal names the rules."""
-        return JSONResponse(await solvers.ask(queries.solve_json, body))
-
-    @app.post("/v1/check", response_model=Verdicts)
-    async def check(body: CheckRequest) -> Response:
-        """For each instance, the rules that it breaks and the nearest legal one."""
-        return JSONResponse(await solvers.ask(queries.check_json, body))
-
     @app.get("/v1/workers")
     def workers() -> Workers:
-        """The cluster's living workers. Without a broker there are none."""
+        """The cluster's live workers. Without a broker there are none."""
         return Workers(workers=executors.workers())
 
     @app.get("/", include_in_schema=False)
     def page() -> Response:
         return FileResponse(_PAGE / "index.html")
 
+    app.include_router(solver_routes(solvers))
     app.include_router(lookup_routes(store, cache, solvers))
     app.include_router(job_routes(queue, solvers))
     # An editable install may be a tree of links.
@@ -103,7 +88,7 @@ def _refuse(_: Request, error: CktuneError) -> JSONResponse:
     return JSONResponse(body, _STATUS.get(type(error), 422))
 
 
-def _ask_for_patience(_: Request, error: UnavailableError) -> JSONResponse:
+def _refuse_unavailable(_: Request, error: UnavailableError) -> JSONResponse:
     return JSONResponse({"detail": f"waiting for {error}"}, 503)
 
 

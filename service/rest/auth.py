@@ -1,4 +1,4 @@
-"""Who may talk to the service, and how much they may say."""
+"""Access control: the token, the origin and the size of a request."""
 
 import base64
 import ipaddress

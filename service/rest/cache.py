@@ -1,11 +1,10 @@
-"""Exact look-ups are answered from memory, until their problem gets a new winner or a fault."""
+"""A cache of exact look-ups. An entry lasts until its problem gets a new winner or a fault."""
 
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from itertools import islice
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -24,11 +23,11 @@ REFRESH_SECONDS = 0.2  # how late another process's winner can show
 _MOST_REPLIES = 20_000  # of about 7 kB
 _LONGEST_QUERY = 1000
 
-Key = tuple[str, Setup]  # the problem's short form, and the asker's setup
+Key = tuple[str, Setup]  # the problem's short form, and the caller's setup
 
 
 class AnswerCache:
-    """`mark` moves on whenever the store gets a winner or a fault."""
+    """Replies as JSON. `mark` is the store's version, which each new winner or fault advances."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -41,7 +40,7 @@ class AnswerCache:
         return self._replies.get(key)
 
     def put(self, found: dict[str, Any], setup: Setup, mark: Mark) -> None:
-        """`mark` is from before `found` was read. If it has moved, that may be outdated."""
+        """`mark` is from before `found` was read. If the store has changed, `found` is dropped."""
         reply = to_json(found)
         with self._lock:
             if mark == self.mark:
@@ -63,20 +62,19 @@ class AnswerCache:
                 self.compilers, self.mark = compilers, mark
 
     def _preload(self) -> None:
-        """Only winners with AMD times, on problems with no fault. Any other answer takes a read of
-        its problem's measurements, which waits for the first look-up."""
-        mark, doubtful = self.mark, self._store.problems_with_faults()
+        """Loads only winners with AMD times, on problems with no fault. Any other answer needs all
+        of its problem's measurements, so it is read at its first look-up."""
+        mark, with_faults = self.mark, self._store.problems_with_faults()
         for winners in self._store.recent_winners(_MOST_REPLIES):
             problem, setup = winners[0].problem, Setup(find_target(winners[0].environment.arch))
-            if any(map(setup.heeds_times, winners)) and str(problem) not in doubtful:
-                for answer in islice(
-                    stored_answers(self._store, problem, setup, winners, set()), 1
-                ):
+            if any(map(setup.heeds_times, winners)) and str(problem) not in with_faults:
+                answers = stored_answers(self._store, problem, setup, winners, set())
+                if answer := next(answers, None):
                     self.put(exact_json(answer, setup, self.compilers), setup, mark)
 
     @contextmanager
     def kept_fresh(self) -> Iterator[None]:
-        """Learns the recent winners, and then watches for new ones."""
+        """Loads the recent winners, and then watches for new ones."""
         self._preload()
         closing = threading.Event()
 
@@ -95,7 +93,7 @@ class AnswerCache:
 
 
 class CacheMiddleware:
-    """ASGI middleware that answers from memory where it can, before any routing."""
+    """ASGI middleware that serves cached answers before any routing."""
 
     def __init__(self, app: ASGIApp, cache: AnswerCache) -> None:
         self._app, self._cache = app, cache
@@ -119,6 +117,6 @@ def _key(query_string: bytes) -> Key | None:
         pairs = parse_qsl(query_string.decode("latin-1"), keep_blank_values=True)
         query = BestQuery.model_validate(dict(pairs))
         problem = read_problem(query.problem, epilogue=query.epilogue)
-        return str(problem), Setup.of(query)
+        return None if query.format else (str(problem), Setup.of(query))
     except (ValueError, CktuneError):  # the route will say why
         return None

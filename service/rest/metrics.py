@@ -1,4 +1,4 @@
-"""What the service tells Prometheus, and its log of requests."""
+"""The metrics for Prometheus, and the log of refused and failed requests."""
 
 import logging
 import time
@@ -27,7 +27,7 @@ _REQUESTS = Histogram(
 
 
 class Gauges(Collector):
-    """Read afresh at each scrape. One whose source is down is left out."""
+    """Read afresh at each scrape. A gauge whose source is down is left out."""
 
     def __init__(self, queue: JobQueue, executors: ExecutorPool) -> None:
         self._queue, self._executors = queue, executors
@@ -50,7 +50,7 @@ class Gauges(Collector):
 
 
 class MetricsMiddleware:
-    """ASGI middleware. It names a request by its route, so nothing that was sent is repeated."""
+    """ASGI middleware. It labels a request by its route, and so repeats no client's text."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

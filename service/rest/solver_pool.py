@@ -1,16 +1,16 @@
 """The solver runs in child processes, where it can be stopped and does not slow the look-ups."""
 
+import copyreg
 import faulthandler
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
 import anyio
 from anyio import to_process
 
-from cktune.solver import CktuneError, ConflictError, Violation
+from cktune.solver import CktuneError, ConflictError
 
 SOLVER_SECONDS = 20
 SOLVERS = 2
@@ -28,12 +28,8 @@ class SolverTimeoutError(CktuneError):
     """The solver ran out of time."""
 
 
-@dataclass(frozen=True)
-class _Conflict:
-    """A `ConflictError` on its way between processes."""
-
-    message: str
-    violations: list[Violation]
+# By default, an error is rebuilt from its message alone when it comes back from a child.
+copyreg.pickle(ConflictError, lambda error: (ConflictError, (str(error), error.violations)))
 
 
 class SolverPool:
@@ -45,25 +41,20 @@ class SolverPool:
             raise BusyError(f"{MOST_WAITING} questions are waiting for the solver; try again later")
         async with self._turns:
             with anyio.move_on_after(SOLVER_SECONDS):
-                answer = await to_process.run_sync(
+                return await to_process.run_sync(
                     _answer, SOLVER_SECONDS, question, arguments, cancellable=True
                 )
-                if isinstance(answer, _Conflict):
-                    raise ConflictError(answer.message, answer.violations)
-                return answer
         raise SolverTimeoutError(
             f"the solver's limit of {SOLVER_SECONDS} s ran out; ask for less at a time, "
             "or use the command line, which has no limit"
         )
 
 
-def _answer(seconds: float, question: Callable[[*Ts], T], arguments: tuple[*Ts]) -> T | _Conflict:
+def _answer(seconds: float, question: Callable[[*Ts], T], arguments: tuple[*Ts]) -> T:
     with Path(os.devnull).open("w") as nowhere:
-        # This ends the process even if the server, which would have, was killed.
+        # The child ends itself at the limit, in case the server was killed and cannot end it.
         faulthandler.dump_traceback_later(seconds + 1, exit=True, file=nowhere)
         try:
             return question(*arguments)
-        except ConflictError as error:
-            return _Conflict(str(error), error.violations)
         finally:
             faulthandler.cancel_dump_traceback_later()

@@ -1,4 +1,4 @@
-"""The result of a workload's job: for each layer, ours beside CK's and the user's."""
+"""The result of a workload's job: for each layer, the tuned instance beside its baselines."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,12 +12,12 @@ from cktune.service.replies import LayerReply, WorkloadReply
 from cktune.service.tuning.rows import Row
 from cktune.solver.readers.workload import Layer, Refusal
 
-SIDES = ("stock", "yours", "ours")
+SIDES = ("stock", "yours", "ours")  # CK's best instance, the user's best, and the tuned one
 
 
 @dataclass(frozen=True)
 class LayerResult:
-    """The answer's `best` is what ships. With `--pick`, that may not be the layer's own winner."""
+    """The answer's `best` is what ships. With `--pick`, the layer's own winner may differ."""
 
     layer: Layer
     answer: Answer
@@ -80,7 +80,7 @@ class LayerResult:
 
 @dataclass(frozen=True)
 class Report:
-    """It has no layers only if the job was interrupted before anything was verified."""
+    """`layers` is empty only if the job was interrupted before anything was verified."""
 
     layers: tuple[LayerResult, ...]
     refusals: tuple[Refusal, ...]
@@ -96,7 +96,7 @@ class Report:
 
     @cached_property
     def rows(self) -> dict[Row, int]:
-        """Those that ship, numbered from 1."""
+        """The rows that ship, numbered from 1."""
         rows = dict.fromkeys(Row.of(each.answer.best.instance) for each in self.layers)
         return {row: number for number, row in enumerate(rows, 1)}
 
@@ -111,7 +111,7 @@ class Report:
         return any(each.sides[side] for each in self.layers)
 
     def total_ms(self, side: str) -> float | None:
-        """Of all calls, if every layer has a time."""
+        """The time of all calls, if every layer has a time."""
         times = [each.layer.weight * ms for each in self.layers if (ms := each.ms(side))]
         return sum(times) if times and len(times) == len(self.layers) else None
 

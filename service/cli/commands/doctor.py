@@ -3,13 +3,12 @@
 import platform
 import shlex
 from collections.abc import Iterator
-from importlib.metadata import version
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from cktune.service.cli.options import ARCH_HELP, BackendChoice, BackendOption
-from cktune.service.cli.output import print_table
+from cktune.service.cli import options
+from cktune.service.reports.table import table
 from cktune.solver import Target, find_target
 
 if TYPE_CHECKING:
@@ -19,32 +18,32 @@ if TYPE_CHECKING:
 
 
 def doctor(
-    arch: Annotated[str | None, Option(help=ARCH_HELP)] = None,
+    arch: Annotated[str | None, Option(help=options.ARCH_HELP)] = None,
     setup: Annotated[bool, Option("--setup", help="Download what is missing, now.")] = False,
     test: Annotated[
         bool, Option("--test", help="Build, run and verify one kernel, and report on it.")
     ] = False,
-    backend: BackendOption = BackendChoice.AUTO,
+    backend: options.Backend = None,
 ) -> None:
     """Show the toolchain and the back ends, and what to do about any that are missing."""
+    from importlib.metadata import version
+
     from cktune.hip.processes import Processes
     from cktune.hip.settings import load_settings
     from cktune.hip.toolchain.find import set_up_toolchain
 
     settings, target = load_settings(), None if arch is None else find_target(arch)
     toolchain = set_up_toolchain(settings, target, Processes(), may_download=setup or test)
+    own = f"{version('cktune')}, Python {platform.python_version()}, {platform.platform()}"
     rows = [
-        (
-            "cktune",
-            f"{version('cktune')}, Python {platform.python_version()}, {platform.platform()}",
-        ),
+        ("cktune", own),
         *_parts(toolchain),
         ("cache", f"{toolchain.cache}"),
         ("compilers", f"{settings.compilers} at once"),
     ]
     if not toolchain.missing:
         rows += _backends(settings, toolchain, target)
-    print_table(("part", "found"), rows)
+    print(table({"part": name, "found": found} for name, found in rows))
     if toolchain.missing:
         size = sum(part.megabytes for part in toolchain.missing)
         print(f"\nThe first build, or `cktune doctor --setup`, downloads the rest ({size} MB).")
@@ -53,8 +52,8 @@ def doctor(
         from cktune.service.tuning.self_test import self_test
 
         print(flush=True)
-        report, has_passed = self_test(settings, target, backend.named)
-        print_table(("test", "found"), report)
+        report, has_passed = self_test(settings, target, backend)
+        print(table({"test": name, "found": found} for name, found in report))
         raise Exit(0 if has_passed else 1)
     print("\nTo compile an exported header, add its flags to:")
     print(shlex.join([str(toolchain.clang), *toolchain.search_flags]))
@@ -73,12 +72,8 @@ def _parts(toolchain: "Toolchain") -> Iterator[tuple[str, str]]:
         ("CK", toolchain.ck),
     ):
         missing = [p for p in toolchain.missing if path.is_relative_to(p.folder(toolchain.cache))]
-        yield (
-            name,
-            f"missing: cktune will set up {missing[0].what}, or {missing[0].instead}"
-            if missing
-            else str(path),
-        )
+        advice = (f"missing: cktune will set up {each.what}, or {each.instead}" for each in missing)
+        yield name, next(advice, str(path))
     if not toolchain.missing:
         is_pinned = toolchain.ck_digest == PINNED_CK
         ck = "the pinned CK" if is_pinned else "not the pinned CK, so its results are kept apart"
@@ -96,7 +91,7 @@ def _backends(
     for backend, needs in NEEDS.items():
         found = f"not available: it needs {needs}"
         if backend in likely:
-            # The stand-ins run code for any target.
+            # The other back ends run code for any target.
             wanted = target or (None if backend is Backend.ROCM else find_target("gfx1030"))
             try:
                 found = _describe(find_device(settings, toolchain, Processes(), backend, wanted))

@@ -8,8 +8,9 @@ from typing import Annotated
 
 from typer import Argument, Exit
 
-from cktune.service.cli.options import Dtype, Epilogue, Json, Layout, open_text
-from cktune.service.cli.output import print_table, say
+from cktune.service.cli import options
+from cktune.service.cli.output import say
+from cktune.service.reports.table import table
 from cktune.solver import NotFoundError
 from cktune.solver.readers.files import Given, Line, read_lines
 from cktune.solver.readers.reading import Reading
@@ -17,13 +18,11 @@ from cktune.solver.readers.workload import Workload, gather
 
 
 def problems(
-    file: Annotated[
-        str, Argument(help="A log, a script, a db or a table; - for stdin.", show_default=False)
-    ],
-    dtype: Dtype = None,
-    layout: Layout = None,
-    epilogue: Epilogue = None,
-    as_json: Json = False,
+    file: Annotated[str, Argument(help="A log, a script, a db or a table; - for standard input.")],
+    dtype: options.Dtype = None,
+    layout: options.Layout = None,
+    epilogue: options.Epilogue = None,
+    as_json: options.Json = False,
 ) -> None:
     """List the problems in a file, as cktune understands them."""
     given = Given(dtype=dtype, layout=layout, epilogue=epilogue)
@@ -37,7 +36,7 @@ def problems(
                 sys.stdout.write(_json_lines(line))
             yield line
 
-    with open_text(file) as stream:
+    with options.open_text(file) as stream:
         workload = gather(listed(read_lines(stream, given)))
     if not as_json:
         _print(workload)
@@ -63,10 +62,11 @@ def say_what_was_read(workload: Workload) -> None:
 
 def _print(workload: Workload) -> None:
     if workload.layers:
-        print_table(
-            ("line", "calls", "problem", "name"),
-            ((x.line, x.weight, x.problem, ", ".join(x.names)) for x in workload.layers),
+        rows = (
+            {"line": x.line, "calls": x.weight, "problem": x.problem, "name": ", ".join(x.names)}
+            for x in workload.layers
         )
+        print(table(rows))
     for refusal in workload.refusals:
         print(refusal)
 

@@ -1,27 +1,16 @@
 """`cktune solve`."""
 
 from collections import Counter
-from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from cktune.codegen import instance_json, instance_line
-from cktune.service.cli.formats import Format, FormatOption, print_instances
-from cktune.service.cli.options import (
-    PROBLEM_HELP,
-    Arch,
-    Epilogue,
-    FamilyName,
-    Json,
-    MaxError,
-    Set,
-    SpaceFile,
-    read_space,
-    remark_on,
-)
-from cktune.service.cli.output import print_json, print_table, say
-from cktune.solver import Instance, Space, find_target
+from cktune.service import queries
+from cktune.service.cli import options
+from cktune.service.cli.output import print_formatted, print_json, say
+from cktune.service.reports.table import table
+from cktune.solver import find_target
 from cktune.solver.engine.pins import families_with
 from cktune.solver.engine.rule_counts import LEGAL, census
 from cktune.solver.engine.space import posed
@@ -31,16 +20,16 @@ MOST_INSTANCES = 100_000
 
 
 def solve(
-    arch: Arch,
-    problem: Annotated[str | None, Argument(help=PROBLEM_HELP)] = None,
+    arch: options.Arch,
+    problem: Annotated[str | None, Argument(help=options.PROBLEM_HELP)] = None,
     op: Annotated[str | None, Option(help="Default: the problem's, or conv-fwd.")] = None,
-    family: FamilyName = None,
+    family: options.Family = None,
     dtype: Annotated[str | None, Option(help="Default: the problem's, or fp16.")] = None,
     layout: Annotated[str | None, Option(help="A GEMM's. Default: the problem's, or rcr.")] = None,
-    epilogue: Epilogue = None,
-    pins: Set = None,
-    space_file: SpaceFile = None,
-    max_error: MaxError = None,
+    epilogue: options.Epilogue = None,
+    pins: options.Pins = None,
+    space_file: options.SpaceFile = None,
+    max_error: options.MaxError = None,
     limit: Annotated[
         int | None, Option(min=1, max=MOST_INSTANCES, help="Default: 20, or 1 in a file's format.")
     ] = None,
@@ -48,70 +37,51 @@ def solve(
         int | None, Option(min=1, max=MOST_INSTANCES, help="Draw this many at random instead.")
     ] = None,
     seed: Annotated[int, Option(help="For --sample.")] = 0,
-    form: FormatOption = Format.TABLE,
-    as_json: Json = False,
+    form: options.Format = None,
+    as_json: options.Json = False,
 ) -> None:
     """List legal instances, best first. Needs no compiler and no GPU."""
-    config = read_space(space_file, pins)
+    config, form = options.read_space(space_file, pins), None if as_json else form
     if space_file is not None:
-        family, target = family or "tile", find_target(arch)
+        family, target = family or config.family, find_target(arch)
         if problem is None:
             dtype, layout = dtype or config.dtype, layout or config.layout
         shape = posed(problem, op, family, dtype, layout, epilogue)
-        remark_on(config, shape)
+        options.warn_of_mismatch(config, shape)
         (own,) = families_with(find_families(shape.op, family), config.pins)
-        _say_census(census(own, config.pins, target, shape, is_nominal=problem is None))
-    kinds: dict[str, Any] = {
-        "op": op,
-        "family": family,
-        "dtype": dtype,
-        "layout": layout,
-        "epilogue": epilogue,
-    }
-    space = Space(problem, arch=arch, pins=config.pins, max_error=max_error, **kinds)
-    if sample:
-        instances = space.sample(sample, seed)[:limit]
-    else:
-        default = 20 if as_json or form in (Format.TABLE, Format.ROW) else 1
-        instances = list(islice(space.ranked(), limit or default))
-
+        _say_rule_counts(census(own, config.pins, target, shape, is_nominal=problem is None))
+    kinds = {"op": op, "family": family, "dtype": dtype, "layout": layout, "epilogue": epilogue}
+    space = {"arch": arch, "pins": config.pins, "max_error": max_error, **kinds}
+    found = queries.solve(problem, limit=limit, sample=sample, seed=seed, form=form, **space)
     if as_json:
-        for instance in instances:
+        for instance in found.selection.instances:
             print_json(instance_json(instance))
-    elif form is Format.TABLE:
-        _print_table(instances, space)
+        return
+    if form:
+        print_formatted(form, found.selection)
     else:
-        print_instances(form, instances, space.target, space.problem if problem else None)
-    if not as_json and form in (Format.TABLE, Format.ROW):
+        _print_tables(found)
+    if form is None or form.is_list:
         say("Evidence: model. The rules accept these instances, which have not run.")
 
 
-def _say_census(counts: Counter[str]) -> None:
+def _say_rule_counts(counts: Counter[str]) -> None:
     say(f"Of {counts.total():,} combinations, {counts[LEGAL]:,} are legal.")
     for rule, count in counts.most_common():
         if rule != LEGAL:
             say(f"{count:>11,} removed by {rule}")
 
 
-def _print_table(instances: list[Instance], space: Space) -> None:
-    least = min(map(space.cost, instances))
-    for family in dict.fromkeys(instance.family for instance in instances):
-        print(f"{family.name}: {family.device_op}")
-        print_table(
-            ["cost", *family.summary, "needs"],
-            (
-                [
-                    f"{space.cost(instance) / least:.2f}",
-                    *(instance.params[name] for name in family.summary),
-                    instance.needs,
-                ]
-                for instance in instances
-                if instance.family is family
-            ),
+def _print_tables(found: queries.Proposals) -> None:
+    costs, first = found.costs(), found.selection.instances[0]
+    for family in dict.fromkeys(instance.family for instance, _ in costs):
+        rows = (
+            {"cost": f"{cost:.2f}"}
+            | {name: instance.params[name] for name in family.summary}
+            | {"needs": instance.needs}
+            for instance, cost in costs
+            if instance.family is family
         )
-        print()
-    first = instances[0]
+        print(f"{family.name}: {family.device_op}\n{table(rows)}\n")
     print(f"All {len(first.values)} values of the first:\n{instance_line(first)}")
-    say(
-        "\nThe cost is an estimate, relative to the best. --format row prints every instance whole."
-    )
+    say("\nThe cost is an estimate, relative to the best. --format row prints whole instances.")

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from cktune.service.cli.options import Db
+from cktune.service.cli.options import Db, open_text
 from cktune.service.cli.output import say
 from cktune.solver import InputError
 
@@ -35,15 +35,14 @@ def export(
 
 
 def import_(
-    file: Annotated[str, Argument(help="An export; - for standard input.", show_default=False)],
+    file: Annotated[str, Argument(help="An export; - for standard input.")],
     db: Db = None,
 ) -> None:
     """Add the results of an export: all of them, or on any error none."""
     from cktune.service.store.database import Database
     from cktune.service.store.transfer.importing import import_results
 
-    source = sys.stdin.fileno() if file == "-" else Path(file)
-    with open(source, encoding="utf-8-sig", closefd=file != "-") as stream:
+    with open_text(file, errors="strict") as stream:
         database = Database(db)
         try:
             counts = import_results(database, stream)

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
-from cktune.service.cli.logs import BROKER, open_broker, start_log
-from cktune.service.cli.options import BackendChoice, BackendOption
+from cktune.service.cli import options
+from cktune.service.cli.logs import start_log
+from cktune.service.cli.remote import open_broker
 from cktune.solver import find_target
 
 
@@ -16,8 +17,8 @@ class Role(StrEnum):
 
 
 def worker(
-    broker: Annotated[str, BROKER],
-    backend: BackendOption = BackendChoice.AUTO,
+    broker: Annotated[str, options.BROKER],
+    backend: options.Backend = None,
     arch: Annotated[
         str | None, Option(help="The one target to measure for. Default: the AMD GPU's, or any.")
     ] = None,
@@ -34,7 +35,7 @@ def worker(
     work(
         connection,
         settings,
-        backend=backend.named,
+        backend=backend,
         target=target,
         builds=only is not Role.MEASURE,
         measures=only is not Role.BUILD,

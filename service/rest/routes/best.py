@@ -8,10 +8,12 @@ from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
-from cktune.service.answer import predicted_json
+from cktune.codegen.formats import FORMATS
+from cktune.service.answer import best_selection, predicted_json
 from cktune.service.replies import Batch, Best, WinnerPage
 from cktune.service.rest.cache import AnswerCache
 from cktune.service.rest.metrics import LOOKUPS
+from cktune.service.rest.routes import OR_TEXT, text_response
 from cktune.service.rest.solver_pool import SolverPool, SolverTimeoutError
 from cktune.service.schemas import LARGEST_PAGE, Asker, BatchRequest, BestQuery
 from cktune.service.store.database import DatabaseError
@@ -46,18 +48,20 @@ def lookup_routes(store: Store, cache: AnswerCache, solvers: SolverPool) -> APIR
                 predictions.popitem(last=False)
         return found
 
-    @router.get("/v1/best", response_model=Best)
+    @router.get("/v1/best", response_model=Best, responses=OR_TEXT)
     async def best(query: Annotated[BestQuery, Query()]) -> Response:
         """The problem's winner; else a near shape's, if it is legal here; else the model's best."""
         mark = cache.mark
         found = await look_up(query.problem, query)
         if found["match"] == "exact":
             cache.put(found, Setup.of(query), mark)
+        if query.format:
+            return text_response(FORMATS[query.format].write(best_selection(Best(**found))))
         return JSONResponse(found)
 
     @router.post("/v1/best", response_model=Batch)
     async def batch(body: BatchRequest) -> Response:
-        """An answer for each problem, in order. One that has none says why, and the rest go on."""
+        """An answer for each problem, in order. A problem with no answer gets an error instead."""
         find_target(body.arch)
         deadline = time.monotonic() + BATCH_SECONDS
         answers = {}
