@@ -35,8 +35,8 @@ def test_with_a_token_all_but_health_needs_it(new_service, tuned):
     tuned()
     service = new_service(token="secret")
     assert service.get("/healthz").json() == {"status": "ok"}
-    remembered = f"/v1/best?arch=gfx1030&problem={JOB['problem']}"
-    paths = [remembered, "/", "/page/main.js", "/metrics", "/openapi.json", "/v1/jobs"]
+    cached = f"/v1/best?arch=gfx1030&problem={JOB['problem']}"
+    paths = [cached, "/", "/page/main.js", "/metrics", "/openapi.json", "/v1/jobs"]
     for path in paths:
         assert service.get(path, headers={"Authorization": "Bearer secret"}).status_code == 200
         assert service.get(path, auth=("anyone", "secret")).status_code == 200

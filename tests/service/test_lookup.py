@@ -67,7 +67,7 @@ def test_a_winner_from_another_setup_seeds_the_next_job(tuned, store, other):
 
 
 @pytest.mark.each_database
-def test_a_remembered_answer_gives_way_to_another_processs_winner(tuned, new_service, monkeypatch):
+def test_a_cached_answer_gives_way_to_another_processs_winner(tuned, new_service, monkeypatch):
     tuned()
     with new_service() as service:
         first = best(service, ck="newer")
@@ -78,7 +78,7 @@ def test_a_remembered_answer_gives_way_to_another_processs_winner(tuned, new_ser
         eventually(lambda: best(service)["best"]["device"] == "Radeon")
 
 
-def test_an_answer_read_before_a_new_winner_is_not_remembered(tuned, store):
+def test_an_answer_read_before_a_new_winner_is_not_cached(tuned, store):
     cache = AnswerCache(store)
     mark = cache.mark
     tuned()

@@ -1,4 +1,4 @@
-// A job's best time so far, beside that of CK's best shipped instance.
+// A job's best time so far, beside that of CK's best stock instance.
 
 import { figure, svg } from "./dom.js";
 

@@ -22,9 +22,10 @@ export function svg(tag, attributes = {}, ...children) {
 export const badge = (word) => el(`span.badge.${word}`, {}, word);
 export const note = (...text) => el("p.muted", {}, ...text);
 export const figure = (number) => (number == null ? "–" : String(Number(number.toPrecision(4))));
+export const ratio = (number) => (number ? `${number.toFixed(2)}×` : "–");
 export const target = () => document.querySelector("#arch").value;
 
-/** Each row is `{cells, choose, current}`. A click or Enter chooses it. */
+/** Each row is `{cells, choose, current}`. A click or Enter calls `choose`. */
 export function table(head, rows) {
   const lines = rows.map(({ cells, choose, current }) => {
     const line = el("tr", { "aria-current": current ? "true" : null }, cells.map((cell) => el("td", {}, cell)));
@@ -43,6 +44,12 @@ export function table(head, rows) {
   const titles = el("tr", {}, head.map((name) => el("th", {}, breakable(name))));
   return el("div.scroll", {}, el("table", {}, el("thead", {}, titles), el("tbody", {}, lines)));
 }
+
+/** Buttons that call `load` with the `before` of another page. */
+export const pager = (before, next, load) =>
+  (before || next) && el("div.row", {},
+    before && el("button", { onclick: () => load(null) }, "Newest"),
+    next && el("button", { onclick: () => load(next) }, "Older"));
 
 /** Values that are empty are left out. A refusal is thrown, with its `violations`. */
 export async function ask(method, path, values = {}) {

@@ -1,6 +1,6 @@
 // One instance, and one answer, in full.
 
-import { badge, el, figure, note } from "./dom.js";
+import { badge, el, figure, note, ratio } from "./dom.js";
 
 export const written = (value) => (Array.isArray(value) ? `S<${value}>` : String(value));
 
@@ -51,9 +51,9 @@ export function answerCard(model, answer) {
   const compared = stock?.time_ms && `${figure(stock.time_ms)} ms, best of ${answer.stock_tried} of ${answer.stock_shipped}`;
   const facts = [
     best.time_ms && `${figure(best.time_ms)} ms, ${figure(best.tflops)} TFLOP/s.`,
-    speedup && `${speedup.toFixed(2)}× the speed of CK’s shipped instance (${compared}).`,
-    !speedup && compared && `No speed-up is known: CK’s shipped instances were not all ruled out (${compared}).`,
-    best.error && `Its rms error is ${best.error.toFixed(2)}× the unsplit kernel’s.`,
+    speedup && `${ratio(speedup)} the speed of CK’s stock instance (${compared}).`,
+    !speedup && compared && `No speed-up is known: CK’s stock instances were not all ruled out (${compared}).`,
+    best.error && `The rms error is ${ratio(best.error)} the unsplit kernel’s.`,
   ].filter(Boolean);
   const [title, ...rest] = instanceView(model, best, { title: "Winner" });
   return el("div.card", {}, title,

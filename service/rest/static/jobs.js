@@ -1,7 +1,7 @@
 // The list of jobs, and one job as it runs.
 
 import { chart } from "./chart.js";
-import { ask, badge, el, note, refusal, show, table } from "./dom.js";
+import { ask, badge, el, note, pager, refusal, show, table } from "./dom.js";
 import { answerCard, provenance } from "./instance.js";
 import { workloadCard } from "./workload.js";
 
@@ -25,16 +25,14 @@ export function jobsTab(section, model) {
   }
 
   function refresh() {
-    const turn = (to) => () => ((before = to), refresh());
+    const turn = (to) => ((before = to), refresh());
     const loadJob = async () => chosen && ask("GET", `v1/jobs/${encodeURIComponent(chosen)}`);
     return Promise.all([
       follow(detail, loadJob, (job) => (job ? jobView(model, job, refresh) : [])),
       follow(output, () => ask("GET", "v1/jobs", { before, limit: 20 }), ({ jobs, next }) =>
         el("div.card", {},
           jobs.length ? jobTable(jobs, chosen) : note("No jobs yet. Tune a problem under Solve."),
-          (before || next) && el("div.row", {},
-            before && el("button", { onclick: turn(null) }, "Newest"),
-            next && el("button", { onclick: turn(next) }, "Older")))),
+          pager(before, next, turn))),
     ]);
   }
 

@@ -1,6 +1,6 @@
 // Browsing the stored winners.
 
-import { ask, badge, el, figure, note, show, table, target } from "./dom.js";
+import { ask, badge, el, figure, note, pager, ratio, show, table, target } from "./dom.js";
 import { answerCard } from "./instance.js";
 
 export function winnersTab(section, model) {
@@ -22,7 +22,7 @@ export function winnersTab(section, model) {
           each.arch,
           el("span", {}, each.best.device ?? "not timed"),
           figure(each.best.time_ms),
-          each.speedup ? `${each.speedup.toFixed(2)}×` : "–",
+          ratio(each.speedup),
           [badge(each.best.evidence), " ", each.stale && badge("stale")],
         ],
         choose: () => detail.replaceChildren(answerCard(model, each)),
@@ -31,9 +31,7 @@ export function winnersTab(section, model) {
       return el("div.split", {},
         el("div.card", {},
           table(["problem", "target", "timed on", "ms", "gain", "evidence"], winners.map(row)),
-          (before || next) && el("div.row", {},
-            before && el("button", { onclick: () => load() }, "Newest"),
-            next && el("button", { onclick: () => load(next) }, "Older"))),
+          pager(before, next, load)),
         detail);
     });
 
