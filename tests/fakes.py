@@ -133,7 +133,7 @@ class SharedFakeExecutor(FakeExecutor):
     def __init__(self, toolchain=None, device=None, flags=(), processes=None, data=None):
         super().__init__()
         self.processes, self._ledger = processes, Ledger(os.environ["FAKE_FOLDER"])
-        self._cache = Cache(BuildSettings().cache)
+        self.toolchain, self._cache = toolchain, Cache(BuildSettings().cache)
 
     @classmethod
     @contextmanager
@@ -142,6 +142,8 @@ class SharedFakeExecutor(FakeExecutor):
 
     def build(self, instances, draft=False):
         self._ledger.pass_gate("build", self.processes)
+        if os.environ.get("FAKE_FULL_DISK"):
+            Path("/dev/full").write_text("code")
         return [self._build(instance, draft) for instance in instances]
 
     def _build(self, instance, draft):
@@ -177,11 +179,11 @@ def install():
 
     executors.LocalExecutor = SharedFakeExecutor
     if "worker" in sys.argv:
-        from cktune.service.cluster import broker, executor_cache, worker
+        from cktune.service.cluster import broker, handler, worker
 
         compiler = os.environ.get("FAKE_COMPILER", "clang")
         toolchain = SimpleNamespace(cache=Path.cwd(), compiler=compiler, ck_digest=PINNED_CK)
-        toolchain.ck_flags, executor_cache.LocalExecutor = default_flags, SharedFakeExecutor
+        toolchain.ck_flags, handler.LocalExecutor = default_flags, SharedFakeExecutor
         device = replace(FakeExecutor().device, backend=Backend.CUDA)
         worker.choose_device = lambda settings, backend, target, processes: (
             toolchain,

@@ -1,5 +1,5 @@
-"""Jobs on many machines. Celery carries orders to the workers; Redis holds all else they share.
+"""Jobs on many machines, through Celery and Redis.
 
-The server runs the search loop on an `executor.RemoteExecutor`. Each call becomes an order, which a
-worker's `tasks.TaskHandler` carries out on a local executor.
+The server runs the tuner on an `executor.RemoteExecutor`, whose calls become the Celery tasks of
+`tasks.Tasks`. A worker's `handler.TaskHandler` runs each task on a local executor.
 """

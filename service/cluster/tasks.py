@@ -1,158 +1,110 @@
-"""Carrying out a server's orders on this machine's executor."""
+"""What a server can ask of a worker. Arguments and results travel as JSON, and each side checks
+what it receives against the annotations here."""
 
 import io
 import logging
-import threading
-import time
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated
+
+from pydantic import Field, validate_call
 
 from cktune.hip.builds.builder import Build
 from cktune.hip.cache import Cache
 from cktune.hip.executor import LocalExecutor, Plan
-from cktune.hip.processes import Processes, StoppedError
-from cktune.hip.results import Failure, Measurement
+from cktune.hip.results import Environment, Failure, Measurement
 from cktune.service.cluster.broker import Broker
-from cktune.service.cluster.executor_cache import ExecutorCache
-from cktune.service.cluster.messages import BuildRef, Order
-from cktune.service.store.records import InstanceRecord, result_json
-from cktune.service.tuning.executors import UnavailableError
-from cktune.solver import CktuneError, Problem, read_problem
+from cktune.service.store.records import InstanceRecord, Record, ResultRecord, result_json
+from cktune.solver import read_problem
+from cktune.solver.hardware.targets import Chip
 from cktune.solver.ops import BY_DEVICE_OP
 
 log = logging.getLogger(__name__)
 
+_Name = Annotated[str, Field(pattern=r"^[a-z0-9_-]{1,100}$")]  # safe as a part of a path
+
+
+class JobContext(Record):
+    """Goes with every task, and tells the worker which executor to open."""
+
+    run_id: str
+    arch: str
+    ops: set[str]  # these decide the flags
+    backend: str | None  # as the job names it
+
+
+class BuildRef(Record):
+    """A built instance. `archive` names the files of its batch, on the broker and in any cache."""
+
+    instance: InstanceRecord
+    archive: _Name
+    entry_point: _Name
+    is_draft: bool
+
+    @classmethod
+    def of(cls, build: Build, draft: bool) -> "BuildRef":
+        record, archive = InstanceRecord.of(build.instance), build.folder.name
+        return cls(instance=record, archive=archive, entry_point=build.entry_point, is_draft=draft)
+
 
 @dataclass(frozen=True)
-class TaskHandler:
-    """Takes one order at a time."""
+class Tasks:
+    """Each public method is one Celery task. A problem is given by its short form."""
 
-    name: str
     broker: Broker
-    executors: ExecutorCache
+    executor: LocalExecutor
 
-    def serve(self, task_id: str, message: dict[str, Any]) -> None:
+    def describe(self) -> tuple[Environment, Chip | None]:
+        return self.executor.environment, self.executor.device.timed_chip
+
+    @validate_call
+    def stock(self, device_op: str, problem: str) -> list[InstanceRecord]:
+        found = self.executor.stock(BY_DEVICE_OP[device_op], read_problem(problem))
+        return list(map(InstanceRecord.of, found))
+
+    @validate_call
+    def check_room(self, problem: str) -> None:
+        self.executor.check_room(read_problem(problem))
+
+    @validate_call
+    def build(self, instances: list[InstanceRecord], draft: bool) -> list[BuildRef | Failure]:
+        builds = self.executor.build([each.to_instance() for each in instances], draft=draft)
+        for folder in {each.folder for each in builds if isinstance(each, Build)}:
+            self.broker.put_archive(folder.name, _zipped(folder))
+        return [BuildRef.of(each, draft) if isinstance(each, Build) else each for each in builds]
+
+    @validate_call
+    def measure(self, ref: BuildRef, problem: str, give_up_ms: float | None) -> ResultRecord:
+        if isinstance(plan := self._plan(ref, problem), Failure):
+            return ResultRecord(**result_json(Measurement.failed(ref.instance.to_instance(), plan)))
+        return ResultRecord(**result_json(self.executor.measure(plan, give_up_ms)))
+
+    @validate_call
+    def compare(self, refs: list[BuildRef], problem: str) -> list[tuple[float, ...]] | Failure:
+        plans = [self._plan(ref, problem) for ref in refs]
+        failure = next((each for each in plans if isinstance(each, Failure)), None)
+        return failure or self.executor.compare([x for x in plans if isinstance(x, Plan)])
+
+    def _plan(self, ref: BuildRef, problem: str) -> Plan | Failure:
+        def unzip(folder: Path) -> None:
+            zipfile.ZipFile(io.BytesIO(self.broker.get_archive(ref.archive))).extractall(folder)
+
+        executor, instance = self.executor, ref.instance.to_instance()
         try:
-            with self.broker.reached():
-                if not self.broker.take(task_id, self.name):
-                    return
-            order = Order(**message)
-            log.info("%s for %s %s", order.verb, order.arch, order.problem)
-            with (
-                self.executors.lend(order) as executor,
-                self._while_wanted(task_id, executor.processes),
-            ):
-                reply = {"value": self._carry_out(order, executor)}
-        except StoppedError:
-            log.info("The order was withdrawn")
-            reply = {}
-        except UnavailableError as error:
-            log.warning("Waiting for %s", error)
-            reply = {}
-        except (CktuneError, OSError) as error:
-            log.error("%s", error)
-            reply = {"error": str(error)}
-        except Exception:
-            log.exception("An order failed")
-            reply = {"error": "an internal error; see the worker's log"}
-        self._hand_in(task_id, reply)
-
-    def _hand_in(self, task_id: str, reply: dict[str, Any]) -> None:
-        """An empty reply asks for the order to be sent again."""
-        while True:
-            with suppress(UnavailableError), self.broker.reached():
-                return self.broker.reply(task_id, reply)
-            time.sleep(1)
-
-    def _carry_out(self, order: Order, executor: LocalExecutor) -> object:
-        if order.verb == "describe":
-            chip = executor.device.timed_chip
-            return {
-                "environment": asdict(executor.environment),
-                "timed_chip": chip and asdict(chip),
-            }
-        if order.verb == "build":
-            instances = [each.to_instance() for each in order.instances]
-            builds = executor.build(instances, draft=order.is_draft)
-            for folder in {each.folder for each in builds if isinstance(each, Build)}:
-                with self.broker.reached():
-                    self.broker.post(folder.name, _pack(folder))
-            return [asdict(b) if isinstance(b, Failure) else _build_ref(b, order) for b in builds]
-        problem = read_problem(order.problem)
-        if order.verb == "stock":
-            stock = executor.stock(BY_DEVICE_OP[order.device_op], problem)
-            return [InstanceRecord.of(each).model_dump() for each in stock]
-        if order.verb == "check_room":
-            executor.check_room(problem)
-            return None
-        planned = [self._plan(executor, each, problem) for each in order.build_refs]
-        plans = [each for each in planned if isinstance(each, Plan)]
-        failure = next((each for each in planned if isinstance(each, Failure)), None)
-        if order.verb == "compare":
-            compared = failure or executor.compare(plans)
-            return asdict(compared) if isinstance(compared, Failure) else {"samples_ms": compared}
-        if failure:
-            return result_json(
-                Measurement.failed(order.build_refs[0].instance.to_instance(), failure)
-            )
-        return result_json(executor.measure(plans[0], order.give_up_ms))
-
-    def _plan(
-        self, executor: LocalExecutor, build_ref: BuildRef, problem: Problem
-    ) -> Plan | Failure:
-        instance = build_ref.instance.to_instance()
-
-        def unpack(folder: Path) -> None:
-            with self.broker.reached():
-                archive = self.broker.fetch(build_ref.archive)
-            zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
-
-        try:
-            folder = Cache(self.executors.toolchain.cache).get(build_ref.archive, unpack)
-            build: Build | Failure = Build(instance, folder, build_ref.entry_point)
+            folder = Cache(executor.toolchain.cache).get(ref.archive, unzip)
+            build: Build | Failure = Build(instance, folder, ref.entry_point)
         except (zipfile.BadZipFile, zlib.error):
-            log.warning("The build %s has expired or is damaged; building here", build_ref.archive)
-            (build,) = executor.build([instance], draft=build_ref.is_draft)
-        return build if isinstance(build, Failure) else executor.plan(build, problem)
-
-    @contextmanager
-    def _while_wanted(self, task_id: str, processes: Processes) -> Iterator[None]:
-        """Kills the children if the job is cancelled, or its server dies."""
-        done = threading.Event()
-
-        def watch() -> None:
-            while not done.wait(0.5):
-                with suppress(UnavailableError), self.broker.reached():
-                    if not self.broker.is_wanted(task_id):
-                        processes.stop()
-
-        watcher = threading.Thread(target=watch)
-        watcher.start()
-        try:
-            yield
-        finally:
-            done.set()
-            watcher.join()
-        processes.raise_if_stopped()
+            log.warning("The build %s has expired or is damaged; building here", ref.archive)
+            (build,) = executor.build([instance], draft=ref.is_draft)
+        return build if isinstance(build, Failure) else executor.plan(build, read_problem(problem))
 
 
-def _build_ref(build: Build, order: Order) -> dict[str, Any]:
-    record = InstanceRecord.of(build.instance)
-    build_ref = BuildRef(
-        instance=record,
-        archive=build.folder.name,
-        entry_point=build.entry_point,
-        is_draft=order.is_draft,
-    )
-    return build_ref.model_dump()
+TASK_NAMES = [name for name in vars(Tasks) if not name.startswith("_")]
 
 
-def _pack(folder: Path) -> bytes:
+def _zipped(folder: Path) -> bytes:
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         for file in folder.iterdir():

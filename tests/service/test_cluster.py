@@ -3,13 +3,14 @@
 import json
 from dataclasses import replace
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 from redis import Redis
 
 from cktune.codegen import instance_line
 from cktune.service.client import Client, JobRequest
-from cktune.service.cluster.messages import Order
+from cktune.service.cluster.tasks import Tasks
 from cktune.service.store.records import InstanceRecord
 from fakes import JOB, STOCK, invented_ms
 from samples import DENOISER, SMALL
@@ -43,7 +44,7 @@ def test_a_job_finishes_though_a_worker_is_killed_in_mid_task(server, join, ledg
     assert len(measured) == len({entry["row"] for entry in measured}) == 10
     best = client.best(JOB["problem"], arch="gfx1030").best
     assert (best.time_ms, best.device) == (invented_ms(best.to_instance()), "Some GPU")
-    assert "A measure order was lost" in server.log and len(client.workers()) == 1
+    assert "A measure task was lost" in server.log and len(client.workers()) == 1
     for home in workers:  # one at a time on each GPU
         own = [entry for entry in measured if entry["home"] == home]
         assert all(first["ended"] <= second["started"] for first, second in pairwise(own))
@@ -107,6 +108,47 @@ def test_cancelling_stops_a_workers_compilers_and_messages_are_json(server, join
     assert (worker.popen.returncode, living(children), client.workers()) == (0, [], [])
 
 
+def test_a_killed_servers_compilers_stop_when_their_lease_ends(server, join, ledger, broker):
+    ledger.hold("build")
+    worker, redis = join(), Redis.from_url(broker)
+    Client(server.url).submit(JobRequest(**JOB))
+    compilers = eventually(worker.held_children)
+    server.kill()
+    assert {redis.ttl(lease) in range(1, 16) for lease in redis.keys("cktune:lease:*")} == {True}
+    redis.delete(*redis.keys("cktune:lease:*"))  # as those 15 s would
+    eventually(lambda: not living(compilers))
+    assert ledger.read("build") == []
+
+
+def test_a_task_that_three_workers_die_with_fails_its_job(server, join, ledger):
+    ledger.hold("measure")
+    join("--only=build")
+    workers = {x.home.name: x for x in [join("--only=measure") for _ in range(4)]}
+    client, names = Client(server.url), []
+    eventually(lambda: len(client.workers()) == 5)
+    job = client.submit(JobRequest(**JOB | {"trials": 0}))
+    for deaths in range(3):
+        victim = workers[eventually(lambda n=deaths: ledger.read("held")[n:])[0]["home"]]
+        names.append(victim.ready()[2])
+        victim.stop()
+    job = client.wait(job.id)
+    assert job.state == "failed" and job.error.endswith(f"measure task: {', '.join(names)}")
+
+
+def test_a_job_outlasts_its_last_worker_and_fails_on_a_full_disk(server, join, ledger):
+    ledger.hold("measure", after=2)
+    first, client = join(), Client(server.url)
+    job = client.submit(JobRequest(**JOB))
+    eventually(first.held_children)
+    first.stop()
+    eventually(lambda: "a worker" in (client.job(job.id).waiting_for or ""))
+    assert (client.job(job.id).state, client.job(job.id).progress.done) == ("queued", 2)
+    ledger.release()
+    name = join(FAKE_FULL_DISK="1").ready()[2]
+    job = client.wait(job.id)
+    assert job.state == "failed" and f"on the worker {name}: [Errno 28] No space" in job.error
+
+
 def test_a_job_outlasts_a_restart_of_redis(launch, ledger, database_url, tmp_path):
     port = free_port()
     ledger.hold("build", after=2)
@@ -138,16 +180,19 @@ def test_a_worker_builds_for_itself_what_was_damaged_on_the_way(server, join, le
     assert [entry["home"] for entry in ledger.read("build")].count(measurer.home.name) == 1
 
 
-def test_an_order_carries_no_text_for_a_compiler_or_a_path():
-    record = InstanceRecord.of(STOCK).model_dump()
-    order = {"verb": "build", "arch": "gfx1030", "session": "abc", "instances": [record]}
-    assert Order(**order).instances[0].to_instance() == STOCK
+def test_a_task_carries_no_text_for_a_compiler_or_a_path():
+    record, built = InstanceRecord.of(STOCK).model_dump(), []
+    tasks = Tasks(
+        None, SimpleNamespace(build=lambda instances, draft: built.extend(instances) or [])
+    )
     for name, change in (("params", {"K1": "2>; int x"}), ("signature", {"layout": "A>; int x"})):
         with pytest.raises(ValueError, match=r"K1|layout"):
-            changed = record | {name: record[name] | change}
-            Order(**order | {"instances": [changed]}).instances[0].to_instance()
-    with pytest.raises(ValueError, match="session"):
-        Order(**order | {"session": "../up"})
+            tasks.build([record | {name: record[name] | change}], True)
+    tasks.build([record], True)
+    assert built == [STOCK]
+    ref = {"instance": record, "archive": "../up", "entry_point": "entry", "is_draft": True}
+    with pytest.raises(ValueError, match="archive"):
+        tasks.measure(ref, str(DENOISER), None)
 
 
 def test_a_bad_broker_is_refused_without_its_password(cktune, broker):
