@@ -1,10 +1,17 @@
 // A HIP runtime whose GPUs are the lines of FAKE_GPUS: name|arch|multiprocessors|GiB|integrated.
 // Like the real one, it hides a GPU that it does not know, though that GPU keeps its index.
+//
+// Its clock moves only when a kernel of scripted.cpp runs between two events, or when the caches
+// are flushed. Each timed launch of kernel N takes the next time from the file FAKE_SCRIPT/N, whose
+// last time repeats. FAKE_SCRIPT/log has a line for each launch and each flush.
 #include <hip/hip_runtime_api.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
+#include <iterator>
+#include <map>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -38,6 +45,20 @@ std::vector<Gpu> visible() {
   return gpus;
 }
 
+double clock_ms = 0;
+bool is_timing = false;
+
+std::string script_file(const std::string &name) {
+  const char *folder = std::getenv("FAKE_SCRIPT");
+  return folder ? folder + ("/" + name) : "/dev/null";
+}
+
+void log(const std::string &line) {
+  std::ofstream(script_file("log"), std::ios::app) << line << '\n';
+}
+
+double &time_of(hipEvent_t event) { return *reinterpret_cast<double *>(event); }
+
 } // namespace
 
 extern "C" {
@@ -45,6 +66,16 @@ extern "C" {
 #ifdef EMULATED
 void rj_vm_create() {}
 #endif
+
+void fake_launch(int kernel) {
+  static std::map<int, size_t> launches;
+  log((is_timing ? "time " : "run ") + std::to_string(kernel));
+  if (!is_timing)
+    return;
+  std::ifstream file(script_file(std::to_string(kernel)));
+  const std::vector<double> times(std::istream_iterator<double>{file}, {});
+  clock_ms += times.at(std::min(launches[kernel]++, times.size() - 1));
+}
 
 const char *hipGetErrorString(hipError_t status) {
   return status == hipErrorNoDevice ? "no ROCm-capable device is detected" : "refused";
@@ -85,7 +116,10 @@ hipError_t hipMalloc(void **pointer, size_t bytes) {
 hipError_t hipFree(void *pointer) { return std::free(pointer), hipSuccess; }
 
 hipError_t hipMemsetAsync(void *to, int byte, size_t bytes, hipStream_t) {
-  return std::memset(to, byte, bytes >> 24 ? 0 : bytes), hipSuccess;
+  if (bytes >> 24 == 0)
+    return std::memset(to, byte, bytes), hipSuccess;
+  log("flush " + std::to_string(bytes >> 20));
+  return clock_ms += 64, hipSuccess;
 }
 
 hipError_t hipMemcpy(void *to, const void *from, size_t bytes, hipMemcpyKind) {
@@ -97,16 +131,21 @@ hipError_t hipDeviceSynchronize() {
   return visible().size() == 1 ? hipSuccess : hipErrorNotInitialized;
 }
 
-hipError_t hipEventCreateWithFlags(hipEvent_t *, unsigned flags) {
+hipError_t hipEventCreateWithFlags(hipEvent_t *event, unsigned flags) {
+  *event = reinterpret_cast<hipEvent_t>(new double);
   return flags == hipEventDisableSystemFence ? hipSuccess : hipErrorInvalidValue;
 }
 
-hipError_t hipEventRecord(hipEvent_t, hipStream_t) { return hipSuccess; }
-hipError_t hipEventSynchronize(hipEvent_t) { return hipSuccess; }
-hipError_t hipEventDestroy(hipEvent_t) { return hipSuccess; }
+hipError_t hipEventRecord(hipEvent_t event, hipStream_t) {
+  return time_of(event) = clock_ms, is_timing = !is_timing, hipSuccess;
+}
 
-// So a time says which GPU took it.
-hipError_t hipEventElapsedTime(float *milliseconds, hipEvent_t, hipEvent_t) {
-  return *milliseconds = 1 + visible()[0].index, hipSuccess;
+hipError_t hipEventSynchronize(hipEvent_t) { return hipSuccess; }
+hipError_t hipEventDestroy(hipEvent_t event) { return delete &time_of(event), hipSuccess; }
+
+// The time of a kernel that has no script says which GPU took it.
+hipError_t hipEventElapsedTime(float *milliseconds, hipEvent_t start, hipEvent_t stop) {
+  const double elapsed = time_of(stop) - time_of(start);
+  return *milliseconds = elapsed ? elapsed : 1 + visible()[0].index, hipSuccess;
 }
 }
