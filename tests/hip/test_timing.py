@@ -92,7 +92,8 @@ def tune(gpu, store):
     """Runs a job in which kernel 0 is the stock instance, and the others are the job's trials in
     their order. Only building and planning are faked."""
     executor = gpu.executor
-    (stock,) = solve(PROBLEM, arch="gfx1100", family="dl", pins={"BlockSize": 128}, limit=1)
+    too_tall = {"BlockSize": 64, "MPerBlock": 64, "NPerBlock": 32}  # so that no trial is the same
+    (stock,) = solve(PROBLEM, arch="gfx1100", family="dl", pins=too_tall, limit=1)
     numbers = {stock: 0}
     executor.stock = lambda family, problem: [stock] if family is stock.family else []
     executor.build = lambda instances, draft=False: instances
