@@ -70,9 +70,8 @@ class Client:
         backend: str | None = None,
         max_error: float | None = None,
     ) -> replies.Best:
-        query = _given(epilogue=epilogue, compute_units=compute_units, compiler=compiler, ck=ck)
-        query |= _given(backend=backend, max_error=max_error)
-        query |= {"problem": str(problem), "arch": arch}
+        query = _given(problem=str(problem), arch=arch, epilogue=epilogue, max_error=max_error)
+        query |= _given(compute_units=compute_units, compiler=compiler, ck=ck, backend=backend)
         return self._ask(replies.Best, "GET", "/v1/best", params=query)
 
     def best_of_each(
@@ -86,9 +85,8 @@ class Client:
         backend: str | None = None,
         max_error: float | None = None,
     ) -> list[replies.Best | replies.Unanswered]:
-        body = _given(arch=arch, compute_units=compute_units, compiler=compiler, ck=ck)
-        body |= _given(backend=backend, max_error=max_error)
-        body["problems"] = list(map(str, problems))
+        body = _given(problems=list(map(str, problems)), arch=arch, max_error=max_error)
+        body |= _given(compute_units=compute_units, compiler=compiler, ck=ck, backend=backend)
         return self._ask(replies.Batch, "POST", "/v1/best", json=body).answers
 
     def solve(
@@ -168,9 +166,8 @@ class Client:
                 return reply.model_validate_json(response.content)
             refusal = replies.Refusal.model_validate_json(response.content)
         except ValidationError:
-            raise ServiceError(
-                f"{self.url} answered {status}, not as cktune would", status
-            ) from None
+            message = f"{self.url} answered {status}, not as cktune would"
+            raise ServiceError(message, status) from None
         hint = "; CKTUNE_TOKEN holds the token" if status == 401 else ""
         raise ServiceError(refusal.detail + hint, status, refusal.violations)
 

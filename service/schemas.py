@@ -56,7 +56,7 @@ class Asker(BaseModel):
     compiler: Annotated[Name | None, Field(description="A part of the compiler's version.")] = None
     ck: Annotated[Name | None, Field(description="The digest of CK's headers.")] = None
     backend: Annotated[
-        BackendName | None, Field(description="Only its results; cuda ranks by NVIDIA time.")
+        BackendName | None, Field(description="One back end only. cuda ranks by NVIDIA time.")
     ] = None
     max_error: _MaxError | None = None
 

@@ -50,7 +50,7 @@ _FORMAT_HELP = "; ".join(f"`{x.name}` prints {x.summary}" for x in formats.FORMA
 
 Format = Annotated[formats.Format | None, _choice("format", "table", formats.FORMATS, _FORMAT_HELP)]
 Backend = Annotated[
-    str | None, backend_option("`auto` takes the first that works, and no NVIDIA times.")
+    str | None, backend_option("`auto` takes the first back end that works, and no NVIDIA times.")
 ]
 ProblemArgument = Annotated[str, Argument(help=PROBLEM_HELP)]
 Arch = Annotated[str, Option(help=ARCH_HELP)]

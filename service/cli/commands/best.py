@@ -30,7 +30,7 @@ def best(
         int | None, Option(min=1, max=10_000, help="Your GPU's, where cards of a target differ.")
     ] = None,
     backend: Annotated[
-        str | None, options.backend_option("Only its results. `cuda` ranks by NVIDIA time.")
+        str | None, options.backend_option("Keep to one back end. `cuda` ranks by NVIDIA time.")
     ] = None,
     max_error: options.MaxError = None,
     fallback: Annotated[

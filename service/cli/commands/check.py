@@ -23,7 +23,7 @@ def check(
     arch: options.Arch,
     problem: Annotated[str | None, Option(help=options.PROBLEM_HELP)] = None,
     epilogue: options.Epilogue = None,
-    run: Annotated[bool, Option("--run", help="Also build and verify each legal one.")] = False,
+    run: Annotated[bool, Option("--run", help="Also build and verify the legal ones.")] = False,
     backend: options.Backend = None,
     flags: options.Flags = None,
     as_json: options.Json = False,

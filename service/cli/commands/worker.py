@@ -24,7 +24,7 @@ def worker(
     ] = None,
     only: Annotated[Role | None, Option(help="Default: both.")] = None,
 ) -> None:
-    """Join a cluster: build for its jobs, and measure on this machine's GPU."""
+    """Join a cluster: build for the cluster's jobs, and measure on this machine's GPU."""
     from cktune.hip.settings import load_settings
 
     target, settings = None if arch is None else find_target(arch), load_settings()
