@@ -1,21 +1,19 @@
-"""Results go to standard output, messages to standard error. Neither is read as markup."""
+"""Results go to standard output, messages to standard error."""
 
 import json
 import logging
+import sys
 from typing import TYPE_CHECKING
-
-from rich.console import Console
 
 from cktune.codegen.formats import Format, Selection
 
 if TYPE_CHECKING:
     from cktune.service.answer import Answer
 
-messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-
 
 def say(message: str) -> None:
-    messages.print(message)
+    """While a progress bar is live, Rich takes over `sys.stderr` and prints above the bar."""
+    sys.stderr.write(f"{message}\n")
 
 
 class MessageHandler(logging.Handler):

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich import progress as bars
+from rich.console import Console
 
 from cktune.hip.results import Measurement
-from cktune.service.cli.output import messages, say
+from cktune.service.cli.output import say
 from cktune.service.request import Progress
 from cktune.solver.model.parameter import show
 
@@ -18,7 +19,8 @@ def showing_progress(*, each: bool) -> Iterator[Callable[[Progress, Measurement 
     """Yields a listener, which prints a line for `each` result, or else the totals now and then."""
     phase = bars.TextColumn("{task.description}", markup=False)
     columns = (bars.SpinnerColumn(), phase, bars.BarColumn(), bars.MofNCompleteColumn())
-    bar = bars.Progress(*columns, bars.TimeElapsedColumn(), console=messages, transient=True)
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    bar = bars.Progress(*columns, bars.TimeElapsedColumn(), console=console, transient=True)
     last_said = 0.0
 
     def listener(progress: Progress, measurement: Measurement | None) -> None:
