@@ -14,7 +14,7 @@ LEAST_GAIN = 0.01
 
 
 def score(measurement: Measurement, problem: Problem, target: Target) -> float:
-    """Its time. Where nothing is timed: its estimate, given the registers that it really uses."""
+    """The time, or else the estimate for the registers that the kernel really uses."""
     if measurement.time_ms is not None:
         return measurement.time_ms
     work, used = measurement.instance.work(problem, target, target.chip), measurement.resources
@@ -24,7 +24,7 @@ def score(measurement: Measurement, problem: Problem, target: Target) -> float:
 
 
 def is_accurate(measurement: Measurement, max_error: float) -> bool:
-    """An unsplit kernel always is. Where no error was measured, the expected one counts."""
+    """An unsplit kernel is always accurate. The expected error stands in for a missing one."""
     instance = measurement.instance
     error = measurement.error or split_error(instance.signature.dtype, instance.split)
     return instance.split == 1 or error <= max_error
@@ -35,7 +35,7 @@ def choose(
     incumbents: Iterable[Measurement | None],
     key: Callable[[Measurement], float],
 ) -> Measurement:
-    """The best, unless it beats one of the `incumbents` by no more than noise."""
+    """The best measurement, or the first of the `incumbents` that is within noise of it."""
     best = min(measurements, key=key)
     for incumbent in incumbents:
         if incumbent and incumbent in measurements:

@@ -35,7 +35,7 @@ _MOST_HIDDEN = 8  # GPUs that have an index, but that the runtime does not list
 class Gpu:
     address: str  # on the PCI bus
     free_bytes: int
-    selector: str | None = None  # the HIP_VISIBLE_DEVICES that leaves it alone visible
+    selector: str | None = None  # the HIP_VISIBLE_DEVICES that shows only this GPU
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Device:
 
     @property
     def chip(self) -> Chip:
-        """What the estimate ranks for."""
+        """The chip that the estimate ranks for."""
         return self.timed_chip or self.target.chip
 
     def asked_for(self, backend: str | None) -> "Device":
@@ -91,7 +91,7 @@ def choose_device(
 
 
 def likely_backends(settings: BuildSettings) -> list[Backend]:
-    """Those worth asking, best first. A HIP runtime that is installed is asked in any case."""
+    """The back ends worth trying, best first. An installed HIP runtime is tried in any case."""
     has_runtime = bool(rocm.installed_runtimes(settings))
     return list(dict.fromkeys([*[Backend.ROCM] * has_runtime, *backends_with_drivers()]))
 
@@ -156,8 +156,8 @@ def _find_amd_device(
 
 
 def _visible_gpus(runtimes: Runtimes) -> Iterator[tuple[str, DeviceFacts]]:
-    """Each with its selector. That cannot be derived from HIP's own numbering, which leaves out the
-    GPUs that it cannot use."""
+    """Each GPU with its selector, which cannot be derived from HIP's own numbering: HIP leaves out
+    the GPUs that it cannot use."""
     count = runtimes.call(Backend.ROCM, "", Session.count_devices, seconds=120)
     if isinstance(count, Failure):
         raise SetupError(f"the rocm back end needs {NEEDS[Backend.ROCM]}: {count.message}")
@@ -189,7 +189,7 @@ def amd_device(gpus: dict[str, DeviceFacts], wanted: Target | None) -> Device:
     if others := {kind.name for kind in usable.values() if kind != best}:
         log.info("Using %s and not %s; HIP_VISIBLE_DEVICES chooses.", best.name, ", ".join(others))
     alike = (Gpu(gpus[s].address, gpus[s].free_bytes, s) for s in usable if usable[s] == best)
-    # An emulated card lends its instructions alone, so the figures are those that were asked for.
+    # An emulated GPU has no figures that matter, so the product that was asked for gives them.
     target = wanted if wanted and best.backend is Backend.EMULATOR else best.target
     return replace(best, target=target, gpus=tuple(alike))
 

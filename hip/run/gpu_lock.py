@@ -1,4 +1,8 @@
-"""Taking turns on a machine's GPUs, among threads and processes."""
+"""Taking turns on a machine's GPUs, among threads and processes.
+
+filelock's `ReadWriteLock` does not serve, since it is an SQLite database, whose locks are unsafe on
+NFS and whose file other users cannot write.
+"""
 
 import fcntl
 import os
@@ -14,7 +18,7 @@ from cktune.hip.run.devices import Gpu
 
 # Every user of a machine shares this folder, and containers share at most the cache.
 MACHINE_FOLDER = Path("/tmp")
-# It names the running kernel: the same in every container, and another on every machine.
+# The boot id is the same in all containers of a machine, and differs between machines.
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _BYTES_PER_SHARER = 2 * 2**30  # a child's context, and its small tensors
 
@@ -28,12 +32,12 @@ class GpuLocks:
         }
 
     def room(self) -> threading.Semaphore:
-        """For a process that opens the first GPU and runs nothing on it."""
+        """Limits the processes that open the first GPU and run nothing on it."""
         return next(iter(self._sharers.values()))
 
     @contextmanager
     def turn(self, *, alone: bool) -> Iterator[Gpu]:
-        """On the first GPU that is free. A turn that is not `alone` may overlap others like it."""
+        """Takes the first free GPU. Turns that are not `alone` may overlap each other."""
         while True:
             self._processes.raise_if_stopped()
             for gpu in self._sharers:
@@ -58,7 +62,7 @@ class GpuLocks:
 
 
 def _open(path: Path) -> int:
-    """For reading and writing, since NFS needs both to give both kinds of lock. Any user may."""
+    """Opens for reading and writing, as NFS needs for both kinds of lock. Any user may open it."""
     with suppress(FileExistsError):
         made = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL)
         os.fchmod(made, 0o666)

@@ -17,7 +17,7 @@ from cktune.service.store.tables import jobs
 from cktune.solver import CktuneError, InputError
 
 LONGEST_QUEUE = 1000
-LEASE_SECONDS = 30  # a running job whose runner is silent for this long is taken over
+LEASE_SECONDS = 30  # a running job whose lease holder is silent for this long is taken over
 
 _IS_OPEN = jobs.c.state.in_([State.QUEUED, State.RUNNING])
 
@@ -28,12 +28,12 @@ class QueueFullError(CktuneError):
 
 @dataclass(frozen=True)
 class ClaimableJob:
-    """A job that nobody runs, and what it needs."""
+    """A job that nobody runs, with what the scheduler needs to place it."""
 
     id: str
     arch: str
     backend: str | None
-    device: str | None  # the kind of GPU that it began on
+    device: str | None  # the kind of GPU that the job began on
     waiting_for: str | None
     owner: str | None
 
@@ -64,12 +64,10 @@ class JobQueue:
             return _job(connection.execute(added).one())
 
     def get(self, job_id: str) -> Job | None:
-        with self._database.transaction() as connection:
-            row = connection.execute(select(jobs).filter_by(id=job_id)).first()
-        return _job(row) if row else None
+        return next(map(_job, self._database.rows(select(jobs).filter_by(id=job_id))), None)
 
     def page(self, state: State | None, before: str | None, limit: int) -> JobPage:
-        """The newest first, from the one after the job `before`."""
+        """The newest first, starting after the job `before`."""
         query = select(*(jobs.c[name] for name in JobSummary.model_fields))
         query = query.order_by(jobs.c.created_at.desc(), jobs.c.id.desc()).limit(limit + 1)
         if state:
@@ -78,15 +76,14 @@ class JobQueue:
             if not (last := self.get(before)):
                 raise InputError("`before` is the id of a job, and there is no such job")
             query = query.where(tuple_(jobs.c.created_at, jobs.c.id) < (last.created_at, last.id))
-        with self._database.transaction() as connection:
-            found = [JobSummary(**row) for row in connection.execute(query).mappings()]
+        found = [JobSummary(**row._mapping) for row in self._database.rows(query)]
         return JobPage(jobs=found[:limit], next=found[limit - 1].id if found[limit:] else None)
 
     def counts(self) -> dict[State, int]:
         query = select(jobs.c.state, func.count()).group_by(jobs.c.state)
-        with self._database.transaction() as connection:
-            found = {State(state): count for state, count in connection.execute(query)}
-        return dict.fromkeys(State, 0) | found
+        return dict.fromkeys(State, 0) | {
+            State(x): count for x, count in self._database.rows(query)
+        }
 
     def cancel(self, job_id: str) -> None:
         """A job that has ended stays as it is."""
@@ -96,14 +93,13 @@ class JobQueue:
         """The jobs that are queued or abandoned, the oldest first."""
         columns = (jobs.c[name] for name in ClaimableJob.__dataclass_fields__)
         query = select(self._is_free(), *columns).where(_IS_OPEN).order_by(jobs.c.created_at)
-        with self._database.transaction() as connection:
-            rows = connection.execute(query).all()
-        return [ClaimableJob(*row[1:]) for row in rows if row[0] or is_dead(row.owner)]
+        rows = self._database.rows(query)
+        return [ClaimableJob(*row[1:]) for row in rows if row[0] or _is_dead(row.owner)]
 
     def claim(self, claimable: ClaimableJob, holder: str, device: str | None = None) -> Job | None:
-        """Only one claimant gets it."""
+        """Takes the job's lease. Of several claimants, only one gets the job."""
         is_free = self._is_free()
-        if claimable.owner and is_dead(claimable.owner):
+        if claimable.owner and _is_dead(claimable.owner):
             is_free |= _IS_OPEN & (jobs.c.owner == claimable.owner)
         values = {"state": State.RUNNING, "owner": holder, "device": device, "waiting_for": None}
         is_won = self._update((jobs.c.id == claimable.id) & is_free, **values)
@@ -116,7 +112,7 @@ class JobQueue:
             self._update(is_free, state=State.QUEUED, waiting_for=waiting_for)
 
     def report(self, job_id: str, holder: str, **values: object) -> bool:
-        """Renew the lease, and set `values`. False if the job is no longer this holder's to run."""
+        """Renew the lease, and set `values`. False if `holder` has lost the job's lease."""
         is_mine = (jobs.c.id == job_id) & (jobs.c.owner == holder)
         return self._update(is_mine & (jobs.c.state == State.RUNNING), **values)
 
@@ -135,11 +131,12 @@ def _job(row: Row[Any]) -> Job:
 
 
 def new_holder() -> str:
+    """A name for a lease's holder, which shows on this machine whether its process has died."""
     return f"{_machine()} {os.getpid()} {uuid.uuid4().hex}"
 
 
-def is_dead(holder: str) -> bool:
-    """True only if that is certain. Of a process elsewhere, only its lease can tell."""
+def _is_dead(holder: str) -> bool:
+    """True only if the death is certain. A holder on another machine must let its lease run out."""
     machine, *rest = holder.split()
     if machine != _machine():
         return False

@@ -1,4 +1,4 @@
-"""One run of a job, which goes on from where any earlier one was interrupted."""
+"""One run of a job, which goes on from where any earlier run was interrupted."""
 
 import logging
 from dataclasses import asdict, dataclass, replace
@@ -32,7 +32,7 @@ class JobRun:
     device: str | None
 
     def run(self, processes: Processes) -> dict[str, Any] | None:
-        """The job's result, or None if it was interrupted."""
+        """The job's result, or None if the run was interrupted."""
         body, before = JobRequest(**self.job.request), self.job.progress or JobProgress()
         request = replace(body.to_request(), backend=self.backend)
         if request.budget_seconds:
@@ -41,8 +41,7 @@ class JobRun:
         first, *others = request.workload.layers
         is_one_problem = body.problem is not None and not others
         store = Store(self.database, self.job.id)
-        opened = self.executors.open(request, self.device, processes)
-        with opened as (executor, workers):
+        with self.executors.open(request, self.device, processes) as (executor, workers):
             where, verb = executor.environment, "resumes" if self.job.progress else "starts"
             subject = first.problem if is_one_problem else "a workload"
             log.info(
@@ -61,22 +60,12 @@ class JobRun:
         def listener(now: Progress, measurement: Measurement | None) -> None:
             if now.best_ms and (not curve or now.best_ms != curve[-1][1]):
                 curve.append((now.done, now.best_ms))
-            whole = replace(now, seconds=before.seconds + now.seconds)
-            queue.report(
-                self.job.id, self.holder, progress=asdict(whole) | labels | {"curve": curve}
-            )
+            whole = {"seconds": before.seconds + now.seconds, "curve": curve}
+            queue.report(self.job.id, self.holder, progress=asdict(now) | labels | whole)
             if measurement:
                 _MEASUREMENTS.labels(measurement.outcome.value).inc()
-                note = (
-                    f"{measurement.time_ms:.4g} ms" if measurement.time_ms else measurement.message
-                )
-                log.info(
-                    "Job %s: %d/%d %s %s",
-                    self.job.id,
-                    now.done,
-                    now.total,
-                    measurement.outcome,
-                    note,
-                )
+                time_ms, where = measurement.time_ms, f"{now.done}/{now.total}"
+                note = f"{time_ms:.4g} ms" if time_ms else measurement.message
+                log.info("Job %s: %s %s %s", self.job.id, where, measurement.outcome, note)
 
         return listener

@@ -10,7 +10,7 @@ from typing import Any
 from cktune.hip.processes import Processes, StoppedError
 from cktune.service.jobs.queue import JobQueue, new_holder
 from cktune.service.jobs.run import JobRun
-from cktune.service.replies import Job, State
+from cktune.service.replies import State
 from cktune.service.store.database import Database, DatabaseError
 from cktune.service.tuning.executors import ExecutorPool, UnavailableError
 from cktune.solver import CktuneError, InputError, find_target
@@ -47,12 +47,12 @@ class JobRunner:
         while not self._closing.wait(POLL_SECONDS):
             try:
                 self._schedule()
-            except Exception as error:  # whatever it was, the jobs must go on afterwards
+            except Exception as error:  # the jobs must go on after any error
                 log.error("%s", error, exc_info=not isinstance(error, CktuneError))
                 self._closing.wait(PAUSE_SECONDS)
 
     def _schedule(self) -> None:
-        """Start what can start. A job that cannot holds up no other."""
+        """Starts every job that can start. A job that must wait holds up no other."""
         self._busy = {job: run for job, run in self._busy.items() if run[0].is_alive()}
         devices_for = cache(self._devices)
         for claimable in self._queue.claimable_jobs():
@@ -70,14 +70,14 @@ class JobRunner:
                 self._queue.explain(claimable, "its turn")
             elif job := self._queue.claim(claimable, holder, free[0]):
                 run = JobRun(job, holder, self._database, self._executors, backend, free[0])
-                thread = threading.Thread(target=self._supervise, args=(job, holder, run))
+                thread = threading.Thread(target=self._supervise, args=[run])
                 self._busy[job.id] = thread, free[0]
                 thread.start()
 
     def _devices(
         self, arch: str, backend: str | None, begun_on: str | None
     ) -> list[str | None] | str:
-        """Those that could run a job, or else what it waits for."""
+        """The devices that could run a job, or else what the job waits for."""
         try:
             return self._executors.devices(find_target(arch), backend, begun_on)
         except InputError:
@@ -85,8 +85,9 @@ class JobRunner:
         except UnavailableError as error:
             return str(error)
 
-    def _supervise(self, job: Job, holder: str, run: JobRun) -> None:
-        processes = Processes()
+    def _supervise(self, run: JobRun) -> None:
+        """Renews the job's lease while the job runs, and stops the job if the lease is lost."""
+        job, holder, processes = run.job, run.holder, Processes()
         try:
             with ThreadPoolExecutor(1) as pool:
                 future = pool.submit(run.run, processes)

@@ -14,7 +14,7 @@ from cktune.service.search.surrogate import Floats, Surrogate
 
 PARAMETER = "instance"
 _OUTLIER = 0.7  # in natural logarithms, an error of the prior that is always believed
-_MOST_KNOWN = 200  # trials that the surrogate learns from: the best, and as many of the latest
+_MOST_KNOWN = 200  # the surrogate learns from this many trials: half the best, half the latest
 
 
 class CandidateSampler(BaseSampler):

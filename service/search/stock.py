@@ -28,8 +28,8 @@ class StockSearch:
     def open(
         self, times: Mapping[Instance, float | None], pending: Collection[Instance] = ()
     ) -> list[Instance]:
-        """The most promising first. `times` has None for a failure. The `pending` are left out, and
-        are taken to reveal what they can."""
+        """The most promising first. `times` has None for a failure. The `pending` instances are
+        left out, but count as explored."""
         rows = dict(enumerate(self.instances))
         known = [i for i, each in rows.items() if times.get(each)]
         waiting = [i for i, each in rows.items() if each in pending and each not in times]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 import optuna
 from numpy.typing import NDArray
+from optuna.distributions import BaseDistribution
 from optuna.trial import TrialState
 
 from cktune.codegen import instance_line
@@ -16,7 +17,7 @@ optuna.logging.set_verbosity(optuna.logging.WARNING)
 
 
 class Search:
-    """Hands out each of `candidates` at most once. It can learn from `others` too."""
+    """Hands out each of `candidates` at most once. The search learns from `others` too."""
 
     def __init__(
         self,
@@ -31,7 +32,7 @@ class Search:
         costs = np.array([prior(instance) for instance in everything])
         names, table = list(self._instances), parameter_table(everything)
         sampler = CandidateSampler(names, table, costs, len(self._left))
-        self._distributions = {PARAMETER: sampler.distribution}
+        self._distributions: dict[str, BaseDistribution] = {PARAMETER: sampler.distribution}
         self._study = optuna.create_study(sampler=sampler, direction="minimize")
         self._running: dict[Instance, optuna.Trial] = {}
 
@@ -50,21 +51,11 @@ class Search:
     def tell(self, instance: Instance, score: float | None) -> None:
         """`score` is None for a failure."""
         state = TrialState.FAIL if score is None else TrialState.COMPLETE
-        self._left.pop(instance, None)
-        if trial := self._running.pop(instance, None):
-            self._study.tell(trial, score, state=state)
-        else:
-            self._study.add_trial(
-                optuna.trial.create_trial(
-                    state=state,
-                    value=score,
-                    params={PARAMETER: self._names[instance]},
-                    distributions=dict(self._distributions),
-                )
-            )
+        self.take(instance)
+        self._study.tell(self._running.pop(instance), score, state=state)
 
     def _start(self) -> Instance:
-        trial = self._study.ask(dict(self._distributions))
+        trial = self._study.ask(self._distributions)
         instance = self._instances[trial.params[PARAMETER]]
         self._running[instance] = trial
         self._left.pop(instance, None)

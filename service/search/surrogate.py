@@ -14,8 +14,8 @@ _STEPS, _RATE, _LONGEST_STEP = 6, 0.15, 0.3  # of the ascent, each time that it 
 
 
 class Surrogate:
-    """`numbers` has a row of whole numbers for each candidate. Each counts by its logarithm, and by
-    whether it is a power of two, to which a GPU is rarely indifferent."""
+    """`numbers` has a row of whole numbers for each candidate. A number's features are its
+    logarithm and whether it is a power of two, which usually matters to a GPU."""
 
     def __init__(self, numbers: NDArray[np.int64]) -> None:
         columns = np.hstack([np.log2(np.maximum(numbers, 0.5)), numbers & (numbers - 1) != 0])
@@ -29,7 +29,7 @@ class Surrogate:
         self, known: Sequence[int], values: Floats, pending: Sequence[int]
     ) -> tuple[Floats, Floats]:
         """Every candidate's mean and deviation. `values` are centred on 0. The `pending` candidates
-        have none, but count as explored."""
+        have no value, but count as explored."""
         for _ in range(_STEPS if len(known) > 3 else 0):
             step = _RATE * self._gradient(known, values)
             self._log_weights = self._log_weights + np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
@@ -47,7 +47,7 @@ class Surrogate:
         return np.asarray(np.exp(-np.maximum(distances - 2 * some * weights @ others.T, 0)))
 
     def _gradient(self, known: Sequence[int], values: Floats) -> Floats:
-        """Of the weights' log posterior. Their prior is log-normal around the usual weight."""
+        """The gradient of the weights' log posterior, whose prior is log-normal around `_usual`."""
         features = self._features[list(known)]
         correlation = self._correlation(features, features)
         inverse = np.linalg.inv(correlation + _NOISE * np.eye(len(known)))

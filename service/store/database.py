@@ -1,10 +1,11 @@
 """Opening the database, and bringing its schema up to date."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum, auto
 from pathlib import Path
+from typing import Any
 
 from alembic import command
 from alembic.config import Config
@@ -18,6 +19,7 @@ from sqlalchemy import (
     Connection,
     Double,
     Engine,
+    Executable,
     cast,
     create_engine,
     extract,
@@ -84,6 +86,11 @@ class Database:
             raise DatabaseError(f"cannot use the database {self.name}: {error.orig}") from None
         except PoolTimeoutError:
             raise DatabaseError(f"the database {self.name} is too busy") from None
+
+    def rows(self, query: Executable) -> Sequence[Any]:
+        """The rows of one statement, which is a transaction of its own."""
+        with self.transaction() as connection:
+            return connection.execute(query).all()
 
     def now(self) -> ColumnElement[float]:
         """Seconds since 1970, by the one clock that all users of this database share."""

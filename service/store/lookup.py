@@ -23,7 +23,7 @@ from cktune.solver.model.accuracy import DEFAULT_MAX_ERROR, checked_max_error
 
 _NEAR = 4.0  # the furthest that a shape can be and still say more than the estimate
 
-# By target and back end, the one in use: what an asker that names none is taken to have.
+# The compiler in use for each target and back end. An asker that names none is taken to have it.
 Compilers = Mapping[tuple[str, str], str]
 
 
@@ -33,7 +33,7 @@ class Setup:
 
     target: Target
     compute_units: int | None = None
-    compiler: str | None = None  # a part of its version
+    compiler: str | None = None  # a part of the compiler's version text
     ck: str = PINNED_CK
     backend: str | None = None
     max_error: float = DEFAULT_MAX_ERROR
@@ -83,8 +83,8 @@ def faulty_instances(store: Store, problem: Problem, target: Target) -> frozense
 def stored_answers(
     store: Store, problem: Problem, setup: Setup, winners: Sequence[Answer], faulty: Set[Instance]
 ) -> Iterator[Answer]:
-    """One for each environment that has a usable instance, the best first. `winners` come newest
-    first, which decides a tie."""
+    """One answer for each environment that has a usable instance, the best first. `winners` come
+    newest first, which decides a tie."""
 
     def is_usable(result: Measurement) -> bool:
         return result.ok and result.instance not in faulty and is_accurate(result, setup.max_error)
@@ -137,7 +137,7 @@ def exact_answer(store: Store, problem: Problem, setup: Setup) -> Answer | None:
 
 def near_winners(store: Store, problem: Problem, setup: Setup) -> Iterator[tuple[Answer, Instance]]:
     """The winners of near shapes, nearest first, each as a legal instance for `problem` that has
-    not failed on it."""
+    not failed on `problem`."""
 
     def distance(other: Problem) -> float:
         # The best tile depends most on N, and little on M or K once they are large.

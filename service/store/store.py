@@ -7,17 +7,7 @@ from dataclasses import asdict, fields
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    Select,
-    Table,
-    exists,
-    func,
-    insert,
-    select,
-    tuple_,
-)
+from sqlalchemy import ColumnElement, Connection, Table, exists, func, insert, select, tuple_
 from sqlalchemy.exc import IntegrityError
 
 from cktune.hip.results import FAULTS, Environment, Measurement, Outcome
@@ -29,16 +19,17 @@ from cktune.solver import InputError, Problem, read_problem
 from cktune.solver.ops import BY_DEVICE_OP
 
 _PAGE = 200
-# Imports add old results late, so it is the time that says which came last.
+# An import adds old winners late, so the current winner is the last by time and not by id.
 _later = winners.alias()
 _IS_CURRENT = ~exists().where(
     _later.c.problem_id == winners.c.problem_id,
     _later.c.environment_id == winners.c.environment_id,
     tuple_(_later.c.created_at, _later.c.id) > tuple_(winners.c.created_at, winners.c.id),
 )
-# A fault stands until the same back end, which alone can see it, passes the instance again.
+_IS_FAULT = measurements.c.outcome.in_(FAULTS)
+# A fault stands until the same back end, which alone can see the fault, passes the instance again.
 _passes, _their_environments = measurements.alias(), environments.alias()
-_IS_STANDING_FAULT = measurements.c.outcome.in_(FAULTS) & ~exists().where(
+_IS_STANDING_FAULT = _IS_FAULT & ~exists().where(
     _passes.c.problem_id == measurements.c.problem_id,
     _passes.c.instance_id == measurements.c.instance_id,
     _passes.c.outcome == Outcome.OK,
@@ -77,10 +68,10 @@ class Mark(NamedTuple):
 
 
 class Store:
-    """With a `job`, what it records is marked as that job's."""
+    """With a `job`, every measurement is stored with that job's id."""
 
     def __init__(self, database: Database, job: str | None = None) -> None:
-        self._database, self._job = database, job
+        self._database, self._rows, self._job = database, database.rows, job
 
     def record(self, problem: Problem, environment: Environment, measurement: Measurement) -> int:
         return self._record(problem, environment, [measurement], is_final=False)[0]
@@ -88,7 +79,7 @@ class Store:
     def record_final(
         self, problem: Problem, environment: Environment, retimed: Sequence[Measurement]
     ) -> list[int]:
-        """The results of a final, all or none."""
+        """Stores the results of a final in one transaction."""
         return self._record(problem, environment, retimed, is_final=True)
 
     def latest(self, problem: Problem, environment: Environment) -> dict[int, Measurement]:
@@ -98,21 +89,18 @@ class Store:
         return {id_: each for id_, each in found.items() if last[each.instance] == id_}
 
     def faults(self, problem: Problem, arch: str) -> list[Fault]:
-        """The instances that were wrong, crashed or hung on it, in any environment."""
+        """The instances that were wrong, crashed or hung on the problem, in any environment."""
         query = (
             _MEASUREMENTS.add_columns(environments.c.backend)
             .join(problems)
             .join(environments)
             .where(problems.c.text == str(problem), environments.c.arch == arch, _IS_STANDING_FAULT)
         )
-        with self._database.transaction() as connection:
-            rows = connection.execute(query).mappings()
-            return [Fault(row["backend"], stored_measurement(row)) for row in rows]
+        return [Fault(row.backend, stored_measurement(row._mapping)) for row in self._rows(query)]
 
     def problems_with_faults(self) -> set[str]:
         query = select(problems.c.text).distinct().join(measurements)
-        with self._database.transaction() as connection:
-            return set(connection.scalars(query.where(measurements.c.outcome.in_(FAULTS))))
+        return {row.text for row in self._rows(query.where(_IS_FAULT))}
 
     def of_job(
         self, problem: Problem, environment: Environment, *, final: bool = False
@@ -124,7 +112,7 @@ class Store:
         return self._measurements(_is_of(problem, environment) & is_own)
 
     def save_winner(self, answer: Answer, best_id: int, stock_id: int | None) -> None:
-        """Make `answer` the winner. The ids are those of its two measurements."""
+        """Make `answer` the winner. The ids are those of its best and its stock measurement."""
         keys = self._keys(answer.problem, answer.environment)
         row = {
             **keys,
@@ -142,20 +130,15 @@ class Store:
 
     def winners(self, problem: Problem, arch: str) -> list[Answer]:
         """The winner in each environment, the newest first."""
-        query = _WINNERS.where(problems.c.text == str(problem), environments.c.arch == arch)
-        return self._newest_first(query)
+        return self._newest_first(problems.c.text == str(problem), environments.c.arch == arch)
 
     def recent_winners(self, most: int) -> Iterator[list[Answer]]:
         """`winners` for each target of the problems that were tuned last."""
         ids = select(winners.c.problem_id).group_by(winners.c.problem_id)
-        with self._database.transaction() as connection:
-            recent = connection.scalars(
-                ids.order_by(func.max(winners.c.id).desc()).limit(most)
-            ).all()
+        recent = [x[0] for x in self._rows(ids.order_by(func.max(winners.c.id).desc()).limit(most))]
         for start in range(0, len(recent), _PAGE):
             groups = defaultdict(list)
-            page = _WINNERS.where(winners.c.problem_id.in_(recent[start : start + _PAGE]))
-            for answer in self._newest_first(page):
+            for answer in self._newest_first(winners.c.problem_id.in_(recent[start:][:_PAGE])):
                 groups[answer.problem, answer.environment.arch].append(answer)
             yield from groups.values()
 
@@ -168,18 +151,18 @@ class Store:
             query = query.where(environments.c.arch == arch)
         if before:
             query = query.where(winners.c.id < before)
-        with self._database.transaction() as connection:
-            rows = connection.execute(query.order_by(winners.c.id.desc()).limit(limit + 1)).all()
-            following = rows[limit - 1].id if rows[limit:] else None
-            answers = self._answers(connection, rows[:limit])
-        return [each for each in answers if not self._is_faulty(each)], following
+        rows = self._rows(query.order_by(winners.c.id.desc()).limit(limit + 1))
+        following = rows[limit - 1].id if rows[limit:] else None
+        return [
+            each for each in self._answers(rows[:limit]) if not self._is_faulty(each)
+        ], following
 
     def _is_faulty(self, answer: Answer) -> bool:
         faults = self.faults(answer.problem, answer.environment.arch)
         return any(fault.measurement.instance == answer.best.instance for fault in faults)
 
     def relatives(self, problem: Problem, arch: str) -> list[Problem]:
-        """The other problems of its kind that have a winner for `arch`."""
+        """The other problems of the same kind that have a winner for `arch`."""
         query = (
             select(problems.c.text)
             .distinct()
@@ -187,33 +170,27 @@ class Store:
             .where(problems.c.kind == kind_of(problem), problems.c.text != str(problem))
             .where(environments.c.arch == arch)
         )
-        with self._database.transaction() as connection:
-            texts = connection.scalars(query).all()
-        return list(filter(None, map(_problem, texts)))
+        return [other for row in self._rows(query) if (other := _problem(row.text))]
 
     def compilers(self) -> dict[tuple[str, str], str]:
         """For each target and back end, the compiler that made the newest winner."""
         columns = (environments.c.arch, environments.c.backend, environments.c.compiler)
         query = select(*columns).select_from(winners.join(environments)).group_by(*columns)
-        with self._database.transaction() as connection:
-            rows = connection.execute(query.order_by(func.max(winners.c.created_at)))
-            return {(row.arch, row.backend): row.compiler for row in rows}
+        rows = self._rows(query.order_by(func.max(winners.c.created_at)))
+        return {(row.arch, row.backend): row.compiler for row in rows}
 
     def mark(self) -> Mark:
-        faults = select(func.max(measurements.c.id)).where(measurements.c.outcome.in_(FAULTS))
-        last_ids = (select(func.max(winners.c.id)), faults)
-        with self._database.transaction() as connection:
-            return Mark(*(connection.scalar(query) or 0 for query in last_ids))
+        faults = select(func.max(measurements.c.id)).where(_IS_FAULT)
+        return Mark(*(self._rows(x)[0][0] or 0 for x in (select(func.max(winners.c.id)), faults)))
 
     def changes(self, since: Mark) -> tuple[Mark, set[str]]:
         """A mark for the next call, and the problems that got a winner or a fault after `since`."""
         news = (
             (winners, winners.c.id > since.winner),
-            (measurements, (measurements.c.id > since.fault) & measurements.c.outcome.in_(FAULTS)),
+            (measurements, (measurements.c.id > since.fault) & _IS_FAULT),
         )
         queries = (select(t.c.id, problems.c.text).join(problems).where(new) for t, new in news)
-        with self._database.transaction() as connection:
-            found = [connection.execute(query).all() for query in queries]
+        found = list(map(self._rows, queries))
         lasts = (max((row.id for row in rows), default=0) for rows in found)
         return Mark(*map(max, since, lasts)), {row.text for rows in found for row in rows}
 
@@ -223,19 +200,18 @@ class Store:
         common = {**self._keys(problem, environment), "job_id": self._job, "is_final": is_final}
         rows = [common | result_json(m) | {"instance_id": self._instance_id(m)} for m in new]
         statement = insert(measurements).values(created_at=self._database.now())
-        # For the reason, see `save_winner`.
+        # Faults, like winners, must appear in the order of their ids.
         lock = Lock.WINNERS if any(each.outcome in FAULTS for each in new) else None
         with self._database.transaction(lock) as connection:
             return [connection.scalar(statement.returning(measurements.c.id), row) for row in rows]
 
-    def _newest_first(self, query: Select[Any]) -> list[Answer]:
-        query = query.order_by(winners.c.created_at.desc(), winners.c.id.desc())
-        with self._database.transaction() as connection:
-            return self._answers(connection, connection.execute(query).all())
+    def _newest_first(self, *conditions: ColumnElement[bool]) -> list[Answer]:
+        newest = winners.c.created_at.desc(), winners.c.id.desc()
+        return self._answers(self._rows(_WINNERS.where(*conditions).order_by(*newest)))
 
-    def _answers(self, connection: Connection, rows: Sequence[Any]) -> list[Answer]:
+    def _answers(self, rows: Sequence[Any]) -> list[Answer]:
         ids = [each for row in rows for each in (row.best_id, row.stock_id) if each]
-        found = _read(connection, measurements.c.id.in_(ids)) if ids else {}
+        found = self._measurements(measurements.c.id.in_(ids)) if ids else {}
         return [
             Answer(
                 problem,
@@ -251,8 +227,8 @@ class Store:
         ]
 
     def _measurements(self, condition: ColumnElement[bool]) -> dict[int, Measurement]:
-        with self._database.transaction() as connection:
-            return _read(connection, condition)
+        rows = self._rows(_MEASUREMENTS.where(condition))
+        return {row.id: stored_measurement(row._mapping) for row in rows}
 
     def _keys(self, problem: Problem, environment: Environment) -> dict[str, int]:
         return {
@@ -275,7 +251,7 @@ def row_id(connection: Connection, table: Table, key: dict[str, Any], **rest: ob
     if (found := connection.scalar(query)) is not None:
         return int(found)
     with suppress(IntegrityError), connection.begin_nested():
-        connection.execute(insert(table), key | rest)  # another process may add it first
+        connection.execute(insert(table), key | rest)  # another process may add the row first
     return int(connection.execute(query).scalar_one())
 
 
@@ -288,11 +264,6 @@ def _is_of(problem: Problem, environment: Environment) -> ColumnElement[bool]:
     environment_id = select(environments.c.id).filter_by(**asdict(environment)).scalar_subquery()
     is_problem = measurements.c.problem_id == problem_id
     return is_problem & (measurements.c.environment_id == environment_id)
-
-
-def _read(connection: Connection, condition: ColumnElement[bool]) -> dict[int, Measurement]:
-    rows = connection.execute(_MEASUREMENTS.where(condition)).mappings()
-    return {row["id"]: stored_measurement(row) for row in rows}
 
 
 @lru_cache(maxsize=50_000)

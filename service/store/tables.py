@@ -74,7 +74,7 @@ measurements = Table(
     Column("resources", JSON),
     Column("nvidia", JSON),
     Column("created_at", Double, nullable=False),
-    Column("job_id", Text),  # if a job of the service made it
+    Column("job_id", Text),  # for a server's job
     Column("is_final", Boolean, nullable=False, server_default=false()),  # timed in a final
     Column("error", Double),  # rms, as a multiple of the unsplit kernel's
     Index(None, "outcome", "id"),
@@ -106,12 +106,12 @@ jobs = Table(
     Column("progress", JSON),
     Column("result", JSON),
     Column("error", Text),
-    Column("owner", Text),  # the runner that has claimed it
-    Column("alive_at", Double, nullable=False),  # when that runner last said so
+    Column("owner", Text),  # the holder of the job's lease
+    Column("alive_at", Double, nullable=False),  # when the lease was last renewed
     Column("created_at", Double, nullable=False, index=True),
     Column("digest", Text),  # of what the request means
     Column("arch", Text),  # this and `backend` repeat the request's, for the scheduler
     Column("backend", Text),
-    Column("device", Text),  # the kind of GPU that it runs on, in a cluster
+    Column("device", Text),  # the kind of GPU that the job runs on, in a cluster
     Column("waiting_for", Text),
 )

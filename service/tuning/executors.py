@@ -15,7 +15,7 @@ from cktune.solver import Family, Instance, Problem, Target
 
 
 class Handle(Protocol):
-    """A build or a plan. It means something only to the executor that gave it out."""
+    """A build or a plan, which only the executor that made it can use."""
 
     @property
     def instance(self) -> Instance: ...
@@ -23,7 +23,7 @@ class Handle(Protocol):
 
 class Executor(Protocol):
     """See `hip.executor.LocalExecutor`. Every call blocks, and may come from any thread. Once
-    `processes` is paused or stopped, each raises `StoppedError`."""
+    `processes` is paused or stopped, every call raises `StoppedError`."""
 
     device: Device
     environment: Environment
@@ -60,11 +60,13 @@ def open_local(
 class UnavailableError(Exception):
     """The pool cannot go on with a job for now. The text says what the job waits for.
 
-    It is no `CktuneError`, which a search loop would hold against the problem at hand.
+    This is no `CktuneError`, which the tuner would hold against the problem at hand.
     """
 
 
 class ExecutorPool(Protocol):
+    """This machine, or a cluster."""
+
     backend: str | None  # for a job that names none
 
     def workers(self) -> list[Worker]: ...
@@ -72,10 +74,8 @@ class ExecutorPool(Protocol):
     def devices(
         self, target: Target, backend: str | None, begun_on: str | None
     ) -> list[str | None]:
-        """The kind of each GPU that would serve such a job. Each takes one job at a time.
-
-        Raises `UnavailableError` if there is none.
-        """
+        """The kind of each GPU that would serve such a job. Each GPU takes one job at a time.
+        Raises `UnavailableError` if there is no such GPU."""
 
     def open(
         self, request: Request, device: str | None, processes: Processes
@@ -95,7 +95,7 @@ class LocalPool:
     ) -> list[str | None]:
         if begun_on:
             raise UnavailableError(f"a cluster's worker with {begun_on}, on which it began")
-        return [None]  # which one it is shows only when the executor is opened
+        return [None]  # the GPU is known only once the executor is open
 
     @contextmanager
     def open(

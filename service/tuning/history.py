@@ -11,6 +11,7 @@ from cktune.service.ranking import choose, is_accurate, score
 from cktune.service.search.stock import StockSearch
 from cktune.service.store.store import Store
 from cktune.service.tuning.executors import Executor
+from cktune.service.tuning.rows import Row
 from cktune.solver import Instance, Space
 from cktune.solver.engine.legality import is_legal
 from cktune.solver.model.accuracy import DEFAULT_MAX_ERROR, split_error
@@ -19,16 +20,25 @@ from cktune.solver.ops import FAMILIES
 log = logging.getLogger(__name__)
 
 GIVE_UP_FACTOR = 3  # one sample this much slower than the best is enough
-# Only these say something lasting about an instance. After any other, a later job tries again.
+_FINALISTS = 4
+# Only these outcomes are lasting. After any other outcome, a later job tries the instance again.
 _SETTLED = (Outcome.OK, Outcome.WRONG, Outcome.UNSUPPORTED)
 _MOST_UNEXPLAINED = 2  # finals that fail, though each of their instances passes alone
 
 
 class ProblemHistory:
-    def __init__(self, space: Space, store: Store, executor: Executor) -> None:
-        self.space, self.problem = space, space.problem
+    """`baseline` has the user's own instances, for any of the job's problems."""
+
+    def __init__(
+        self, space: Space, store: Store, executor: Executor, baseline: Sequence[Instance]
+    ) -> None:
+        self.space, self.problem, self._is_timed = space, space.problem, executor.device.is_timed
         self._store, self._executor, self._environment = store, executor, executor.environment
         self.stock = dict.fromkeys(sorted(self._find_stock(), key=space.cost))
+        # The user's instances run as they are written, or else as their rows fitted to the problem.
+        own = (each for each in baseline if each.family.op == self.problem.op)
+        fitted = (each if self._is_legal(each) else each.fitted(self.problem) for each in own)
+        self.baseline = list(filter(self._is_legal, fitted))
         self._stock_searches: dict[float, StockSearch] = {}
         self._stock_open: dict[float, int] = {}
         self.results: dict[Instance, Measurement] = {}
@@ -40,27 +50,26 @@ class ProblemHistory:
     def _find_stock(self) -> Iterable[Instance]:
         """A gain is over all of CK's families, whichever of them the job searches."""
         of_op = [family for family in FAMILIES if family.op == self.problem.op]
-        for family in of_op if self._executor.device.is_timed else self.space.families:
+        for family in of_op if self._is_timed else self.space.families:
             for each in self._executor.stock(family, self.problem):
                 self._executor.processes.raise_if_stopped()
                 is_usual = split_error(self.problem.dtype, each.split) <= DEFAULT_MAX_ERROR
-                if (is_usual or self.space.allows_split(each.split)) and self.is_legal(each):
+                if (is_usual or self.space.allows_split(each.split)) and self._is_legal(each):
                     yield each
 
     def read_store(self) -> None:
         """Take in the results of earlier jobs, and of any that run beside this one."""
         self.winners = self._store.winners(self.problem, self.space.target.name)
-        self.earlier = self._store.of_job(self.problem, self._environment)  # if it was interrupted
+        self.earlier = self._store.of_job(self.problem, self._environment)  # by its earlier runs
         for id_, stored in self._store.latest(self.problem, self._environment).items():
             if stored.outcome in _SETTLED or id_ in self.earlier:
                 self._note(id_, stored)
         self._note_final(self._store.of_job(self.problem, self._environment, final=True))
         for backend, fault in self._store.faults(self.problem, self.space.target.name):
             known = self.results.get(fault.instance)
-            if backend != self._environment.backend:  # no run here could clear it
-                self.results[fault.instance] = replace(
-                    fault, message=f"{fault.message} ({backend})"
-                )
+            if backend != self._environment.backend:  # no run here could clear the fault
+                message = f"{fault.message} ({backend})"
+                self.results[fault.instance] = replace(fault, message=message)
             elif known and known.ok:
                 del self.results[fault.instance]
 
@@ -77,11 +86,9 @@ class ProblemHistory:
     def _note_final(self, retimed: dict[int, Measurement]) -> None:
         for id_, measurement in retimed.items():
             self._note(id_, measurement)
-        self.finalists = [
-            measurement.instance for measurement in retimed.values()
-        ] or self.finalists
+        self.finalists = [each.instance for each in retimed.values()] or self.finalists
 
-    def is_legal(self, instance: Instance) -> bool:
+    def _is_legal(self, instance: Instance) -> bool:
         return is_legal(instance, self.space.target, self.problem)
 
     def score(self, measurement: Measurement) -> float:
@@ -94,7 +101,7 @@ class ProblemHistory:
     def verified(
         self, wanted: Callable[[Instance], bool] = lambda _: True, max_error: float | None = None
     ) -> list[Measurement]:
-        """Best first. Where some were in the final, those alone, since only their times compare."""
+        """Best first. If any are finalists, only the finalists, whose times alone compare."""
         results = self.results.values()
         eligible = [x for x in results if self.is_eligible(x, max_error) and wanted(x.instance)]
         retimed = [each for each in eligible if each.instance in self.finalists]
@@ -105,7 +112,7 @@ class ProblemHistory:
     ) -> Measurement | None:
         return next(iter(self.verified(set(instances).__contains__, max_error)), None)
 
-    def stored_winner(self) -> Measurement | None:
+    def _stored_winner(self) -> Measurement | None:
         own = (each for each in self.winners if each.environment == self._environment)
         return self.best_of((each.best.instance for each in own), DEFAULT_MAX_ERROR)
 
@@ -124,21 +131,35 @@ class ProblemHistory:
         return self._stock_searches[limit].open(times, pending)
 
     def close_search(self) -> None:
-        """Counts what is left open now, so that the final's new times do not reopen anything."""
+        """Counts the open stock instances now, so that the final's new times reopen none."""
         for limit in {DEFAULT_MAX_ERROR, self.space.max_error} - self._stock_open.keys():
             self._stock_open[limit] = len(self.open_stock(max_error=limit))
 
-    def incumbents(self) -> list[Measurement | None]:
-        """Those that a final must hold: the best and CK's best, for the job and for the store."""
+    def best_baseline(self) -> Measurement | None:
+        return self.best_of(self.baseline, inf)
+
+    def candidates(self, picked: set[Row] | None) -> list[Measurement]:
+        """The results that the job may report, best first."""
+        is_pinned = self.space.honours_pins
+        return self.verified(lambda x: is_pinned(x) and (picked is None or Row.of(x) in picked))
+
+    def best_candidate(self, picked: set[Row] | None) -> Measurement | None:
+        incumbents = [self.best_baseline(), self.best_of(self.stock), self._stored_winner()]
+        ranked = self.candidates(picked)
+        return choose(ranked, incumbents, self.score) if ranked else None
+
+    def choose_finalists(self, picked: set[Row] | None) -> list[Instance]:
+        """Every instance that the report may show, or that the store may get as a winner."""
         limits = {DEFAULT_MAX_ERROR, self.space.max_error}
         best = (self.best_of(own, limit) for own in (self.results, self.stock) for limit in limits)
-        return [*best, self.stored_winner()]
+        chosen = [*self.candidates(picked)[:_FINALISTS], self.best_baseline(), *best]
+        return list(dict.fromkeys(x.instance for x in (*chosen, self._stored_winner()) if x))
 
-    def run_final(self, finalists: Callable[[], list[Instance]]) -> None:
-        """Verify and time the `finalists` again, side by side and built with all the flags. One
-        that fails is stored as failed, and gives its place to the next."""
+    def run_final(self, picked: set[Row] | None) -> None:
+        """Verify and time the finalists again, side by side and built with all the flags. A
+        finalist that fails is stored as failed, and the next best instance takes its place."""
         unexplained = 0
-        while unexplained < _MOST_UNEXPLAINED and (instances := finalists()):
+        while unexplained < _MOST_UNEXPLAINED and (instances := self.choose_finalists(picked)):
             retimed = self._retime(instances)
             if not isinstance(retimed, Failure):
                 ids = self._store.record_final(self.problem, self._environment, retimed)
@@ -163,15 +184,15 @@ class ProblemHistory:
         checked = [executor.measure(plan, None) for plan in plans]
         if failed := next((each for each in checked if not each.ok), None):
             return Failure(failed.outcome, failed.message)
-        retimed = executor.compare(plans) if executor.device.is_timed else [()] * len(plans)
+        retimed = executor.compare(plans) if self._is_timed else [()] * len(plans)
         if isinstance(retimed, Failure):
             return retimed
         return [replace(x, samples_ms=samples) for x, samples in zip(checked, retimed, strict=True)]
 
     def as_baseline(self, other: Measurement | None, best: Measurement) -> Measurement | None:
-        """None where the two were not timed side by side, since only a final shows a gain."""
+        """`other`, if it was timed side by side with `best`, since only a final shows a gain."""
         is_retimed = other and {other.instance, best.instance} <= set(self.finalists)
-        return other if is_retimed or other == best or not self._executor.device.is_timed else None
+        return other if is_retimed or other == best or not self._is_timed else None
 
     def answer(self, best: Measurement, max_error: float | None = None) -> Answer:
         self.close_search()
@@ -186,10 +207,10 @@ class ProblemHistory:
         )
 
     def save_winner(self) -> None:
-        """Store the winner, pins or no pins. It has the default accuracy if any instance has."""
+        """Store the winner, whatever the job's pins. The default accuracy is preferred."""
         for limit in (DEFAULT_MAX_ERROR, self.space.max_error):
             if ranked := self.verified(max_error=limit):
-                incumbents = (self.best_of(self.stock, limit), self.stored_winner())
+                incumbents = (self.best_of(self.stock, limit), self._stored_winner())
                 answer = self.answer(choose(ranked, incumbents, self.score), limit)
                 stock_id = self._ids[answer.stock.instance] if answer.stock else None
                 self._store.save_winner(answer, self._ids[answer.best.instance], stock_id)

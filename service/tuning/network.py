@@ -1,4 +1,4 @@
-"""The histories of all layers, seen by row: what each row costs the network, and which to ship."""
+"""The histories of all layers, seen by row: what each row costs, and which rows to pick."""
 
 import logging
 from collections.abc import Sequence
@@ -7,7 +7,6 @@ from math import inf
 import numpy as np
 
 from cktune.hip.results import Measurement
-from cktune.service.ranking import choose
 from cktune.service.tuning.history import ProblemHistory
 from cktune.service.tuning.rows import Row
 from cktune.service.tuning.set_cover import Floats, cheapest_cover
@@ -17,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 class Network:
-    """Its layers are in the order of their arithmetic, the most first."""
+    """The layers are sorted by their arithmetic, the most first. `j` is a layer's index."""
 
     def __init__(self, histories: dict[Layer, ProblemHistory]) -> None:
         self.layers = sorted(histories, key=lambda layer: -layer.weight * layer.problem.flops)
@@ -38,7 +37,7 @@ class Network:
         return self.weights[j] * history.score(result) if history.is_eligible(result) else inf
 
     def total_ms(self, times: Sequence[float]) -> float | None:
-        """Of one time for each layer, if none is infinite."""
+        """The weighted sum of one time for each layer, if no time is infinite."""
         total = float(self.weights @ times)
         return total if np.isfinite(total) else None
 
@@ -50,16 +49,3 @@ class Network:
         if not is_proven:
             log.warning("There are too many sets of %d rows to prove this one the best.", count)
         return {rows[i] for i in chosen}
-
-
-def candidates(history: ProblemHistory, picked: set[Row] | None) -> list[Measurement]:
-    """What may ship for one layer, best first."""
-    is_pinned = history.space.honours_pins
-    return history.verified(lambda x: is_pinned(x) and (picked is None or Row.of(x) in picked))
-
-
-def best_candidate(
-    history: ProblemHistory, picked: set[Row] | None, incumbents: Sequence[Measurement | None]
-) -> Measurement | None:
-    ranked = candidates(history, picked)
-    return choose(ranked, incumbents, history.score) if ranked else None

@@ -17,18 +17,16 @@ Measured = tuple[ProblemHistory, Measurement]
 
 
 @dataclass(eq=False)
-class _Slot:
-    """A batch under way, and how many of its tasks have yet to end."""
-
+class _Running:
     batch: Batch
-    tasks: int = 0
+    tasks: int = 0  # builds and measurements that have yet to end
 
 
 def stream(
     executor: Executor, workers: int, next_batch: Callable[[], Batch]
 ) -> Generator[Measured, None, None]:
-    """Results as they come. Whenever a worker is free, `next_batch` is asked, which has seen every
-    earlier result. The stream ends when that has nothing, and nothing is under way."""
+    """Yields results as they come. Whenever a worker is free, `next_batch` is called, after every
+    earlier result was yielded. The stream ends when no batch is left or under way."""
 
     def build(instances: list[Instance]) -> _Built:
         return list(zip(instances, executor.build(instances, draft=True), strict=True))
@@ -39,12 +37,12 @@ def stream(
             return history, Measurement.failed(instance, plan)
         return history, executor.measure(plan, _give_up_ms(instance, history))
 
-    def watch(slot: _Slot, future: Future[_Built] | Future[Measured]) -> None:
-        slot.tasks += 1
-        future.add_done_callback(lambda _: ended.put((slot, future)))
+    def watch(running: _Running, future: Future[_Built] | Future[Measured]) -> None:
+        running.tasks += 1
+        future.add_done_callback(lambda _: ended.put((running, future)))
 
-    ended: SimpleQueue[tuple[_Slot, Future[_Built] | Future[Measured]]] = SimpleQueue()
-    slots: set[_Slot] = set()
+    ended: SimpleQueue[tuple[_Running, Future[_Built] | Future[Measured]]] = SimpleQueue()
+    under_way: set[_Running] = set()
     prepared: set[ProblemHistory] = set()
     with (
         executor.processes.pool(max(workers // 4, 1)) as aside,
@@ -52,26 +50,26 @@ def stream(
     ):
         is_worth_asking = True
         while True:
-            while is_worth_asking and len(slots) < workers and (batch := next_batch()):
-                slots.add(slot := _Slot(batch))
-                watch(slot, pool.submit(build, list(batch)))
+            while is_worth_asking and len(under_way) < workers and (batch := next_batch()):
+                under_way.add(running := _Running(batch))
+                watch(running, pool.submit(build, list(batch)))
                 layers = {each: None for own in batch.values() for each in own}
                 for history in layers if executor.device.backend.is_gpu else ():
                     if history not in prepared:  # while the batch compiles
                         prepared.add(history)
                         aside.submit(executor.reference, history.problem)
-            if not slots:
+            if not under_way:
                 return
-            slot, future = ended.get()
+            running, future = ended.get()
             if isinstance(result := future.result(), tuple):
                 yield result
             else:
                 for instance, built in result:
-                    for history in slot.batch[instance]:
-                        watch(slot, pool.submit(measure, instance, built, history))
-            slot.tasks -= 1
-            if is_worth_asking := slot.tasks == 0:
-                slots.remove(slot)
+                    for history in running.batch[instance]:
+                        watch(running, pool.submit(measure, instance, built, history))
+            running.tasks -= 1
+            if is_worth_asking := running.tasks == 0:
+                under_way.remove(running)
 
 
 def _give_up_ms(instance: Instance, history: ProblemHistory) -> float:

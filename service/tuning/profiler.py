@@ -26,7 +26,7 @@ class Profile:
 
 
 def runs(command: Command) -> tuple[int, int]:
-    """How many to warm up, and how many to time. The defaults are ckProfiler's."""
+    """The numbers of warm-up runs and of timed runs. The defaults are ckProfiler's."""
     warmup = 1 if command.warmup is None else command.warmup
     repeat = command.iterations
     if repeat is None:
@@ -39,7 +39,7 @@ def runs(command: Command) -> tuple[int, int]:
 def profile(
     command: Command, request: Request, store: Store, settings: BuildSettings, listener: Listener
 ) -> Profile | None:
-    """None if it was interrupted."""
+    """None if the search was interrupted."""
     warmup, repeat = runs(command)
     if request.target:
         request.check(request.target)  # fails before anything is downloaded

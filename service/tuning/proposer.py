@@ -1,7 +1,7 @@
 """Which rows to try next.
 
 The estimate splits the layers into groups, each of which one row would serve. Every group has a
-search of its own, over the rows that support all of it, and trials in proportion to its time.
+search over the rows that support all of its layers, and gets trials in proportion to its time.
 """
 
 from collections.abc import Callable, Iterable
@@ -17,9 +17,10 @@ from cktune.service.tuning.rows import Row
 from cktune.service.tuning.set_cover import Floats, cheapest_cover
 from cktune.solver import Instance, NotFoundError, check
 
-_SOURCES = 8  # the heaviest layers bring rows to the pool, and any that the pool does not support
-_ALL_TILES, _TILES, _FEW_TILES = 100, 24, 4  # from the former in all, from each, from the latter
-_WIDE = 50  # layers, past which every tile costs so many estimates that there are fewer
+_SOURCES = 8  # the heaviest layers, whose rows fill the pool of candidates
+_ALL_TILES, _TILES = 100, 24  # at least, from the sources together and from each source
+_FEW_TILES = 4  # from any other layer that no row in the pool supports
+_WIDE = 50  # with more layers, a tile costs so many estimates that each source gives fewer tiles
 _TRIALS_A_GROUP = 4
 _EFFORT = 2 * 10**7  # an estimate is not worth a proof
 _PROMISING = 1.1  # of a layer's best
@@ -37,8 +38,8 @@ class _LayerGroup:
 
 
 class Proposer:
-    """`seeds` gives the instances to try first on a layer, and `is_built` those that cost no
-    compile. `checkpoint` is called between the steps of planning, with what is being done."""
+    """`seeds` gives the instances to try first on a layer, and `is_built` says which need no
+    compile. `checkpoint` is called between the steps of planning, with the name of the step."""
 
     def __init__(
         self,
@@ -72,7 +73,7 @@ class Proposer:
 
     @property
     def fewest_trials(self) -> int:
-        """That give every layer a row."""
+        """The trials that it takes to give every layer a row."""
         return len(self._groups)
 
     def _fill_pool(self, trials: int) -> None:
@@ -111,7 +112,7 @@ class Proposer:
         return self._estimates[row]
 
     def _cover(self, count: int, *, grow: bool = False) -> Floats:
-        """The estimates of the best `count` rows. With `grow`, of more if a layer needs them."""
+        """The estimates of the best `count` rows. `grow` adds rows until all layers have one."""
         costs = np.array([self._estimate(row) for row in self._pool])
         while True:
             self._checkpoint(f"covering the layers with {count} rows")
@@ -163,7 +164,7 @@ class Proposer:
         return None
 
     def tell(self, row: Row, history: ProblemHistory) -> None:
-        """The row has all its results on that layer."""
+        """Called once the row has all its results on that layer."""
         j, results = self._places[history], history.results
         own = [x for x in results if Row.of(x) == row and history.space.honours_pins(x)]
         if not own:
@@ -176,7 +177,7 @@ class Proposer:
 
     def _priority(self, group: _LayerGroup) -> tuple[bool, bool, float]:
         """A group with an untuned layer comes first, and every group has one trial before any has
-        two. Then it is by the highest average."""
+        two. After that, the group with the most time for each of its trials comes first."""
         layers = self._network.histories
         fastest = [history.fastest_ms for history in layers]
         shares = self._network.weights * fastest if np.isfinite(fastest).all() else self._least
@@ -189,7 +190,7 @@ class Proposer:
         return any(x.ok and x.instance not in history.stock for x in history.results.values())
 
     def _key(self, row: Row, group: _LayerGroup) -> Instance | None:
-        """What stands for the row in the group's search, if the row supports all of the group."""
+        """The row's instance in the group's search, if the row supports all the group's layers."""
         is_supported = np.isfinite(self._estimate(row)[group.layers]).all()
         return self._fit(row, int(group.layers[0])) if is_supported else None
 

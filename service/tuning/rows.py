@@ -1,7 +1,7 @@
 """A row: the tuning arguments that people paste into a table, whatever they then serve.
 
 One row becomes a C++ type, and so a build, for each epilogue and specialisation that it meets.
-Split-K is an argument at run time, so each layer has its own.
+Split-K is an argument at run time, so each layer has its own split.
 """
 
 from dataclasses import dataclass, field
@@ -24,13 +24,13 @@ class Row:
         return cls(instance.family, tuple(v for p, v in pairs if not p.is_runtime), instance)
 
     def __str__(self) -> str:
-        """`DeviceOp: arguments`, unless a parameter that stands before those is unusual."""
+        """`DeviceOp: arguments`, unless a parameter that stands before the row is unusual."""
         if self.example.unusual.keys().isdisjoint(self.family.fixed):
             return f"{self.family.device_op}: {self.example.row}"
         return cpp_type(self.example)
 
     def fits(self, space: Space) -> list[Instance]:
-        """Its legal instances for the space's problem, the most promising split of K first."""
+        """The row's legal instances for the space's problem, the best split of K first."""
         if self.family.op != space.problem.op:
             return []
         splits = [self.example.with_params(KBatch=n) for n in space.splits(self.family)]

@@ -1,7 +1,6 @@
 """What a job builds and measures next: stock instances, the user's own, and proposed rows."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
 from math import ceil
 
 from cktune.codegen import cpp_type
@@ -27,7 +26,6 @@ class Schedule:
         self,
         request: Request,
         network: Network,
-        baselines: Mapping[ProblemHistory, Sequence[Instance]],
         proposer: Proposer,
         trials: int,
         workers: int,
@@ -36,22 +34,22 @@ class Schedule:
         self._layers, self._proposer, self._workers = network.histories, proposer, workers
         self._is_timed, self._has_budget = is_timed, bool(request.budget_seconds)
         # Without times, more stock instances would only go further down the estimate's own order.
-        self._stock = 1 if request.stock is None and not is_timed else request.stock
+        self._stock_limit = 1 if request.stock is None and not is_timed else request.stock
         self._pending: dict[ProblemHistory, set[Instance]] = {each: set() for each in self._layers}
-        # Kept until the layer has another stock result.
+        # Each layer's open stock instances, cached until the layer has another stock result.
         self._open: dict[ProblemHistory, list[Instance]] = {}
         self._is_stocks_turn, self._batches = False, 0
 
         earlier = [(x.instance, each) for each in self._layers for x in each.earlier.values()]
         self.done = len(earlier)  # by an earlier run of this job, if it was interrupted
-        own = (x for x, each in earlier if x not in each.stock and x not in baselines[each])
+        own = (x for x, each in earlier if x not in each.stock and x not in each.baseline)
         self.tried = dict.fromkeys(map(Row.of, own))
         self._trials_left = max(trials - len(self.tried), 0)
         untuned_first = sorted(self._layers, key=lambda each: bool(each.results))
         self._ready: deque[_Pair] = deque()
         for layer in untuned_first:
-            first = list(layer.stock)[:1] if self._stock != 0 else []
-            self._enqueue([(each, layer) for each in (*first, *baselines[layer])])
+            first = list(layer.stock)[:1] if self._stock_limit != 0 else []
+            self._enqueue([(each, layer) for each in (*first, *layer.baseline)])
         for row in self.tried:
             self._enqueue_row(row)
 
@@ -68,7 +66,7 @@ class Schedule:
         while len(types) < size and (self._ready or self._refill()):
             types.add(cpp_type(self._ready[0][0]))
             later: deque[_Pair] = deque()
-            for instance, layer in self._ready:  # those that differ only at run time go together
+            for instance, layer in self._ready:  # instances of one C++ type go together
                 if cpp_type(instance) in types:
                     batch.setdefault(instance, []).append(layer)
                 else:
@@ -114,7 +112,7 @@ class Schedule:
         return True
 
     def _next_stock(self) -> bool:
-        """The most promising row of the heaviest layer, on every layer where it is open."""
+        """The most promising row of the heaviest layer, on every layer where that row is open."""
         if not (first := next((x for y in self._layers for x in self._open_stock(y)), None)):
             return False
         self._is_stocks_turn, row = False, Row.of(first)
@@ -123,11 +121,10 @@ class Schedule:
         return True
 
     def _open_stock(self, layer: ProblemHistory) -> list[Instance]:
-        pending = self._pending[layer]
+        pending, limit = self._pending[layer], self._stock_limit
         if layer not in self._open:
-            count = None if self._stock == "all" else self._stock
-            chosen = layer.open_stock(pending) if self._stock is None else [*layer.stock][:count]
-            self._open[layer] = chosen
+            first = [*layer.stock][: None if limit == "all" else limit]
+            self._open[layer] = layer.open_stock(pending) if limit is None else first
         return [x for x in self._open[layer] if x not in layer.results and x not in pending]
 
     def _enqueue_row(self, row: Row) -> None:

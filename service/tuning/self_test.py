@@ -43,8 +43,7 @@ def self_test(
 
 def _steps(executor: LocalExecutor) -> Iterator[Finding]:
     device, where = executor.device, executor.environment
-    family = "dl" if not device.target.matrix else "xdl" if device.target.wave == 64 else "wmma"
-    (instance,) = solve(_PROBLEM, arch=device.target, family=family, pins=_TILE, limit=1)
+    (instance,) = solve(_PROBLEM, arch=device.target, pins=_TILE, limit=1)
     addresses = "".join(f", at {gpu.address}" for gpu in device.gpus)
     yield "device", f"{device.name}, for {where.arch}{addresses}"
     yield "runtime", where.runtime

@@ -14,7 +14,7 @@ _STEP_EFFORT = 5000  # what a step costs besides its cells
 class _Branch(NamedTuple):
     taken: tuple[int, ...]
     minima: Floats  # of each column, before the last row was taken
-    rows: NDArray[np.intp]  # those still open
+    rows: NDArray[np.intp]  # the rows that may still be taken
     bound: float  # no total on this branch is less
 
 

@@ -7,7 +7,6 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from functools import partial
 from itertools import islice
 from math import inf
 
@@ -21,7 +20,7 @@ from cktune.service.store.lookup import Setup, near_winners
 from cktune.service.store.store import Store
 from cktune.service.tuning.executors import Executor, open_local
 from cktune.service.tuning.history import ProblemHistory
-from cktune.service.tuning.network import Network, best_candidate, candidates
+from cktune.service.tuning.network import Network
 from cktune.service.tuning.pipeline import stream
 from cktune.service.tuning.proposer import Proposer
 from cktune.service.tuning.report import LayerResult, Report
@@ -33,10 +32,9 @@ from cktune.solver.readers.workload import Layer, Refusal
 
 log = logging.getLogger(__name__)
 
-# For one layer, and for several. Without times, more would only follow the estimate's own order.
+# For one layer, and for several. Without times, more trials would only follow the estimate's order.
 _TIMED_TRIALS, _UNTIMED_TRIALS = (48, 16), (3, 2)
 _NEAR_SEEDS = 3
-_FINALISTS = 4
 # Kept back from the budget, up to a quarter of it: for each layer's final, and to inline drafts.
 _FINAL_SECONDS, _INLINING_SECONDS = 20, 240
 _QUIET_SECONDS = 1  # between reports of planning
@@ -60,9 +58,7 @@ def tune(
         device = executor.device
         gpus = f"{len(device.gpus)} x " if device.gpus[1:] else ""
         how = (
-            f"timing on {gpus}{device.name}"
-            if executor.device.is_timed
-            else "ranking by the cost estimate"
+            f"timing on {gpus}{device.name}" if device.is_timed else "ranking by the cost estimate"
         )
         log.info("Building for %s, verifying on %s, %s.", device.target.name, device.backend, how)
         return Tuner(request, store, executor, settings.compilers, listener).run()
@@ -74,9 +70,10 @@ class Tuner:
     ) -> None:
         self._started = self._reported = time.monotonic()
         self._request, self._store, self._executor = request, store, executor
-        self._workers, self._listener = workers, listener
+        self._workers, self._listener, self._is_timed = workers, listener, executor.device.is_timed
+        # An untimed run of the IR could say no more of a full build than it did of the draft.
+        self._has_final = self._is_timed or executor.device.backend.runs_machine_code
         self._histories: dict[Problem, ProblemHistory] = {}
-        self._baselines: dict[ProblemHistory, list[Instance]] = {}
         self._refusals = list(request.workload.refusals)
         self._refused: set[Problem] = set()
         self._schedule: Schedule | None = None
@@ -105,11 +102,7 @@ class Tuner:
 
     def _reserve(self, budget: float) -> float:
         needed = _INLINING_SECONDS + _FINAL_SECONDS * len(self._histories)
-        return min(budget / 4, needed) if self._has_final() else 0
-
-    def _has_final(self) -> bool:
-        """An untimed run of the IR could say no more of a full build than it did of the draft."""
-        return self._executor.device.is_timed or self._executor.device.backend.runs_machine_code
+        return min(budget / 4, needed) if self._has_final else 0
 
     def _network(self) -> Network:
         layers = (x for x in self._request.workload.layers if x.problem in self._histories)
@@ -118,31 +111,25 @@ class Tuner:
     def _open_layers(self) -> None:
         spaces, self._refusals = self._request.sift(self._open_layer)
         self._refused = {x.problem for x in self._request.workload.layers if x not in spaces}
-        used = {Row.of(each) for own in self._baselines.values() for each in own}
+        used = {Row.of(each) for layer in self._histories.values() for each in layer.baseline}
         for number, instance in enumerate(self._request.baseline, 1):
             if Row.of(instance) not in used:
-                broken = violations(instance, self._executor.device.target)
-                why = broken[0].message if broken else "it supports none of the problems"
+                violated = violations(instance, self._executor.device.target)
+                why = violated[0].message if violated else "it supports none of the problems"
                 log.warning("Instance %d of the baseline is left out: %s.", number, why)
 
     def _open_layer(self, problem: Problem) -> Space:
         executor, device = self._executor, self._executor.device
-        self._checkpoint(
-            f"layer {len(self._histories) + 1} of {len(self._request.workload.layers)}"
-        )
+        request, histories = self._request, self._histories
+        self._checkpoint(f"layer {len(histories) + 1} of {len(request.workload.layers)}")
         checkpoint = executor.processes.raise_if_stopped
-        space = self._request.space(problem, device.target, chip=device.chip, checkpoint=checkpoint)
+        space = request.space(problem, device.target, chip=device.chip, checkpoint=checkpoint)
         executor.check_room(problem)
-        history = ProblemHistory(space, self._store, executor)
-        # The user's instances run as they are written, or else as their rows set up for this layer.
-        own = (each for each in self._request.baseline if each.family.op == problem.op)
-        fits = (each if history.is_legal(each) else each.fitted(problem) for each in own)
-        self._baselines[history] = list(filter(history.is_legal, fits))
-        self._histories[problem] = history
+        histories[problem] = ProblemHistory(space, self._store, executor, request.baseline)
         return space
 
     def _checkpoint(self, step: str) -> None:
-        """Planning a large network takes minutes, in which it must answer and be stoppable."""
+        """Planning a large network takes minutes, so it shows progress and can be stopped."""
         self._executor.processes.raise_if_stopped()
         if time.monotonic() > self._reported + _QUIET_SECONDS and not self._schedule:
             self._reported = time.monotonic()
@@ -151,7 +138,7 @@ class Tuner:
 
     def _seeds(self, history: ProblemHistory) -> list[Instance]:
         """This problem's winners in other environments, and near shapes', on this back end."""
-        backend, timed = self._executor.environment.backend, self._executor.device.is_timed
+        backend, timed = self._executor.environment.backend, self._is_timed
         winners = (each for each in history.winners if each.environment.backend == backend)
         own = (each.best.instance for each in winners if bool(each.best.time_ms) == timed)
         setup = Setup(history.space.target, backend=backend)
@@ -163,23 +150,15 @@ class Tuner:
         request, executor, network = self._request, self._executor, self._network()
         if not network.layers:
             return
-        usual = (_TIMED_TRIALS if executor.device.is_timed else _UNTIMED_TRIALS)[
-            len(network.layers) > 1
-        ]
+        usual = (_TIMED_TRIALS if self._is_timed else _UNTIMED_TRIALS)[len(network.layers) > 1]
         trials = usual if request.trials is None else request.trials
-        is_built = executor.has_draft if executor.device.is_timed else lambda _: False
+        is_built = executor.has_draft if self._is_timed else lambda _: False
         proposer = Proposer(network, request.pick, trials, self._seeds, is_built, self._checkpoint)
         if request.trials is None:
-            is_open_ended = request.budget_seconds and executor.device.is_timed
+            is_open_ended = request.budget_seconds and self._is_timed
             trials = MOST_TRIALS if is_open_ended else max(usual, proposer.fewest_trials)
         schedule = self._schedule = Schedule(
-            request,
-            network,
-            self._baselines,
-            proposer,
-            trials,
-            self._workers,
-            executor.device.is_timed,
+            request, network, proposer, trials, self._workers, self._is_timed
         )
         self._listener(self._progress("searching", network), None)
         with closing(stream(executor, self._workers, schedule.next_batch)) as results:
@@ -204,39 +183,22 @@ class Tuner:
             history.close_search()
         return self._network().pick(self._request.pick) if self._request.pick else None
 
-    def _finalists(self, history: ProblemHistory, picked: set[Row] | None) -> list[Instance]:
-        """All that the report may show. A full build may have another time, or other spills."""
-        if not self._has_final():
-            return []
-        yours = history.best_of(self._baselines[history], inf)
-        ranked = [*candidates(history, picked)[:_FINALISTS], yours, *history.incumbents()]
-        return list(dict.fromkeys(each.instance for each in ranked if each))
-
-    def _ours(self, history: ProblemHistory, picked: set[Row] | None) -> Measurement | None:
-        yours = history.best_of(self._baselines[history], inf)
-        incumbents = [yours, history.best_of(history.stock), history.stored_winner()]
-        return best_candidate(history, picked, incumbents)
-
     def _final(self, picked: set[Row] | None) -> None:
-        def run_final(history: ProblemHistory) -> None:
-            history.run_final(partial(self._finalists, history, picked))
-
-        layers = [each for each in self._histories.values() if not each.finalists]
-        types = {cpp_type(x): [x] for each in layers for x in self._finalists(each, picked)}
+        """A full build may have another time than its draft, or other spills."""
+        layers = [x for x in self._histories.values() if self._has_final and not x.finalists]
+        types = {cpp_type(x): [x] for each in layers for x in each.choose_finalists(picked)}
         if types:
             self._listener(self._progress("final", self._network()), None)
         with self._executor.processes.pool(self._workers) as pool:
             list(pool.map(self._executor.build, types.values()))  # each once, and side by side
-            list(pool.map(run_final, layers))
+            list(pool.map(lambda layer: layer.run_final(picked), layers))
 
     def _report(self, picked: set[Row] | None, interrupted: bool) -> Report:
         layers = self._request.workload.layers
         settled = [self._settle(x, picked) for x in layers if x.problem not in self._refused]
-        without_final = sum(
-            not x.finalists and bool(x.verified()) for x in self._histories.values()
-        )
-        if self._executor.device.is_timed and without_final:
-            where = f" on {without_final} layers" if layers[1:] else ""
+        lacking = sum(not x.finalists and bool(x.verified()) for x in self._histories.values())
+        if self._is_timed and lacking:
+            where = f" on {lacking} layers" if layers[1:] else ""
             log.warning("The finalists were not timed again%s, so no gain can be shown.", where)
         return Report(
             tuple(each for each in settled if isinstance(each, LayerResult)),
@@ -248,10 +210,10 @@ class Tuner:
         if not (history := self._histories.get(layer.problem)):
             return Refusal(layer.line, "the job ended while it was planning", layer.weight)
         history.save_winner()
-        if not (ours := self._ours(history, picked)):
+        if not (ours := history.best_candidate(picked)):
             return Refusal(layer.line, self._why_nothing(history), layer.weight)
         answer = history.answer(ours)
-        yours = history.as_baseline(history.best_of(self._baselines[history], inf), ours)
+        yours = history.as_baseline(history.best_baseline(), ours)
         incumbents, gained = [each for each in (yours, answer.stock) if each], None
         if incumbents and (ours.time_ms or ours in incumbents):
             gained = choose([ours, *incumbents], incumbents, history.score) not in incumbents
@@ -259,7 +221,7 @@ class Tuner:
         return LayerResult(layer, answer, yours, None if gained and answer.stock_open else gained)
 
     def _why_nothing(self, history: ProblemHistory) -> str:
-        if candidates(history, None):
+        if history.candidates(None):
             return f"none of the best {self._request.pick} rows was verified on it"
         if history.verified(history.space.honours_pins, inf):
             return f"every verified instance has more error than {history.space.max_error:g}"

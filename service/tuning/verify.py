@@ -20,8 +20,8 @@ def prove(
 ) -> Iterator[Measurement]:
     """One result for each instance, in order: its first failure, or else its last success.
 
-    With no problem, each runs on small ones that take every path through it. A back end that
-    runs the IR cannot judge the compiler, so a draft always serves there.
+    With no problem, each instance runs on small problems that take every path through it. A back
+    end that runs the IR cannot judge the compiler, so a draft always serves there.
     """
 
     def verify(instance: Instance, build: Build | Failure) -> Measurement:

@@ -78,7 +78,7 @@ def _check_head(text: str) -> None:
 class _Importer:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._ids: defaultdict[str, dict[int, int]] = defaultdict(dict)  # the file's, to ours
+        self._ids: defaultdict[str, dict[int, int]] = defaultdict(dict)  # file to database
         self.added: Counter[str] = Counter()
 
     def add(self, line: lines.RowLine) -> None:

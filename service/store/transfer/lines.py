@@ -1,7 +1,7 @@
 """The format of an export: JSON Lines.
 
-The first line names the format and its version. Each later one is a row, after the rows that it
-refers to. The last one counts them, so that a file which was cut short is noticed.
+The first line names the format and its version. Each later line is a row, after the rows that it
+refers to. The last line counts the rows, so that a file which was cut short is noticed.
 """
 
 from typing import Annotated, Literal
