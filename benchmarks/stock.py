@@ -22,7 +22,7 @@ from cktune.service.answer import Answer
 from cktune.service.request import Request
 from cktune.service.store.database import Database
 from cktune.service.store.store import Store
-from cktune.service.store.transfer.importing import import_results
+from cktune.service.store.transfer import import_results
 from cktune.service.tuning.tuner import Tuner
 from cktune.solver import Instance, find_target
 

@@ -25,7 +25,7 @@ services:
   redis:
     <<: *service
     image: redis:7
-    # Nothing in it has to outlast a restart.
+    # Nothing in Redis has to outlast a restart.
     command: [redis-server, --save, "", --requirepass, "${REDIS_PASSWORD}"]
     ports:
       - ${REDIS_ADDRESS:-127.0.0.1}:6379:6379

@@ -13,6 +13,7 @@ import uuid
 from contextlib import ExitStack, suppress
 from importlib.metadata import version
 from multiprocessing.connection import wait
+from pathlib import Path
 from typing import Any
 
 from celery import Task
@@ -29,7 +30,7 @@ from cktune.service.cluster.handler import TaskHandler
 from cktune.service.cluster.tasks import TASK_NAMES, JobContext
 from cktune.service.replies import Worker
 from cktune.service.tuning.executors import UnavailableError
-from cktune.solver import Target, find_target
+from cktune.solver import Target, find_target, ops
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +80,7 @@ def work(
 
 
 def _send_heartbeats(broker: Broker, worker: Worker, sentinels: list[int]) -> None:
-    """For as long as all of the worker's consumers live."""
+    """Until one of the consumers ends, which its entry in `sentinels` shows."""
     with broker.reached():
         broker.heartbeat(worker)
     log.info("Worker %s joins %s: %s", worker.name, broker.name, _offer(worker))
@@ -94,7 +95,7 @@ def _send_heartbeats(broker: Broker, worker: Worker, sentinels: list[int]) -> No
 
 
 def _toolchain_digest(toolchain: Toolchain) -> str:
-    sources = sorted(NATIVE.glob("*.?pp"))
+    sources = [*sorted(NATIVE.glob("*.?pp")), *sorted(Path(ops.__file__).parent.glob("*/*.hpp"))]
     return digest(sources, version("cktune"), toolchain.compiler, toolchain.ck_digest)
 
 
@@ -116,7 +117,7 @@ def _consume(handler: TaskHandler, queues: list[str]) -> None:
     app.conf.result_backend_always_retry = True  # the server waits for a living worker's result
     for name in TASK_NAMES:
         app.task(name=name, bind=True, throws=(SetupError, UnavailableError))(run)
-    quiet = dict.fromkeys(("without_gossip", "without_mingle", "without_heartbeat"), True)
+    quiet = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
     app.WorkController(
         hostname=handler.worker, pool="solo", concurrency=1, queues=queues, **quiet
     ).start()

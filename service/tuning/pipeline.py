@@ -73,7 +73,7 @@ def stream(
 
 
 def _give_up_ms(instance: Instance, history: ProblemHistory) -> float:
-    """One sample is enough of a hopeless instance, since the final times all that is reported. A
+    """A hopeless instance needs only one sample, since the final times all that is reported. A
     stock instance only has to beat the other stock instances."""
     is_stock = instance in history.stock
     fastest = history.fastest_stock_ms if is_stock else history.fastest_ms

@@ -1,6 +1,7 @@
 """A server and its workers as real processes around a real Redis. Their executors are fake."""
 
 import json
+import subprocess
 from dataclasses import replace
 from itertools import pairwise
 from types import SimpleNamespace
@@ -14,7 +15,7 @@ from cktune.service.cluster.tasks import Tasks
 from cktune.service.store.records import InstanceRecord
 from fakes import JOB, STOCK, invented_ms
 from samples import DENOISER, SMALL
-from servers import PASSWORD, eventually, free_port, living, running_redis
+from servers import PASSWORD, eventually, free_port, living, program, running_redis
 
 
 @pytest.fixture
@@ -193,6 +194,20 @@ def test_a_task_carries_no_text_for_a_compiler_or_a_path():
     ref = {"instance": record, "archive": "../up", "entry_point": "entry", "is_draft": True}
     with pytest.raises(ValueError, match="archive"):
         tasks.measure(ref, str(DENOISER), None)
+
+
+def test_tasks_and_results_go_over_tls_to_a_trusted_redis_only(launch, cktune, ledger, tmp_path):
+    make = "req -x509 -newkey rsa:2048 -nodes -keyout key -out certificate -subj /CN=redis"
+    address = ("-addext", "subjectAltName=IP:127.0.0.1")
+    subprocess.run([program("openssl"), *make.split(), *address], cwd=tmp_path, check=True)
+    port, trust = free_port(), {"SSL_CERT_FILE": str(tmp_path / "certificate")}
+    tls = f"--tls-port {port} --tls-cert-file certificate --tls-key-file key --tls-auth-clients no"
+    with running_redis(tmp_path, 0, ["redis-server", "--save", "", *tls.split()]):
+        broker = f"--broker=rediss://127.0.0.1:{port}/0"
+        launch("worker", broker, **trust)
+        client = Client(launch("serve", "--port=0", "--db=results.db", broker, **trust).url)
+        assert client.wait(client.submit(JobRequest(**JOB)).id).state == "succeeded"
+        assert "certificate verify failed" in cktune("worker", broker).stderr
 
 
 def test_a_bad_broker_is_refused_without_its_password(cktune, broker):

@@ -13,8 +13,7 @@ from cktune.service.replies import InstanceReply
 from cktune.service.store.database import Database
 from cktune.service.store.records import InstanceRecord
 from cktune.service.store.store import Store
-from cktune.service.store.transfer.exporting import export_results
-from cktune.service.store.transfer.importing import import_results
+from cktune.service.store.transfer import export_results, import_results
 from cktune.solver import CktuneError, Space, solve
 from cktune.solver.ops import FAMILIES
 from cktune.solver.ops.gemm.signature import GemmSignature

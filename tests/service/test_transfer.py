@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 from cktune.service.store.database import Database
 from cktune.service.store.store import Store
-from cktune.service.store.transfer.exporting import export_results
-from cktune.service.store.transfer.importing import import_results
+from cktune.service.store.transfer import export_results, import_results
 from cktune.solver import InputError
 from fakes import stored_answer
 from samples import DENOISER, GFX1030, HALF_COPY, SMALL

@@ -19,7 +19,7 @@ def export(
 ) -> None:
     """Write every measurement and winner as JSON Lines."""
     from cktune.service.store.database import Database
-    from cktune.service.store.transfer.exporting import export_results
+    from cktune.service.store.transfer import export_results
 
     database = Database(db)
     if file == "-":
@@ -40,7 +40,7 @@ def import_(
 ) -> None:
     """Add the results of an export: all of them, or on any error none."""
     from cktune.service.store.database import Database
-    from cktune.service.store.transfer.importing import import_results
+    from cktune.service.store.transfer import import_results
 
     with open_text(file, errors="strict") as stream:
         database = Database(db)
@@ -54,7 +54,7 @@ def import_(
 
 
 def _check_replaceable(path: Path) -> None:
-    from cktune.service.store.transfer.lines import FORMAT
+    from cktune.service.store.transfer import FORMAT
 
     if not path.parent.is_dir():
         raise InputError(f"there is no folder {path.parent}")

@@ -1,1 +1,0 @@
-"""`cktune export` and `cktune import`: moving results between databases. Jobs are not moved."""
