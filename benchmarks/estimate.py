@@ -20,7 +20,7 @@ from cktune.hip.settings import load_settings
 from cktune.hip.toolchain.find import find_toolchains
 from cktune.hip.toolchain.stock import stock_instances
 from cktune.solver import Instance, NotFoundError, Problem, Space, read_problem
-from cktune.solver.engine.legality import is_legal
+from cktune.solver.engine.checking import is_legal
 from cktune.solver.ops.conv.layouts import CHANNELS_LAST, layout_name
 
 Tile = tuple[int, int]

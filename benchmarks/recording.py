@@ -19,7 +19,7 @@ from cktune.hip.results import Failure, Measurement
 from cktune.hip.settings import load_settings
 from cktune.service.tuning.history import GIVE_UP_FACTOR
 from cktune.solver import Instance, Problem, Space, Target, find_target, read_problem
-from cktune.solver.engine.legality import is_legal
+from cktune.solver.engine.checking import is_legal
 
 BATCH = 4  # small enough to keep many compilers busy to the end
 DENOISER = {  # Open Image Denoise's U-Net: by the size of the image, the channels in and out

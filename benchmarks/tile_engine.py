@@ -24,7 +24,7 @@ from cktune.service.tuning.verify import prove
 from cktune.solver import Instance, Target, find_target
 from cktune.solver.engine.checking import violations
 from cktune.solver.ops.gemm.tile import FAMILY
-from cktune.solver.readers.tile_space import TILE_KEYS, read_tile_space
+from cktune.solver.readers.tools.tile_config import TILE_KEYS, read_tile_space
 
 KINDS = list(product(("fp16", "bf16", "fp8"), ("rcr", "rrr", "crr", "ccr")))
 

@@ -36,7 +36,7 @@ def default_flags(ops: Collection[str] = ()) -> list[str]:
 
 
 def user_flags(flags: Sequence[str]) -> list[str]:
-    """Those that are not CK's own options."""
+    """The flags that are not CK's own options."""
     return _without(flags, [*_FOR_ALL, *(option for op in OPS.values() for option in op.options)])
 
 

@@ -65,7 +65,7 @@ def _threads(instance: Instance, target: Target) -> list[list[int]]:
 
 
 def _rectangles(grid: list[list[int]]) -> list[tuple[int, int, int, int, int]]:
-    """Each is a value, and the x, y, width and height of cells that have it."""
+    """Each rectangle is a value, and the x, y, width and height of cells with that value."""
     found = []
     for row, rows in groupby(range(len(grid)), grid.__getitem__):
         ys = list(rows)

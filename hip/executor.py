@@ -42,7 +42,7 @@ from cktune.solver.engine.small_shapes import reduced
 
 T = TypeVar("T")
 
-_MOST_CUDA_THREADS = 256  # `MostThreads` in native/instructions.hpp
+_MOST_CUDA_THREADS = 256  # `MostThreads` in emulation/native/instructions.hpp
 _SLIGHT_BYTES = 64 * 2**20  # of a problem that can be verified while others are
 LEAST_LAUNCH_SECONDS = 20  # a first launch also loads the code
 # Of one compute unit, or of the whole host. On a GPU it is under 1% of the slowest unit's peak.

@@ -20,10 +20,10 @@ class StoppedError(Exception):
 
 
 class Processes:
-    """Each child is in a process group of its own, so that stopping it stops what it started.
+    """Each child has its own process group, so stopping a child also stops its descendants.
 
-    The group's leader only waits for this process to die, even by `kill -9`, and then kills it.
-    """
+    The group's leader only waits for this process to die, even by `kill -9`, and then kills the
+    group."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -1,4 +1,4 @@
-"""What a verdict of `cpu` or `cuda` rests on, so that it expires when any of that changes."""
+"""Digests of cktune's own sources, so that what rests on a source expires when it changes."""
 
 from functools import cache
 from pathlib import Path
@@ -6,13 +6,17 @@ from pathlib import Path
 from cktune.hip.cache import digest
 from cktune.solver import ops
 
-_SOURCES = ("emulation/*.py", "verify/*.py", "native/*.cpp")
-_HEADERS = ("native/instructions.hpp", "native/matrix.hpp", "native/standin.hpp")
+_HIP, _OPS = Path(__file__).parent, Path(ops.__file__).parent
+
+
+def native_sources() -> list[Path]:
+    """All the C++ that goes into a build or runs one."""
+    return [*sorted(_HIP.rglob("*.?pp")), *sorted(_OPS.rglob("*.hpp"))]
 
 
 @cache
 def emulation_version() -> str:
-    patterns = (*_SOURCES, *_HEADERS)
-    files = sorted(file for pattern in patterns for file in Path(__file__).parent.glob(pattern))
-    references = sorted(Path(ops.__file__).parent.rglob("reference.py"))
-    return f"emulation {digest([*files, *references])[:12]}"
+    """What a verdict of `cpu` or `cuda` rests on."""
+    patterns = ("emulation/*.py", "emulation/native/*.?pp", "verify/*.py")
+    files = sorted(file for pattern in patterns for file in _HIP.glob(pattern))
+    return f"emulation {digest([*files, *sorted(_OPS.rglob('reference.py'))])[:12]}"

@@ -31,7 +31,8 @@ def builder_header(
     evidence: str = "model",
     flags: Sequence[str] | None = None,
 ) -> str:
-    """It needs CK and the Builder alone. `cktune::builder::Instance` is the first instance."""
+    """A header that needs only CK and the Builder. `cktune::builder::Instance` is the first
+    instance."""
     for instance in instances:
         if obstacle := _obstacle(instance):
             raise InputError(f"CK Builder cannot express {obstacle}; use --format header")

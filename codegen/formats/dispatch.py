@@ -30,7 +30,7 @@ def dispatch_header(
     evidence: str,
     flags: Sequence[str] | None = None,
 ) -> str:
-    """It needs CK alone, and begins as the header of `solve` does."""
+    """A header that needs CK alone, and begins as the header of `solve` does."""
     by_line = {instance_line(instance): instance for instance in choices.values()}
     indices = {line: index for index, line in enumerate(by_line)}
     entries = [

@@ -3,7 +3,7 @@
 import json
 
 from cktune.solver import InputError, Instance
-from cktune.solver.readers.tile_space import BLOCKS, EVIDENCE, TILE_KEYS, TRAIT_KEYS
+from cktune.solver.readers.tools.tile_config import BLOCKS, EVIDENCE, TILE_KEYS, TRAIT_KEYS
 
 
 def tile_config(instance: Instance, evidence: str = "model") -> str:

@@ -29,7 +29,7 @@ _RECIPE = "3"  # raise this when `_compile` changes what it makes
 
 @dataclass(frozen=True)
 class Build:
-    """One instance within a compiled batch. It serves every problem and every back end."""
+    """One instance within a compiled batch. A build serves every problem and every back end."""
 
     instance: Instance
     folder: Path
@@ -80,7 +80,7 @@ class Builder:
         return None
 
     def build(self, instances: Sequence[Instance]) -> list[Build | Failure]:
-        """Those that are not cached share runs of the compiler, `LARGEST_BATCH` to a run."""
+        """Instances that are not cached share runs of the compiler, `LARGEST_BATCH` to a run."""
         # Instances that differ only at run time have one source.
         sources = [harness([instance]) for instance in instances]
         types = dict(zip(sources, instances, strict=True))

@@ -12,7 +12,7 @@ from cktune.hip.processes import Processes
 from cktune.hip.toolchain.clang import CompileError, run_compiler
 from cktune.hip.toolchain.find import NATIVE, Toolchain, major_version
 
-HEADERS = ("prelude.hpp", "bodies.hpp", "shortcuts.hpp")
+HEADERS = ("prelude.hpp", "fast_descriptors.hpp", "fast_sequences.hpp")
 # Older clangs take a host and a device overload in a precompiled header for one function.
 FIRST_TO_PRECOMPILE = 21
 # By file and by declaration, the new body. `{}` stands for CK's own.
@@ -57,7 +57,7 @@ class Prelude:
                 return including
             except CompileError:
                 self._cache.forget(key)
-        return [*flags, "-include", "bodies.hpp"]
+        return [*flags, "-include", "fast_descriptors.hpp"]
 
     def _precompile(self, flags: Sequence[str], folder: Path) -> None:
         emit = ["-S", "-Xclang", "-emit-pch", "-Xclang", "-fpch-instantiate-templates"]

@@ -1,10 +1,10 @@
 """Which function in `native/` stands in for which AMD instruction."""
 
 import re
+from pathlib import Path
 from typing import NamedTuple
 
-from cktune.hip.toolchain.find import NATIVE
-
+EMULATION = Path(__file__).with_name("native")
 SOURCES = ("instructions.cpp", "buffers.cpp", "waves.cpp", "matrix.cpp")
 
 
@@ -80,8 +80,8 @@ _ASSEMBLY = {
 
 
 def _matrix_functions(macro: str) -> set[str]:
-    """Those that `matrix.hpp` lists in `macro`."""
-    text = (NATIVE / "matrix.hpp").read_text().partition(f"#define {macro}")[2]
+    """The functions that `matrix.hpp` lists in `macro`."""
+    text = (EMULATION / "matrix.hpp").read_text().partition(f"#define {macro}")[2]
     listed = re.findall(r"X\((\w+), (\w+),", text.partition("#define")[0])
     return {f"amd_{name}_{element}" for name, element in listed}
 

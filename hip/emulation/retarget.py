@@ -135,7 +135,7 @@ def _parameter(parameter: str, nvptx: bool) -> str:
 
 
 def _move_first_struct(parameters: list[str], body: str) -> tuple[list[str], str, str]:
-    """To constant memory, which the stand-in fills. CK passes its tables of GEMMs first. Gives the
+    """To constant memory, which the HIP shim fills. CK passes its tables of GEMMs first. Gives the
     new parameters and body, and the globals."""
     index = next(i for i, parameter in enumerate(parameters) if "byref(" in parameter)
     name, (kind,) = parameters[index].split()[-1], re.findall(r"byref\((.*)\)", parameters[index])

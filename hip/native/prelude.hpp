@@ -2,7 +2,7 @@
 //
 // The warp GEMMs must stay out. They specialise member templates inside a class template, and clang
 // picks the wrong one of those when it has read them from a precompiled header.
-#include "bodies.hpp"
+#include "fast_descriptors.hpp"
 
 #include <functional>
 #include <iostream>

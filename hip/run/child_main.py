@@ -27,9 +27,9 @@ def main(runner: str, folder: Path) -> None:
     from cktune.hip.run.hip_api import Session, serve
 
     session = Session(library)
-    with (folder / "to").open("r+b", 0) as orders, (folder / "from").open("r+b", 0) as replies:
+    with (folder / "to").open("r+b", 0) as requests, (folder / "from").open("r+b", 0) as replies:
         for _ in range(_MOST_TASKS):
-            if not select.select([orders], [], [], _IDLE_SECONDS)[0] or orders.read(1) != GO:
+            if not select.select([requests], [], [], _IDLE_SECONDS)[0] or requests.read(1) != GO:
                 return
             pose_as, task, seconds = pickle.loads((folder / "task").read_bytes())
             signal.alarm(seconds)

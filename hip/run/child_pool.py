@@ -33,7 +33,7 @@ class Child:
         self._folder = held.enter_context(cache.scratch())
         for name in ("to", "from"):
             os.mkfifo(self._folder / name)
-        self._orders, self._replies = (
+        self._requests, self._replies = (
             held.enter_context((self._folder / name).open("r+b", 0)) for name in ("to", "from")
         )
         weakref.finalize(self, held.close)
@@ -57,7 +57,7 @@ class Child:
         self.tasks, started = self.tasks + 1, time.monotonic()
         was_gone = self._ended.done() and self.tasks > 1
         (self._folder / "task").write_bytes(pickle.dumps(request))
-        self._orders.write(GO)
+        self._requests.write(GO)
         if self._replies.read(1) == DONE:
             return pickle.loads((self._folder / "result").read_bytes())
         if was_gone:
@@ -70,4 +70,4 @@ class Child:
         return Failure(Outcome.CRASHED, ": ".join(filter(None, [cause, *last_line]))[:500])
 
     def dismiss(self) -> None:
-        self._orders.write(_END)
+        self._requests.write(_END)

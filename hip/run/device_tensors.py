@@ -24,7 +24,7 @@ def resident_bytes(problem: Problem) -> int:
 
 
 class Tensors:
-    """Each lies between two poisoned guard bands."""
+    """Each tensor lies between two poisoned guard bands."""
 
     def __init__(self, session: Session, problem: Problem, folder: Path) -> None:
         self._session, self.problem = session, problem
@@ -46,7 +46,7 @@ class Tensors:
 
     @classmethod
     def of(cls, session: Session, problem: Problem, folder: Path) -> "Tensors":
-        """Those used longest ago make room."""
+        """The problems that were used longest ago make room."""
         kept: dict[Path, Tensors] = session.kept.setdefault(cls, {})
         found = kept.pop(folder, None)
         while not found and kept:

@@ -1,4 +1,4 @@
-"""`native/runner.cpp` from Python. Only the child process uses this."""
+"""`hip_api.cpp` from Python. Only the child process uses this."""
 
 import ctypes
 from collections.abc import Callable, Mapping
@@ -24,7 +24,7 @@ class UnsupportedError(Exception):
 
 @dataclass(frozen=True)
 class Lowered:
-    """A kernel of a build, as the stand-in runtime loads it."""
+    """A kernel of a build, as the HIP shim loads it."""
 
     name: str
     path: Path
@@ -45,7 +45,7 @@ class Program:
 
 @dataclass(frozen=True)
 class DeviceFacts:
-    """The fields of `DeviceFacts` in runner.cpp, in their order, and `is_emulated`."""
+    """The fields of `DeviceFacts` in hip_api.cpp, in their order, and `is_emulated`."""
 
     name: str
     arch: str
@@ -77,7 +77,7 @@ def is_emulated() -> bool:
 
 
 class Session:
-    """It lasts as long as the child, which may serve many tasks."""
+    """A session lasts as long as its child process, which may serve many tasks."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library

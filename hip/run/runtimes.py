@@ -9,6 +9,7 @@ from typing import TypeVar
 from cktune.hip.builds.builder import Build
 from cktune.hip.builds.code_object import read_kernels
 from cktune.hip.cache import Cache, digest
+from cktune.hip.emulation.intrinsics import EMULATION
 from cktune.hip.emulation.retarget import retarget
 from cktune.hip.processes import Processes
 from cktune.hip.results import Backend, Failure, Outcome, SetupError
@@ -16,6 +17,7 @@ from cktune.hip.run.child_pool import Child
 from cktune.hip.run.hip_api import Lowered, Session, is_emulated
 from cktune.hip.toolchain.clang import LINK_SHARED, CompileError, run_compiler
 from cktune.hip.toolchain.find import NATIVE, Toolchain
+from cktune.hip.versions import native_sources
 
 T = TypeVar("T")
 
@@ -32,22 +34,31 @@ class Runtimes:
     ) -> None:
         self._toolchain, self._cache, self._processes = toolchain, cache, processes
         self._hip_runtime = hip_runtime
-        self._sources = digest(sorted(NATIVE.glob("*.?pp")), toolchain.compiler)
+        self._sources = digest(native_sources(), toolchain.compiler)
         self._idle: dict[tuple[Backend, bool, str | None], list[Child]] = {}
         self._lowered: dict[object, Lowered] = {}
         self._locks: dict[object, threading.Lock] = {}
 
     def runner(self, backend: Backend) -> Path:
-        """`runner.cpp`, linked against the real HIP runtime or together with the stand-in."""
+        """`hip_api.cpp`, linked against the real HIP runtime or together with the HIP shim."""
         if backend.runs_machine_code:
             assert self._hip_runtime
             hip = [str(self._hip_runtime), "-Xlinker", f"-rpath={self._hip_runtime.parent}"]
         else:
-            hip = [str(NATIVE / "standin.cpp"), str(NATIVE / f"standin_{backend}.cpp"), "-ldl"]
+            hip = [
+                str(EMULATION / "hip_shim.cpp"),
+                str(EMULATION / f"hip_shim_{backend}.cpp"),
+                "-ldl",
+            ]
         arguments = [
             "--driver-mode=g++",
             *("-std=c++20", "-O1", "-fPIC", *LINK_SHARED, "-D__HIP_PLATFORM_AMD__"),
-            *(self._toolchain.hip_include_flag, str(NATIVE / "runner.cpp"), *hip),
+            *(
+                self._toolchain.hip_include_flag,
+                f"-I{NATIVE}",
+                str(Path(__file__).with_name("hip_api.cpp")),
+                *hip,
+            ),
         ]
         return self._support("runner.so", arguments)
 
@@ -61,7 +72,7 @@ class Runtimes:
         aside: bool = False,
         gpu: str | None = None,
     ) -> T | Failure:
-        """Run `task` in a child process, where the stand-in says that it is the GPU `pose_as`.
+        """Run `task` in a child process, where the HIP shim says that it is the GPU `pose_as`.
 
         Children are reused until they fail. An earlier kernel may have damaged one unseen, so a
         failure in a used child counts only if a new one repeats it. A task that is `aside` takes
@@ -111,13 +122,13 @@ class Runtimes:
         options = [
             *machine,
             "-std=c++20",
-            "-ffreestanding",
+            "-ffreehip_shimg",
             f"-DCKTUNE_UNALIGNED={int(not aligned)}",
         ]
         arguments = [*machine, "-w"]
         for source in code.sources:
             bitcode = self._support(
-                "code.bc", [*options, "-O2", "-emit-llvm", "-c", str(NATIVE / source)]
+                "code.bc", [*options, "-O2", "-emit-llvm", "-c", str(EMULATION / source)]
             )
             arguments += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(bitcode)]
         arguments += ["-O3", "-S"] if nvptx else ["-O1", "-shared", "-fuse-ld=lld"]

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Part(ABC):
+class Package(ABC):
     name: str  # of its folder; a new pin takes a new name
     what: str
     megabytes: int
@@ -56,7 +56,7 @@ class Part(ABC):
 
 
 @dataclass(frozen=True)
-class WheelFolder(Part):
+class WheelFolder(Package):
     """One folder of a wheel. The wheel is unpacked, never installed."""
 
     requirement: str
@@ -91,7 +91,7 @@ class WheelFolder(Part):
 
 
 @dataclass(frozen=True)
-class CondaPackages(Part):
+class CondaPackages(Package):
     specs: tuple[str, ...]
     with_dependencies: bool = True
 

@@ -18,7 +18,7 @@ from cktune.hip.results import SetupError
 from cktune.hip.settings import BuildSettings
 from cktune.hip.toolchain import download
 from cktune.hip.toolchain.clang import CompileError, run_compiler
-from cktune.hip.toolchain.download import Part
+from cktune.hip.toolchain.download import Package
 from cktune.hip.toolchain.rocm import find_rocms, hip_version
 from cktune.solver import Target, find_target
 
@@ -40,7 +40,7 @@ class Toolchain:
     ck: Path
     hip: Path  # holds include/hip
     device_libraries: Path | None  # None where they come with the compiler
-    missing: tuple[Part, ...]
+    missing: tuple[Package, ...]
     needs_probe: bool = False  # it has a part that is not known to compile CK
 
     def set_up(self) -> "Toolchain":
@@ -60,7 +60,8 @@ class Toolchain:
 
     @cached_property
     def ck_digest(self) -> str:
-        """That of include/ck, followed by that of include/ck_tile unless it is the pinned one."""
+        """The digest of include/ck, followed by include/ck_tile's where that is not the pinned
+        one."""
         classic, tile = (
             digest(sorted(p for p in (self.ck / "include" / name).rglob("*") if p.is_file()))
             for name in ("ck", "ck_tile")
@@ -97,7 +98,7 @@ def set_up_toolchain(
     nvptx: bool = False,
     may_download: bool = True,
 ) -> Toolchain:
-    """The first of `find_toolchains` that compiles CK, or that has parts which stay missing."""
+    """The first toolchain that compiles CK, or that lacks packages which may not be downloaded."""
     reason = ""
     for candidate in find_toolchains(settings, target, nvptx=nvptx):
         if reason:
@@ -138,9 +139,9 @@ def find_toolchains(
 
     def toolchain(clang: Path | None, hip: Path | None, libraries: Path | None) -> Toolchain:
         """A pinned part takes the place of each `None`."""
-        pinned: list[Part] = []
+        pinned: list[Package] = []
 
-        def pin(part: Part) -> Path:
+        def pin(part: Package) -> Path:
             pinned.append(part)
             return part.folder(cache)
 

@@ -108,7 +108,8 @@ def installed_runtimes(settings: BuildSettings) -> list[Path]:
 
 
 def find_runtime(settings: BuildSettings, archs: Collection[str]) -> Path:
-    """The first that knows the most of `archs`. With none installed, it sets up the pinned one."""
+    """The first runtime that knows the most of `archs`. With none installed, the pinned runtime is
+    set up."""
     if not (runtimes := installed_runtimes(settings)):
         log.info("No ROCm of HIP %d or later was found; CKTUNE_ROCM names one.", _OLDEST_MAJOR)
         download.HIP_RUNTIME.install(settings.cache.absolute())

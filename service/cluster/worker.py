@@ -13,7 +13,6 @@ import uuid
 from contextlib import ExitStack, suppress
 from importlib.metadata import version
 from multiprocessing.connection import wait
-from pathlib import Path
 from typing import Any
 
 from celery import Task
@@ -24,13 +23,14 @@ from cktune.hip.processes import Processes
 from cktune.hip.results import Backend, SetupError
 from cktune.hip.run.devices import backends_with_drivers, choose_device
 from cktune.hip.settings import BuildSettings
-from cktune.hip.toolchain.find import NATIVE, Toolchain
+from cktune.hip.toolchain.find import Toolchain
+from cktune.hip.versions import native_sources
 from cktune.service.cluster.broker import Broker, consumer_queues
 from cktune.service.cluster.handler import TaskHandler
 from cktune.service.cluster.tasks import TASK_NAMES, JobContext
 from cktune.service.replies import Worker
 from cktune.service.tuning.executors import UnavailableError
-from cktune.solver import Target, find_target, ops
+from cktune.solver import Target, find_target
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ def _send_heartbeats(broker: Broker, worker: Worker, sentinels: list[int]) -> No
 
 
 def _toolchain_digest(toolchain: Toolchain) -> str:
-    sources = [*sorted(NATIVE.glob("*.?pp")), *sorted(Path(ops.__file__).parent.glob("*/*.hpp"))]
+    sources = native_sources()
     return digest(sources, version("cktune"), toolchain.compiler, toolchain.ck_digest)
 
 

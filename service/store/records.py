@@ -67,9 +67,8 @@ class InstanceRecord(Record):
             if isinstance(value, str) and not re.fullmatch(_NAME, value):
                 raise InputError(f"the signature's {name} is {quoted(value)}, which is no name")
         instance = Instance.of(family, signature, self.params)
-        for name, value in instance.params.items():
-            if complaint := family.by_name[name].malformed(value):
-                raise InputError(complaint)
+        for message in instance.malformed.values():
+            raise InputError(message)
         try:
             cpp_type(instance)
         except (LookupError, ValueError) as error:

@@ -13,7 +13,7 @@ from cktune.service.store.store import Store
 from cktune.service.tuning.executors import Executor
 from cktune.service.tuning.rows import Row
 from cktune.solver import Instance, Space
-from cktune.solver.engine.legality import is_legal
+from cktune.solver.engine.checking import is_legal
 from cktune.solver.model.accuracy import DEFAULT_MAX_ERROR, split_error
 from cktune.solver.ops import FAMILIES
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from cktune.codegen import cpp_type
 from cktune.solver import Family, Instance, Space
-from cktune.solver.engine.legality import is_legal
+from cktune.solver.engine.checking import is_legal
 from cktune.solver.model.parameter import Value
 
 

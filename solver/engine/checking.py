@@ -1,24 +1,14 @@
 """Checking one instance: the rules that it breaks, and the nearest instance that breaks none."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import combinations, islice, product
-from math import inf, log2
+from functools import cache, lru_cache
 
-from cktune.solver.engine.csp import Model, related_numbers
-from cktune.solver.engine.stage import StageCache
+from cktune.solver.engine.repair import nearest
 from cktune.solver.hardware.targets import Target, find_target
-from cktune.solver.model.family import Instance
-from cktune.solver.model.parameter import Value, Values, numbers_in
+from cktune.solver.model.family import Family, Instance
 from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Kind, Rule, Violation
 from cktune.solver.readers import read_problem
-
-# People choose the tile and guess the rest, so a repair would sooner change three other values.
-TILE_WEIGHT = 3.5
-_CHOSEN: tuple[str, ...] = ("BlockSize", "MPerBlock", "NPerBlock", "KPerBlock", "K0PerBlock", "K1")
-_CHOSEN += ("tile_m", "tile_n", "tile_k")
-_MOST_TRIES, _MOST_MODES = 200, 12  # that a repair tries to complete: in all, and on one tile
 
 
 @dataclass(frozen=True)
@@ -39,7 +29,9 @@ def check(
     if isinstance(problem, str):
         problem = read_problem(problem)
     broken = violations(instance, target, problem)
-    return Verdict(broken, _nearest(instance, target, problem) if broken else None)
+    return Verdict(
+        broken, nearest(instance, _rules(instance, problem), target, problem) if broken else None
+    )
 
 
 def violations(
@@ -47,7 +39,7 @@ def violations(
 ) -> tuple[Violation, ...]:
     if problem and problem.op != instance.family.op:
         return (Violation("op", f"the instance is for {instance.family.op}, not {problem.op}"),)
-    malformed = _malformed(instance)
+    malformed = instance.malformed
     found = [Violation("well-formed", complaint) for complaint in malformed.values()]
     values = {**instance.params, "signature": instance.signature}
     values |= {"target": target, "problem": problem}
@@ -64,86 +56,20 @@ def _rules(instance: Instance, problem: Problem | None) -> tuple[Rule, ...]:
     return tuple(rule for rule in instance.family.rules if rule.kind not in skipped)
 
 
-def _malformed(instance: Instance) -> dict[str, str]:
-    return {
-        parameter.name: complaint
-        for parameter, value in zip(instance.family.parameters, instance.values, strict=True)
-        if (complaint := parameter.malformed(value))
-    }
+def is_legal(instance: Instance, target: Target, problem: Problem) -> bool:
+    """`violations` for many pairs of instance and problem, with no reasons."""
+    if instance.family.op != problem.op or not _is_sound(instance, target):
+        return False
+    facts = {"signature": instance.signature, "target": target, "problem": problem}
+    values = {**instance.params, **facts}
+    return not any(rule.complaint(values) for rule in _problem_rules(instance.family))
 
 
-def _nearest(instance: Instance, target: Target, problem: Problem | None) -> Instance | None:
-    """With the instance's own signature if that can be, and otherwise with the problem's."""
-    if problem and problem.op != instance.family.op:
-        return None
-    signatures = [instance.signature, *([instance.family.signature(problem)] if problem else [])]
-    for signature in dict.fromkeys(signatures):
-        facts = {"signature": signature, "target": target, "problem": problem}
-        if found := _nearest_given(instance, _rules(instance, problem), facts):
-            return found
-    return None
+@lru_cache(maxsize=2**16)
+def _is_sound(instance: Instance, target: Target) -> bool:
+    return not violations(instance, target)
 
 
-def _nearest_given(instance: Instance, rules: tuple[Rule, ...], facts: Values) -> Instance | None:
-    family, malformed = instance.family, _malformed(instance)
-    own = {name: value for name, value in instance.params.items() if name not in malformed}
-    shape = (*family.tile, *family.mode)
-    numbers = related_numbers(own[name] for name in shape if name in own)
-    domains = {}
-    for name, parameter in family.by_name.items():
-        values = parameter.usual if name in shape else parameter.widened(numbers)
-        domains[name] = tuple(dict.fromkeys([own[name], *values] if name in own else values))
-    model = Model(family, rules, domains, StageCache(facts))
-
-    def distance(values: Values) -> float:
-        return sum(
-            _distance(own.get(name), value) * (TILE_WEIGHT if name in _CHOSEN else 1)
-            for name, value in values.items()
-        )
-
-    least, best, tries = inf, None, _MOST_TRIES
-    for tile in sorted(model.tiles(), key=distance)[:_MOST_TRIES]:
-        if distance(tile) >= least:
-            break
-        for mode in _near_modes(model, tile, distance):
-            total, params, tries = distance(mode), dict(mode), tries - 1
-            if total >= least or tries < 0:
-                break
-            if parts := model.parts(mode):
-                for part in parts:
-                    values_of_part = min(part, key=distance)
-                    total += distance(values_of_part)
-                    params.update(values_of_part)
-                if total < least:
-                    least, best = total, Instance.of(family, facts["signature"], params)
-        if tries < 0:
-            break
-    return best
-
-
-def _near_modes(model: Model, tile: Values, distance: Callable[[Values], float]) -> list[Values]:
-    """A tile has thousands of legal modes, so this looks first at the instance's own, then at
-    those that differ in one value, then in two, and then at the solver's first."""
-    names = model.family.mode
-    rules = [r for r in model.rules if set(r.over) <= {*tile, *names, *model.known}]
-    rules = [rule for rule in rules if not set(names).isdisjoint(rule.over)]
-    start = {**tile, **{name: model.domains[name][0] for name in names}}
-    found: list[Values] = []
-    for count in range(3):
-        for changed in combinations(names, count):
-            for values in product(*(model.domains[name][1:] for name in changed)):
-                mode = start | dict(zip(changed, values, strict=True))
-                known = {**model.known, **mode}
-                if not any(rule.complaint(known) for rule in rules):
-                    found.append(mode)
-        if found and count:
-            break
-    return sorted(found or islice(model.modes(tile), 50), key=distance)[:_MOST_MODES]
-
-
-def _distance(old: Value | None, new: Value) -> float:
-    """1 for a change, and a little more the larger it is."""
-    if old is None or old == new:
-        return 0
-    pairs = zip(numbers_in(old), numbers_in(new), strict=True)
-    return 1 + sum(abs(log2((a + 1) / (b + 1))) for a, b in pairs) / 100
+@cache
+def _problem_rules(family: Family) -> list[Rule]:
+    return [rule for rule in family.rules if rule.kind is Kind.PROBLEM]

@@ -12,11 +12,9 @@ from cktune.solver.model.rules import Rule
 
 
 @dataclass(frozen=True)
-class Model:
-    """Finds values from `domains` that satisfy `rules`.
-
-    The domains that are `listed` are the user's, and are never widened.
-    """
+class StagedProblem:
+    """Finds values from `domains` that satisfy `rules`. The `listed` domains are the user's, and
+    are never widened."""
 
     family: Family
     rules: tuple[Rule, ...]
@@ -31,7 +29,8 @@ class Model:
 
     @cached_property
     def _stages(self) -> list[Stage]:
-        """The tile, the mode, then the parts. A rule goes to the last of them that it reads."""
+        """The tile, the mode, then the parts. A rule belongs to the last stage that the rule
+        reads."""
         groups = [self.family.tile, self.family.mode, *self.family.parts]
         place = {
             name: i for i, names in enumerate(groups) for name in names if name in self.domains
@@ -48,12 +47,13 @@ class Model:
 
     @cached_property
     def _by_failure(self) -> list[Stage]:
-        """The parts, the last one to fail first: it is likely to fail on the next tile too."""
+        """The parts, with the last to fail first: that part is likely to fail on the next tile
+        too."""
         return self._stages[2:]
 
     @cached_property
     def _look_ahead(self) -> dict[Stage, Stage]:
-        """For each part that has failed, what of it can be decided by the tile alone."""
+        """For each part that has failed, the rules of that part which the tile alone decides."""
         return {}
 
     def with_pins(self, values: Values) -> Values:
@@ -66,7 +66,7 @@ class Model:
 
     @cached_property
     def _partly_pinned(self) -> list[tuple[str, set[str]]]:
-        """For each such stage, one of its free parameters, and its pinned ones."""
+        """For each partly pinned stage, one free parameter and all the pinned parameters."""
         groups = [set(names) for names in (self.family.mode, *self.family.parts)]
         split = [(names & self.domains.keys(), names & self.known.keys()) for names in groups]
         return [(min(free), pinned) for free, pinned in split if free and pinned]
@@ -98,7 +98,7 @@ class Model:
         return True
 
     def is_solvable(self, most_effort: float) -> bool | None:
-        """None if that is not known after about `most_effort` evaluations of rules."""
+        """None if the answer is not known after about `most_effort` evaluations of rules."""
         limit = self.stage_cache.effort + most_effort
         earlier = self.domains.keys() & {*self.family.tile, *self.family.mode}
         for stage in self._stages[1:]:
@@ -116,9 +116,7 @@ class Model:
 
 
 def related_numbers(values: Iterable[Value], up_to: int = 1024) -> list[int]:
-    """The numbers whose odd factors all come from `values`.
-
-    The rules relate lengths by products, so no other number can be needed to complete them.
-    """
+    """The numbers whose odd factors all come from `values`. The rules relate lengths by products,
+    so an instance with these values needs no other number."""
     whole = prod(n for value in values for n in numbers_in(value) if n)
     return [n for n in range(1, up_to + 1) if whole % (n // (n & -n)) == 0]

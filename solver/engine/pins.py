@@ -8,7 +8,7 @@ from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.model.family import Family
 from cktune.solver.model.parameter import FLAGS, Parameter, Value
 from cktune.solver.model.short_form import whole_number
-from cktune.solver.readers.tile_space import MOST_VALUES
+from cktune.solver.readers.tools.tile_config import MOST_VALUES
 
 # A pin is one value, several, or their text: 64, [32, 64], [8, 2], "32,64", "S<8,2>,S<4,4>",
 # "v3".
@@ -31,7 +31,8 @@ def split_pins(assignments: Iterable[str]) -> dict[str, str]:
 
 
 def families_with(families: Sequence[Family], pins: Pins) -> list[Family]:
-    """Those that have every pinned parameter, and of those, any in which it has such values."""
+    """The families that have every pinned parameter. Those that also take the pinned values are
+    preferred."""
     known = dict.fromkeys(name for family in families for name in family.by_name)
     for name in pins:
         if name not in known:

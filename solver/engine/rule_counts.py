@@ -12,7 +12,7 @@ from cktune.solver.model.rules import FACTS, Kind, Rule
 LEGAL = ""
 
 
-def census(
+def count_by_rule(
     family: Family, pins: Pins, target: Target, problem: Problem, *, is_nominal: bool
 ) -> Counter[str]:
     """Each combination counts once: for the first rule that it breaks, or as `LEGAL`. A parameter

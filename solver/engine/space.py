@@ -8,11 +8,11 @@ from functools import partial
 from itertools import chain, islice, product
 from math import inf, prod
 
-from cktune.solver.engine.conflicts import loosen_all
-from cktune.solver.engine.csp import Model
+from cktune.solver.engine.csp import StagedProblem
 from cktune.solver.engine.pins import Pins, families_with, pin_lists
+from cktune.solver.engine.relax import loosen_all
 from cktune.solver.engine.stage import StageCache
-from cktune.solver.engine.tiles import Tile
+from cktune.solver.engine.tile import Tile
 from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.hardware.targets import Chip, Target, find_target
 from cktune.solver.model.accuracy import checked_max_error, split_error
@@ -29,15 +29,14 @@ _MOST_SOLVED_APART = 256  # combinations of pins
 
 
 class Space:
-    """All that cktune would propose for one question. Raises `ConflictError` if that is nothing.
+    """Every instance that cktune would propose for one question. Raises `ConflictError` if there is
+    none.
 
     With no `problem`, `op`, `dtype`, a GEMM's `layout` and `epilogue` say what the instances are
-    for. `chip` is the GPU to rank for, where that is not the target's usual one. With no `family`,
-    it holds every family that has the pinned parameters and serves the problem on the target.
-
-    It splits K only as far as `max_error` allows. By default, a pinned KBatch sets that limit.
-    The solver calls `checkpoint` often, which can stop it by raising.
-    """
+    for. `chip` is the GPU to rank for, in place of the target's usual GPU. With no `family`, the
+    space holds every family that has the pinned parameters and serves the problem on the target. K
+    is split only as far as `max_error` allows. By default, a pinned KBatch sets that limit. The
+    solver often calls `checkpoint`, which can stop the solver by raising."""
 
     def __init__(
         self,
@@ -56,7 +55,7 @@ class Space:
     ) -> None:
         self.target = find_target(arch)
         self.chip = chip or self.target.chip
-        self.problem = posed(problem, op, family, dtype, layout, epilogue)
+        self.problem = resolve_problem(problem, op, family, dtype, layout, epilogue)
         self._has_problem = problem is not None
         families = families_with(find_families(self.problem.op, family), pins or {})
         self._pins = {each: pin_lists(each, pins or {}) for each in families}
@@ -86,14 +85,14 @@ class Space:
         return split_error(self.problem.dtype, split) <= self._expected_error
 
     def splits(self, family: Family) -> tuple[int, ...]:
-        """The values of KBatch to try, where the family has it."""
+        """The values of KBatch to try, where the family can split K."""
         parameter = family.by_name.get("KBatch")
         values = self._pins.get(family, {}).get("KBatch", parameter.usual if parameter else ())
         return tuple(n for n in values if isinstance(n, int) and self.allows_split(n))
 
-    def _usual_models(self, family: Family) -> list[Model]:
-        """One for each combination of pins, so that each is loosened by itself. Where there are
-        too many for that, the lists become the domains of one."""
+    def _usual_models(self, family: Family) -> list[StagedProblem]:
+        """One model for each combination of pins, so that each combination is loosened alone. Where
+        there are too many combinations, the lists of pins become the domains of one model."""
         lists = self._pins[family]
         if prod(map(len, lists.values())) <= _MOST_SOLVED_APART:
             choices = (dict(zip(lists, each, strict=True)) for each in product(*lists.values()))
@@ -106,11 +105,11 @@ class Space:
             replace(model, rules=tuple(rules), domains=domains, listed=model.listed | set(lists))
         ]
 
-    def _model(self, family: Family, pins: Values) -> Model:
+    def _model(self, family: Family, pins: Values) -> StagedProblem:
         facts = {"signature": family.signature(self.problem), "target": self.target}
         domains = {p.name: p.usual for p in family.parameters if p.name not in pins}
         limited = {"KBatch": self.splits(family)} if "KBatch" in domains else {}
-        return Model(
+        return StagedProblem(
             family,
             tuple(r for r in family.rules if self._has_problem or r.kind is not Kind.PROBLEM),
             {**domains, **limited},
@@ -138,10 +137,9 @@ class Space:
         yield from chain.from_iterable(islice(tile.instances(), 1, None) for tile in tiles)
 
     def shortlist(self, tiles: int, at_least: int) -> list[Instance]:
-        """About `tiles` tiles with their nearest variations, and more if that is too few.
-
-        The estimate compares families less well than tiles, so each has a share of them.
-        """
+        """About `tiles` tiles with their nearest variations, and more instances if those are too
+        few. The estimate compares families less well than tiles, so each family gets a share of the
+        tiles."""
         share = -(-tiles // len(self.families))
         varied = (
             instance
@@ -167,7 +165,7 @@ class Space:
                 del tiles[index]
         return list(drawn)
 
-    def _tiles(self, models: list[Model]) -> Iterator[Tile]:
+    def _tiles(self, models: list[StagedProblem]) -> Iterator[Tile]:
         def finish(instance: Instance) -> Instance:
             return instance.fitted(self.problem) if self._has_problem else instance
 
@@ -175,9 +173,9 @@ class Space:
             rank = partial(self._cost, model.family)
             yield from (Tile(model, values, rank, finish) for values in model.tiles())
 
-    def _ranked_tiles(self, models: list[Model]) -> Iterator[tuple[Tile, Instance]]:
-        """A tile waits in the heap at its ideal cost. Each time that it comes to the top, more of
-        it is solved, first its modes and then its parts, and it goes back in at that cost."""
+    def _ranked_tiles(self, models: list[StagedProblem]) -> Iterator[tuple[Tile, Instance]]:
+        """A tile waits in the heap at its ideal cost. When the tile first reaches the top its modes
+        are solved, and the next time its parts. Each time, the tile returns at its new cost."""
         heap = [(tile.ideal_cost(), i, 0, tile) for i, tile in enumerate(self._tiles(models))]
         heapq.heapify(heap)
         while heap:
@@ -191,7 +189,7 @@ class Space:
                 yield tile, tile.best
 
 
-def posed(
+def resolve_problem(
     problem: Problem | str | None,
     op: str | None,
     family: str | None,
@@ -199,7 +197,7 @@ def posed(
     layout: str | None,
     epilogue: str | None,
 ) -> Problem:
-    """The problem, or one that stands for what the rest asks."""
+    """The problem, or a nominal problem that stands for the other arguments."""
     if dtype is not None and dtype not in DTYPE_BYTES:
         raise unknown("type", dtype, DTYPE_BYTES)
     if problem is None:

@@ -13,7 +13,8 @@ _Call = Callable[[tuple[Value, ...]], Any]
 
 
 class StageCache:
-    """What has been worked out from `known`. Models that differ in rules or domains share it."""
+    """The stages that were worked out from `known`. Models that differ in rules or domains share
+    one cache."""
 
     def __init__(self, known: Values, checkpoint: Callable[[], None] = lambda: None) -> None:
         self.known = known
@@ -31,8 +32,8 @@ class StageCache:
 
 
 class Stage:
-    """Some parameters and their rules. Solutions are cached by the values that those rules read
-    from earlier stages."""
+    """Some parameters and their rules. A stage caches its solutions, keyed on the earlier
+    parameters that its rules read."""
 
     def __init__(self, domains: Domains, rules: Sequence[Rule], stage_cache: StageCache) -> None:
         self._domains, self._stage_cache, known = domains, stage_cache, stage_cache.known
@@ -57,7 +58,8 @@ class Stage:
         self._is_solvable: dict[tuple[object, ...], bool] = {}
 
     def _settled(self, operands: Iterable[Operand]) -> Iterator[Operand]:
-        """The operands, or theirs in turn, that depend on none of this stage's parameters."""
+        """The operands, or the operands' own inputs, that depend on none of this stage's
+        parameters."""
         for operand in operands:
             if self._domains.keys().isdisjoint(names_in([operand])):
                 yield operand
@@ -65,7 +67,7 @@ class Stage:
                 yield from self._settled(operand.takes)
 
     def without(self, names: Set[str]) -> "Stage":
-        """With only the rules that read none of `names`."""
+        """The same stage, with only the rules that read none of `names`."""
         rules = [rule for rule, *_ in self._rules if names.isdisjoint(rule.over)]
         read = {name for rule in rules for name in rule.over}
         domains = {name: values for name, values in self._domains.items() if name in read}
@@ -79,7 +81,7 @@ class Stage:
         return self._is_solvable[key]
 
     def solutions(self, earlier: Values) -> Iterator[Values]:
-        """Each is found once, and only when it is asked for."""
+        """Each solution is found once, and only when it is asked for."""
         values = {**self._stage_cache.known, **earlier}
         read = {operand: evaluate(operand, values) for operand in self._reads}
         self._stage_cache.effort += len(read)

@@ -18,11 +18,10 @@ _TABLE_TYPES = {"fp16": "F16", "bf16": "BF16", "fp32": "F32", "int8": "int8_t"}
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Family:
     """`tile`, `mode` and `parts` share out the parameters, and are solved in that order. Given the
-    tile and the mode, the parts are independent: no rule reads two of them.
+    tile and the mode, the parts are independent: no rule reads two parts.
 
-    The template's arguments are `fixed`, then the tuning ones, then `optional`. A name among those
-    that is no parameter is filled by the signature.
-    """
+    The template's arguments are `fixed`, then the tuning arguments, then `optional`. The signature
+    fills each argument that is no parameter."""
 
     name: str
     op: str
@@ -49,13 +48,13 @@ class Family:
     short_form: Signature  # what `DeviceOp: arguments` means
     # The signature for a problem, with all the padding that the op has.
     signature: Callable[[Problem], Signature] = attrgetter("signature")
-    # The padding that a problem needs. Without this, an instance keeps its signature's.
+    # The padding that a problem needs. By default, an instance keeps its signature's.
     least_padding: Callable[[Values, Problem], str] | None = None
     # The piece of the GEMM that a block computes in one step.
     tile_lengths: Callable[[Values], Mnk]
-    # How many steps the loop over K has under way. It also takes the signature and the target.
+    # How many steps the loop over K has under way. The values include the facts.
     stages: Callable[[Values], int]
-    # What one block does, likewise. Where the mode or a part is missing, it assumes an ideal one.
+    # What one block does. A missing mode or part counts as ideal.
     work: Callable[[Values, Problem, Chip], Work]
     # The thread that computes the output at a row and a column of the tile.
     thread_at: Callable[[Values, Target, int, int], int]
@@ -102,15 +101,22 @@ class Instance:
         }
 
     @property
+    def malformed(self) -> dict[str, str]:
+        """What is wrong with each parameter whose value could be in no instance."""
+        pairs = zip(self.family.parameters, self.values, strict=True)
+        return {p.name: message for p, value in pairs if (message := p.malformed(value))}
+
+    @property
     def row_names(self) -> tuple[str, ...]:
-        """The arguments after the fixed ones, without those at the end that CK defaults to."""
+        """The arguments after the fixed ones, without the trailing arguments that have CK's
+        defaults."""
         optional = self.family.optional
         last = max((i + 1 for i, name in enumerate(optional) if name in self.unusual), default=0)
         return (*self.family.tuning, *optional[:last])
 
     @property
     def row(self) -> str:
-        """Those arguments, to paste into a table of instances."""
+        """The arguments of `row_names`, to paste into a table of instances."""
 
         def argument(name: str) -> str:
             if name not in self.params:  # a compute type
@@ -130,7 +136,7 @@ class Instance:
 
     @property
     def split(self) -> int:
-        """Into how many shares it splits K."""
+        """The number of shares that K is split into."""
         return int(self.params.get("KBatch", 1))
 
     def work(self, problem: Problem, target: Target, chip: Chip) -> Work:

@@ -111,7 +111,7 @@ class Problem(ABC):
 
     @property
     def workspace_bytes(self) -> int:
-        """The most that any instance needs."""
+        """The largest workspace that any instance needs."""
         return 0
 
     @property

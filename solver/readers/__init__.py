@@ -3,9 +3,9 @@
 from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.model.problem import Problem
 from cktune.solver.ops import OPS
-from cktune.solver.readers import lines, short
-from cktune.solver.readers.lines import LONGEST_LINE
-from cktune.solver.readers.reading import with_epilogue
+from cktune.solver.readers import detect, short
+from cktune.solver.readers.detect import LONGEST_LINE
+from cktune.solver.readers.parsed import with_epilogue
 
 __all__ = ["LONGEST_LINE", "read_directions", "read_problem"]
 
@@ -35,8 +35,8 @@ def read_directions(text: str, *, epilogue: str | None = None) -> list[Problem]:
     """Every problem of one line. MIOpenDriver's may have three."""
     if len(text) > LONGEST_LINE:
         raise InputError(f"a problem is one line of at most {LONGEST_LINE} characters")
-    line, comment = lines.split_comment(text.removeprefix("\ufeff"))
-    found = lines.find(" ".join(word for word in line.split() if word != "\\"))
+    line, comment = detect.split_comment(text.removeprefix("\ufeff"))
+    found = detect.find(" ".join(word for word in line.split() if word != "\\"))
     if not found:
         raise InputError(
             f"cannot read the problem {quoted(text)}: give a line of MIOpenDriver "
@@ -44,6 +44,6 @@ def read_directions(text: str, *, epilogue: str | None = None) -> list[Problem]:
             f'a MIOpen db key, or the short form ("{short.EXAMPLE}")'
         )
     reader, command = found
-    readings = reader(lines.split_words(command))
-    epilogue = lines.read_comment(comment, epilogue)[1]
+    readings = reader(detect.split_words(command))
+    epilogue = detect.read_comment(comment, epilogue)[1]
     return [reading.problem for reading in with_epilogue(readings, epilogue)]

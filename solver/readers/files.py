@@ -11,11 +11,11 @@ from cktune.solver.errors import InputError, unknown
 from cktune.solver.model.problem import EPILOGUES
 from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops.gemm.problem import Gemm
-from cktune.solver.readers import lines
-from cktune.solver.readers.lines import LONGEST_LINE
-from cktune.solver.readers.reading import Reading, with_epilogue
+from cktune.solver.readers import detect
+from cktune.solver.readers.detect import LONGEST_LINE
+from cktune.solver.readers.parsed import ParsedLine, with_epilogue
+from cktune.solver.readers.tokens import require_text
 from cktune.solver.readers.tools import aiter, tile_engine
-from cktune.solver.readers.words import require_text
 
 _START = 2**16  # characters that tell JSON from lines
 _REMEMBERED = 2**15  # distinct calls; a log repeats few of them many times
@@ -40,10 +40,10 @@ class Given:
 
 
 class Line(NamedTuple):
-    """With neither readings nor an error, it is a title, a header or unrelated output."""
+    """A line with neither readings nor an error is a title, a header or unrelated output."""
 
     number: int
-    readings: tuple[Reading, ...] = ()
+    readings: tuple[ParsedLine, ...] = ()
     error: str = ""
     name: str = ""
 
@@ -67,8 +67,8 @@ def read_lines(stream: TextIO, given: Given) -> Iterator[Line]:
 
 
 def _attempt(
-    read: Callable[[], list[Reading]], epilogue: str | None
-) -> tuple[tuple[Reading, ...], str]:
+    read: Callable[[], list[ParsedLine]], epilogue: str | None
+) -> tuple[tuple[ParsedLine, ...], str]:
     try:
         return with_epilogue(read(), epilogue), ""
     except InputError as error:
@@ -82,8 +82,8 @@ class _LineReader:
         self._remembered = lru_cache(_REMEMBERED)(self._parse)
 
     def read(self, number: int, whole: str) -> Line | None:
-        text, comment = lines.split_comment(whole)
-        found: tuple[Hashable, Hashable] | None = lines.find(text)
+        text, comment = detect.split_comment(whole)
+        found: tuple[Hashable, Hashable] | None = detect.find(text)
         if found and len(whole) > LONGEST_LINE and "=" not in text:  # a db's values may be long
             raise InputError(f"the line is longer than the limit of {LONGEST_LINE:,} characters")
         if not found:
@@ -96,15 +96,15 @@ class _LineReader:
             if header or not self._header:
                 return Line(number)
             found = None, self._header.row(text)
-        name, epilogue = lines.read_comment(comment, self._given.epilogue)
+        name, epilogue = detect.read_comment(comment, self._given.epilogue)
         return Line(number, *self._remembered(*found, epilogue), name)
 
     def _parse(
-        self, reader: lines.Reader | None, part: str | aiter.Row, epilogue: str | None
-    ) -> tuple[tuple[Reading, ...], str]:
+        self, reader: detect.Reader | None, part: str | aiter.Row, epilogue: str | None
+    ) -> tuple[tuple[ParsedLine, ...], str]:
         if isinstance(part, str):
             assert reader
-            return _attempt(partial(reader, lines.split_words(part)), epilogue)
+            return _attempt(partial(reader, detect.split_words(part)), epilogue)
         return _attempt(partial(aiter.read, part, self._given.dtype), epilogue)
 
 
@@ -127,7 +127,7 @@ def _joined(physical: Iterator[str]) -> Iterator[tuple[int, str]]:
         if text and not piece:
             continue
         first = first if text else number
-        goes_on = piece.endswith("\\") and not lines.split_comment(piece)[1]
+        goes_on = piece.endswith("\\") and not detect.split_comment(piece)[1]
         if goes_on and len(text) <= LONGEST_LINE:
             text += piece[:-1] + " "
         else:

@@ -14,7 +14,7 @@ from cktune.service.tuning.verify import prove
 from cktune.solver import find_target, read_problem, solve
 from cktune.solver.model.accuracy import split_error
 from cktune.solver.ops import FAMILIES
-from cktune.solver.readers.tile_space import read_tile_space
+from cktune.solver.readers.tools.tile_config import read_tile_space
 from samples import arch_of, broken
 
 pytestmark = pytest.mark.compiles

@@ -20,7 +20,7 @@ from cktune.service.tuning.rows import Row
 from cktune.service.tuning.tuner import tune
 from cktune.solver import Space, find_target, read_problem, solve
 from cktune.solver.model.accuracy import split_error
-from cktune.solver.readers.tile_space import read_tile_space
+from cktune.solver.readers.tools.tile_config import read_tile_space
 from fakes import FEW, STOCK, stored_answer
 from samples import DENOISER, GFX1030, SMALL
 from servers import eventually

@@ -26,8 +26,7 @@ from cktune.service.tuning.report import Report
 from cktune.service.tuning.rows import Row
 from cktune.service.tuning.set_cover import cheapest_cover
 from cktune.solver import InputError, NotFoundError, find_target, read_problem, solve
-from cktune.solver.engine.checking import violations
-from cktune.solver.engine.legality import is_legal
+from cktune.solver.engine.checking import is_legal, violations
 from cktune.solver.readers.workload import read_workload
 from fakes import STOCK, stored_answer
 from samples import GARBAGE, GFX1030, SMALL

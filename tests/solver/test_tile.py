@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from cktune.codegen import cpp_type, header, read_instance, tile_config
 from cktune.solver import ConflictError, InputError, Space, check, find_target, read_problem, solve
-from cktune.solver.engine.rule_counts import LEGAL, census
-from cktune.solver.readers.tile_space import read_tile_space
+from cktune.solver.engine.rule_counts import LEGAL, count_by_rule
+from cktune.solver.readers.tools.tile_config import read_tile_space
 from samples import GEMM_XDL, TILE, broken, signed
 
 SMALL_WARP_TILE = {"warp_tile_m": 16, "warp_tile_n": 16}
@@ -135,11 +135,11 @@ _LISTS = st.fixed_dictionaries(
 
 @settings(max_examples=8)
 @given(_LISTS)
-def test_the_census_and_the_solver_agree_with_checking_each_combination(lists):
+def test_the_rule_counts_and_the_solver_agree_with_checking_each_combination(lists):
     problem, pins = "gemm fp16 M=512 N=480 K=512 layout=rcr", TILE.params | lists
     each = [TILE.with_params(**dict(zip(lists, x, strict=True))) for x in product(*lists.values())]
     legal = {instance for instance in each if not broken(instance, problem)}
-    counts = census(
+    counts = count_by_rule(
         TILE.family, pins, find_target("gfx942"), read_problem(problem), is_nominal=False
     )
     assert (counts.total(), counts[LEGAL]) == (len(each), len(legal))

@@ -13,7 +13,7 @@ from cktune.service.cli.output import say
 from cktune.service.reports.table import table
 from cktune.solver import NotFoundError
 from cktune.solver.readers.files import Given, Line, read_lines
-from cktune.solver.readers.reading import Reading
+from cktune.solver.readers.parsed import ParsedLine
 from cktune.solver.readers.workload import Workload, gather
 
 
@@ -79,6 +79,6 @@ def _json_lines(line: Line) -> str:
 
 
 @lru_cache(maxsize=2**15)
-def _members(reading: Reading) -> str:
+def _members(reading: ParsedLine) -> str:
     """A log repeats its problems, so each is encoded once."""
     return json.dumps(reading.to_json())[1:] + "\n"

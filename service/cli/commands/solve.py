@@ -12,8 +12,8 @@ from cktune.service.cli.output import print_formatted, print_json, say
 from cktune.service.reports.table import table
 from cktune.solver import find_target
 from cktune.solver.engine.pins import families_with
-from cktune.solver.engine.rule_counts import LEGAL, census
-from cktune.solver.engine.space import posed
+from cktune.solver.engine.rule_counts import LEGAL, count_by_rule
+from cktune.solver.engine.space import resolve_problem
 from cktune.solver.ops import find_families
 
 MOST_INSTANCES = 100_000
@@ -46,10 +46,10 @@ def solve(
         family, target = family or config.family, find_target(arch)
         if problem is None:
             dtype, layout = dtype or config.dtype, layout or config.layout
-        shape = posed(problem, op, family, dtype, layout, epilogue)
+        shape = resolve_problem(problem, op, family, dtype, layout, epilogue)
         options.warn_of_mismatch(config, shape)
         (own,) = families_with(find_families(shape.op, family), config.pins)
-        _say_rule_counts(census(own, config.pins, target, shape, is_nominal=problem is None))
+        _say_rule_counts(count_by_rule(own, config.pins, target, shape, is_nominal=problem is None))
     kinds = {"op": op, "family": family, "dtype": dtype, "layout": layout, "epilogue": epilogue}
     space = {"arch": arch, "pins": config.pins, "max_error": max_error, **kinds}
     found = queries.solve(problem, limit=limit, sample=sample, seed=seed, form=form, **space)

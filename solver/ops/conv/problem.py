@@ -89,8 +89,8 @@ class Conv(Problem):
 
     @cached_property
     def phases(self) -> dict[int, int]:
-        """Backward data is a GEMM for each phase of the stride that a filter tap reaches. This
-        counts them by their taps."""
+        """Backward data is a GEMM for each phase of the stride that a filter tap reaches. The
+        result counts the phases by their numbers of taps."""
         counts = Counter([1])
         for taps, stride, dilation in zip(self.filter, self.strides, self.dilations, strict=True):
             period = stride // gcd(stride, dilation)

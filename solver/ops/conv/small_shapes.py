@@ -23,7 +23,7 @@ def _pointwise(signature: Signature, image: tuple[int, ...], **fields: Any) -> C
 
 
 def _filtered(p: Conv, channels: int, taps: tuple[int, ...], stride: int = 1) -> Conv:
-    """With stride 1 it has as many outputs as inputs."""
+    """With stride 1 the result has as many output pixels as input pixels."""
     dilations = (*[1] * (p.ndim - 1), stride)
     reach = [(length - 1) * spread for length, spread in zip(taps, dilations, strict=True)]
     left = tuple(length // 2 // stride for length in reach)
@@ -114,7 +114,8 @@ def _mirrored(problem: Conv) -> Conv:
 
 
 def smaller(problem: Conv, instance: Instance, period: int, least: int) -> Iterator[Conv]:
-    """The most alike first. Some may be illegal, where an instance needs its pixels aligned."""
+    """The most alike problem comes first. Some problems are illegal for an instance that needs
+    aligned pixels."""
     if problem.direction == "bwd_data":
         yield from map(_mirrored, smaller(_mirrored(problem), instance, period, least))
         return

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 
 from cktune.solver.errors import InputError, quoted
-from cktune.solver.readers.reading import Reading, gemm_reading
-from cktune.solver.readers.words import TORCH_TYPES, length_in_cell
+from cktune.solver.readers.parsed import ParsedLine, gemm_reading
+from cktune.solver.readers.tokens import TORCH_TYPES, length_in_cell
 
 _USED = ("b", "m", "n", "k", "dtype", "outdtype", "q_dtype_w", "bias", "scaleab", "bpreshuffle")
 _K_COLUMN = re.compile(r"""(?:^|[,;\t])[\s"]*k[\s"]*(?:[,;\t]|$)""", re.IGNORECASE)
@@ -50,7 +50,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def read(row: Row, dtype: str | None) -> list[Reading]:
+def read(row: Row, dtype: str | None) -> list[ParsedLine]:
     """`dtype` serves where the table has no column for it."""
     cells = dict(row)
 
@@ -77,6 +77,6 @@ def read(row: Row, dtype: str | None) -> list[Reading]:
         type_in("outdtype") or (None if quantised else dtype),
         batch=batch,
         epilogue="bias" if is_set("bias") else "none",
-        beyond={name: True for name, is_on in switches.items() if is_on},
+        unsupported={name: True for name, is_on in switches.items() if is_on},
     )
     return [reading]

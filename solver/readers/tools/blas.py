@@ -6,7 +6,7 @@ from dataclasses import replace
 from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.model.short_form import whole_number
 from cktune.solver.ops.gemm.problem import Gemm
-from cktune.solver.readers.reading import Reading, column_major, gemm_reading
+from cktune.solver.readers.parsed import ParsedLine, column_major, gemm_reading
 
 _TYPES = {
     "h": "fp16",
@@ -87,7 +87,7 @@ def _dashed(name: str) -> str:
     return f"-{name}" if len(name) == 1 else f"--{name}"
 
 
-def read(words: list[str]) -> list[Reading]:
+def read(words: list[str]) -> list[ParsedLine]:
     """`words` start with the tool's name."""
     flags = _Flags(words[1:])
     is_lt = words[0].lower().startswith("hipblaslt")
@@ -117,12 +117,19 @@ def read(words: list[str]) -> list[Reading]:
     batch = flags.number("batch_count", 1) if is_lt or "batched" in function else 1
     epilogue, beyond = _epilogue(flags)
     if a != b:
-        beyond["b_dtype"] = a
+        unsupported["b_dtype"] = a
     compute = flags.dtype("compute_type", "fp32")
     if compute not in ("fp32", "int32", a):
-        beyond["compute_dtype"] = compute
+        unsupported["compute_dtype"] = compute
     reading = gemm_reading(
-        lengths, layout, b, d, strides=strides, batch=batch, epilogue=epilogue, beyond=beyond
+        lengths,
+        layout,
+        b,
+        d,
+        strides=strides,
+        batch=batch,
+        epilogue=epilogue,
+        unsupported=unsupported,
     )
     if batch > 1:
         m, n, k = lengths
@@ -132,21 +139,21 @@ def read(words: list[str]) -> list[Reading]:
         ]
         steps = [flags.number(f"stride_{x}", size) for x, size in zip("bac", sizes, strict=True)]
         if steps != sizes:
-            reading = replace(reading, beyond={**reading.beyond, "batch_strides": steps})
+            reading = replace(reading, unsupported={**reading.unsupported, "batch_strides": steps})
     return [reading]
 
 
 def _epilogue(flags: _Flags) -> tuple[str, dict[str, object]]:
     """The epilogue, and whatever else is done to the product."""
-    beyond: dict[str, object] = {name: True for name in _SWITCHES if flags.is_on(name)}
+    unsupported: dict[str, object] = {name: True for name in _SWITCHES if flags.is_on(name)}
     for name, neutral in (("alpha", 1.0), ("beta", 0.0)):
         if (value := flags.scalar(name, neutral)) != neutral:
-            beyond[name] = value
+            unsupported[name] = value
     if any(map(flags.is_on, _SCALES)):
-        beyond["scaled"] = True
+        unsupported["scaled"] = True
     has_bias, activation = flags.is_on("bias_vector"), flags.text("activation_type", "none")
     if has_bias and activation == "relu":
-        return "bias_relu", beyond
+        return "bias_relu", unsupported
     if activation != "none":
-        beyond["activation"] = activation
-    return "bias" if has_bias else "none", beyond
+        unsupported["activation"] = activation
+    return "bias" if has_bias else "none", unsupported

@@ -8,7 +8,7 @@ from cktune.solver.errors import InputError, quoted
 from cktune.solver.model.short_form import whole_number
 from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, CHANNELS_LAST, GROUPS_FIRST, layout_name
 from cktune.solver.ops.conv.problem import Conv
-from cktune.solver.readers.reading import Reading, gemm_reading
+from cktune.solver.readers.parsed import ParsedLine, gemm_reading
 from cktune.solver.readers.tools.miopen import ck_layout
 
 T = TypeVar("T")
@@ -67,7 +67,7 @@ class Command:
     """A problem, and how ckProfiler was asked to run it."""
 
     operation: str
-    reading: Reading
+    reading: ParsedLine
     verify: int
     init: int
     log: int
@@ -76,7 +76,7 @@ class Command:
     iterations: int | None = None
 
 
-def read(words: list[str]) -> list[Reading]:
+def read(words: list[str]) -> list[ParsedLine]:
     return [read_command(words).reading]
 
 
@@ -118,7 +118,7 @@ def _gemm(operation: str, numbers: list[int]) -> Command:
         dtype,
         others.get("out_dtype", dtype),
         strides=tuple(stride if stride > 0 else None for stride in numbers[9:12]),
-        beyond={name: other for name, other in others.items() if name != "out_dtype"},
+        unsupported={name: other for name, other in others.items() if name != "out_dtype"},
     )
     if is_universal:
         reading = replace(reading, split_k=numbers.pop(12))
@@ -144,7 +144,7 @@ def _conv(operation: str, numbers: list[int]) -> Command:
     dtype, others = _choice("type", rest[0], _TYPES[operation])
     layout = layout_name(_choice("layout", rest[1], layouts), ndim)
     problem = replace(_shape(rest[7:], ndim, dtype, layout), direction=direction)
-    return Command(operation, Reading(problem, others, split_k), *rest[2:6])
+    return Command(operation, ParsedLine(problem, others, split_k), *rest[2:6])
 
 
 def _conv2d(operation: str, numbers: list[int]) -> Command:
@@ -153,7 +153,7 @@ def _conv2d(operation: str, numbers: list[int]) -> Command:
         raise _miscounted(operation, numbers, f"type in wei out {_CONTROL} {shape}")
     dtype, _ = _choice("type", numbers[0], _TYPES[operation])
     layout = ck_layout([_choice("layout", each, ("NCHW", "NHWC")) for each in numbers[1:4]], 2)
-    reading = Reading(_shape([1, *numbers[8:]], 2, dtype, layout))
+    reading = ParsedLine(_shape([1, *numbers[8:]], 2, dtype, layout))
     epilogue = "bias_relu" if operation.endswith("bias_relu") else None
     return Command(operation, reading.with_epilogue(epilogue), *numbers[4:8])
 

@@ -6,7 +6,7 @@ from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.model.short_form import whole_number
 from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, CHANNELS_LAST, DIRECTIONS, layout_name
 from cktune.solver.ops.conv.problem import Conv
-from cktune.solver.readers.reading import Reading
+from cktune.solver.readers.parsed import ParsedLine
 
 _DTYPES = {
     "conv": "fp32",
@@ -73,12 +73,12 @@ _LETTERS = {name: letter for name, (letter, _) in (_SHAPE | _UNSUPPORTED).items(
 _FLAGS = {flag: name for name, letter in _LETTERS.items() for flag in (f"-{letter}", f"--{name}")}
 
 
-def read_logged(words: list[str]) -> list[Reading]:
+def read_logged(words: list[str]) -> list[ParsedLine]:
     """In transposed mode, MIOpen logs the -k of one group, although its driver reads a total."""
     return read(words, is_logged=True)
 
 
-def read(words: list[str], *, is_logged: bool = False) -> list[Reading]:
+def read(words: list[str], *, is_logged: bool = False) -> list[ParsedLine]:
     """One problem for each direction that the line asks for. `words` start with the operation."""
     base, arguments = words[0].lower(), words[1:]
     if not base.startswith("conv"):
@@ -138,7 +138,7 @@ def read(words: list[str], *, is_logged: bool = False) -> list[Reading]:
     # The driver adds the bias in the layer's forward pass alone.
     epilogues = ["bias" if number("bias") else "none", "none", "none"]
     return [
-        Reading(replace(forward, direction=direction, epilogue=epilogues[i]))
+        ParsedLine(replace(forward, direction=direction, epilogue=epilogues[i]))
         for i, direction in enumerate(directions)
         if bits >> i & 1
     ]

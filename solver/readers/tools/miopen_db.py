@@ -8,7 +8,7 @@ import re
 from cktune.solver.errors import InputError, quoted
 from cktune.solver.model.short_form import whole_number
 from cktune.solver.ops.conv.problem import Conv
-from cktune.solver.readers.reading import Reading, held_type
+from cktune.solver.readers.parsed import ParsedLine, held_type
 from cktune.solver.readers.tools.miopen import ck_layout
 
 Lengths = tuple[int, ...]
@@ -26,7 +26,7 @@ _PERF = re.compile(
 )
 
 
-def read_find_key(words: list[str]) -> list[Reading]:
+def read_find_key(words: list[str]) -> list[ParsedLine]:
     key = _FIND.fullmatch(words[0].lower())
     fields = [_numbers(each) for each in key["numbers"].split("-")] if key else []
     ndim = (len(fields) - 8) // 2
@@ -48,7 +48,7 @@ def read_find_key(words: list[str]) -> list[Reading]:
     return [reading]
 
 
-def read_perf_key(words: list[str]) -> list[Reading]:
+def read_perf_key(words: list[str]) -> list[ParsedLine]:
     key = _PERF.fullmatch(words[0].lower())
     if not key:
         raise InputError(f"{quoted(words[0])} is not a perf-db key of 24 fields")
@@ -84,7 +84,7 @@ def _reading(
     size: Lengths,
     filter_: tuple[Lengths, Lengths, Lengths, Lengths],
     bias: int,
-) -> Reading:
+) -> ParsedLine:
     """`channels` and `size` are those of the forward pass."""
     if groups < 1 or channels[0] % groups or channels[1] % groups:
         raise InputError(f"the channels {channels} do not divide into {groups} groups")
@@ -110,5 +110,7 @@ def _reading(
         epilogue="bias" if bias else "none",
     )
     named = zip(("dtype", "weight_dtype", "out_dtype"), types, strict=True)
-    beyond = {name: dtype for name, dtype in named if dtype != shape.dtype}
-    return Reading(shape, beyond | {"casts": key["rest"][1:]} if key["rest"] else beyond)
+    unsupported = {name: dtype for name, dtype in named if dtype != shape.dtype}
+    return ParsedLine(
+        shape, unsupported | {"casts": key["rest"][1:]} if key["rest"] else unsupported
+    )

@@ -7,8 +7,8 @@ from typing import Any
 
 from cktune.solver.errors import InputError, NotFoundError
 from cktune.solver.ops.gemm.problem import usual_output
-from cktune.solver.readers.reading import Reading, gemm_reading
-from cktune.solver.readers.words import length_in_cell, require_text
+from cktune.solver.readers.parsed import ParsedLine, gemm_reading
+from cktune.solver.readers.tokens import length_in_cell, require_text
 
 LONGEST_TEXT = 16 * 2**20
 _SPACE = re.compile(r'"(tile_config|tile_m)"\s*:', re.IGNORECASE)
@@ -51,7 +51,7 @@ def entries(text: str) -> Iterator[tuple[int, object]]:
         yield line, entry
 
 
-def read(entry: object, dtype: str | None, layout: str | None) -> list[Reading]:
+def read(entry: object, dtype: str | None, layout: str | None) -> list[ParsedLine]:
     fields = {key.upper(): value for key, value in entry.items()} if isinstance(entry, dict) else {}
     if not fields.keys() >= set("MNK"):
         raise InputError('a problem is like {"M": 512, "N": 512, "K": 256}')

@@ -3,8 +3,8 @@
 import re
 
 from cktune.solver.errors import InputError, quoted
-from cktune.solver.readers.reading import Reading, column_major, gemm_reading
-from cktune.solver.readers.words import TORCH_TYPES
+from cktune.solver.readers.parsed import ParsedLine, column_major, gemm_reading
+from cktune.solver.readers.tokens import TORCH_TYPES
 
 _TYPE = r"(?:float[48]_[a-z0-9]+(?:_x2)?|[^_]+)"
 _OP = re.compile(
@@ -17,7 +17,7 @@ _SIGNATURE = re.compile(
 )
 
 
-def read(words: list[str]) -> list[Reading]:
+def read(words: list[str]) -> list[ParsedLine]:
     """`words` are the first two columns."""
     name, text = (word.lower() for word in [*words, ""][:2])
     op, signature = _OP.fullmatch(name), _SIGNATURE.fullmatch(text)
@@ -32,9 +32,9 @@ def read(words: list[str]) -> list[Reading]:
     m, n, k, batch, *leading = (int(each) if each else None for each in numbers)
     lengths, layout, strides = column_major(transposes, (m or 0, n or 0, k or 0), tuple(leading))
     a, b, out = (TORCH_TYPES.get(each, each) for each in (a, b or a, out or a))
-    beyond: dict[str, object] = {"scaled": True} if kind == "scaledgemm" else {}
+    unsupported: dict[str, object] = {"scaled": True} if kind == "scaledgemm" else {}
     if a != b:
-        beyond["b_dtype"] = a
+        unsupported["b_dtype"] = a
     reading = gemm_reading(
         lengths,
         layout,
@@ -43,6 +43,6 @@ def read(words: list[str]) -> list[Reading]:
         strides=strides,
         batch=1 if batch is None else batch,
         epilogue="bias" if kind == "gemmandbias" or bias not in (None, "none") else "none",
-        beyond=beyond,
+        unsupported=unsupported,
     )
     return [reading]

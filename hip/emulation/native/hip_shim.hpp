@@ -1,4 +1,4 @@
-// The machine under the stand-in HIP runtime. standin_cpu.cpp and standin_cuda.cpp each implement
+// The machine under the HIP shim. hip_shim_cpu.cpp and hip_shim_cuda.cpp each implement
 // it. A failure is a std::runtime_error.
 #pragma once
 

@@ -7,13 +7,13 @@ from functools import lru_cache
 from cktune.solver.model.problem import EPILOGUES
 from cktune.solver.ops import OPS
 from cktune.solver.readers import short
-from cktune.solver.readers.reading import Reading, two_epilogues
+from cktune.solver.readers.parsed import ParsedLine, two_epilogues
 from cktune.solver.readers.tools import blas, ckprofiler, miopen, miopen_db, tunableop
 
 LONGEST_LINE = 10_000
 _LONGEST_NAME = 80
 
-Reader = Callable[[list[str]], list[Reading]]
+Reader = Callable[[list[str]], list[ParsedLine]]
 
 _COMMAND = r"(?-i:[^|;>&]*)"  # up to where a shell would end it
 _PROGRAM = r"(?:\.exe)?[\"']?\s+"

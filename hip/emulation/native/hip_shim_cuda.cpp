@@ -1,5 +1,5 @@
 // Runs a kernel on an NVIDIA GPU through the driver, so that no CUDA toolkit is needed.
-#include "standin.hpp"
+#include "hip_shim.hpp"
 
 #include <dlfcn.h>
 

@@ -1,5 +1,5 @@
 // The HIP calls that verifying and timing need, for Python's ctypes. The same file is linked
-// against ROCm's runtime and against the stand-in. Each function returns null, or what went wrong.
+// against ROCm's runtime and against the HIP shim. Each function returns null, or what went wrong.
 #include <hip/hip_runtime_api.h>
 
 #include <cstdio>

@@ -2,7 +2,7 @@
 // Each gives the value that CK's own body gives, without a lambda for every index.
 #pragma once
 
-#include "shortcuts.hpp"
+#include "fast_sequences.hpp"
 
 #include "ck/tensor_description/multi_index_transform.hpp"
 

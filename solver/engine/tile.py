@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice, product
 
-from cktune.solver.engine.csp import Model
+from cktune.solver.engine.csp import StagedProblem
 from cktune.solver.model.family import Instance
 from cktune.solver.model.parameter import Values
 
@@ -17,7 +17,7 @@ class Tile:
 
     def __init__(
         self,
-        model: Model,
+        model: StagedProblem,
         values: Values,
         cost: Callable[[Values], float],
         finish: Callable[[Instance], Instance],
@@ -29,11 +29,11 @@ class Tile:
         return self._rank(self._model.with_pins(values))
 
     def ideal_cost(self) -> float:
-        """With an ideal mode and ideal parts."""
+        """The cost with an ideal mode and ideal parts."""
         return self._cost(self._values)
 
     def mode_cost(self) -> float | None:
-        """With its best mode and ideal parts. None if it has no mode."""
+        """The cost with the best mode and ideal parts. None if the tile has no mode."""
         return self._cost(self._modes[0]) if self._modes else None
 
     @cached_property
@@ -41,13 +41,13 @@ class Tile:
         return next(self.instances(), None)
 
     def instances(self) -> Iterator[Instance]:
-        """The most promising first."""
+        """The most promising instance comes first."""
         for mode, parts in self._complete_modes():
             yield from (self._instance(mode, choice) for choice in product(*parts))
 
     def variations(self, modes: int, each: int) -> Iterator[Instance]:
-        """The best instance of the first `modes` modes; and the very best, with one part swapped
-        for one of its `each` runners-up."""
+        """The best instance of each of the first `modes` modes. Then the very best instance, with
+        one part swapped for one of that part's `each` runners-up."""
         for rank, (mode, parts) in enumerate(islice(self._complete_modes(), modes)):
             best = [part[0] for part in parts]
             yield self._instance(mode, tuple(best))
@@ -56,7 +56,7 @@ class Tile:
                     yield self._instance(mode, (*best[:i], other, *best[i + 1 :]))
 
     def draw(self, rng: random.Random) -> Instance | None:
-        """One that was not drawn before: a mode at random, then a solution of each part."""
+        """An instance that was not drawn before: a mode at random, then a solution of each part."""
         modes = list(self._model.modes(self._values))
         while live := [i for i in range(len(modes)) if self._drawn.get(i, True)]:
             index = rng.choice(live)

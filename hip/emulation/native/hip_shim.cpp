@@ -1,5 +1,5 @@
 // Answers the HIP calls of CK's host code and of the runner where there is no AMD GPU.
-#include "standin.hpp"
+#include "hip_shim.hpp"
 
 #include <cstdio>
 #include <map>

@@ -1,5 +1,5 @@
 // Runs a kernel on the host: one block at a time, with a fibre for each thread.
-#include "standin.hpp"
+#include "hip_shim.hpp"
 
 #include <dlfcn.h>
 #include <sys/mman.h>

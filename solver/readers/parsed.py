@@ -10,34 +10,37 @@ from cktune.solver.model.problem import Problem
 from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops.gemm.problem import Gemm
 
-_SHAPE_ONLY = "fp32"  # fills the place of a type that `beyond` overrules
+_SHAPE_ONLY = "fp32"  # fills the place of a type that `unsupported` overrules
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
-    """`beyond` has the fields that overrule `shape` or add to it, with None where the line does not
-    say. With any of them the line is listed as it stands, and never tuned as something else."""
+class ParsedLine:
+    """`unsupported` has the fields that overrule `shape` or add to it, with None where the line
+    does not say. A line with such a field is listed as it stands, and never tuned as another
+    problem."""
 
     shape: Problem
-    beyond: Mapping[str, object] = field(default_factory=dict)
+    unsupported: Mapping[str, object] = field(default_factory=dict)
     split_k: int | None = None  # how the line's tool ran it, which is no part of the problem
 
     @cached_property
     def obstacle(self) -> str | None:
-        """Why it cannot be tuned."""
-        if stated := [f"{key}={value}" for key, value in self.beyond.items() if value is not None]:
+        """Why the line cannot be tuned."""
+        if stated := [
+            f"{key}={value}" for key, value in self.unsupported.items() if value is not None
+        ]:
             return f"cktune has no kernel for {', '.join(stated)}"
         options = {"dtype": "--dtype", "a_layout": "--layout"}
-        missing = " and ".join(option for key, option in options.items() if key in self.beyond)
+        missing = " and ".join(option for key, option in options.items() if key in self.unsupported)
         return f"the file leaves the type or layout open; give {missing}" if missing else None
 
     @property
     def problem(self) -> Problem:
-        if self.beyond:
+        if self.unsupported:
             raise InputError(self.obstacle)
         return self.shape
 
-    def with_epilogue(self, epilogue: str | None) -> "Reading":
+    def with_epilogue(self, epilogue: str | None) -> "ParsedLine":
         own = self.shape.epilogue
         if epilogue in (None, own):
             return self
@@ -46,14 +49,14 @@ class Reading:
         return replace(self, shape=replace(self.shape, epilogue=str(epilogue)))
 
     def to_json(self) -> dict[str, Any]:
-        fields = self.shape.to_json() | dict(self.beyond)
-        if self.beyond:
+        fields = self.shape.to_json() | dict(self.unsupported)
+        if self.unsupported:
             fields |= {"text": None, "cannot_tune": self.obstacle}
         return fields if self.split_k is None else fields | {"split_k": self.split_k}
 
 
-def with_epilogue(readings: list[Reading], epilogue: str | None) -> tuple[Reading, ...]:
-    """Of a line's directions, the first takes it: gradients do not repeat a layer's bias."""
+def with_epilogue(readings: list[ParsedLine], epilogue: str | None) -> tuple[ParsedLine, ...]:
+    """Only a line's first direction takes the epilogue: gradients do not repeat a layer's bias."""
     return (*(first.with_epilogue(epilogue) for first in readings[:1]), *readings[1:])
 
 
@@ -70,16 +73,16 @@ def gemm_reading(
     strides: tuple[int | None, ...] = (None, None, None),
     batch: int = 1,
     epilogue: str = "none",
-    beyond: Mapping[str, object] | None = None,
-) -> Reading:
+    unsupported: Mapping[str, object] | None = None,
+) -> ParsedLine:
     """A row-major GEMM of any type. A stride of None means packed."""
-    beyond = dict(beyond or {})
+    unsupported = dict(unsupported or {})
     for key, name in (("dtype", dtype), ("out_dtype", out_dtype)):
         if name not in DTYPE_BYTES:
-            beyond[key] = name
+            unsupported[key] = name
     if layout is None:
-        beyond |= {key: None for x in "abc" for key in (f"{x}_layout", f"stride_{x}")}
-        beyond["layout"] = None
+        unsupported |= {key: None for x in "abc" for key in (f"{x}_layout", f"stride_{x}")}
+        unsupported["layout"] = None
     packed = Gemm.packed_strides(layout or "rrr", *lengths)
     a, b, c = (least if own is None else own for own, least in zip(strides, packed, strict=True))
     for name, length in zip("MNK", lengths, strict=True):
@@ -96,7 +99,7 @@ def gemm_reading(
         out_dtype=held_type(out_dtype),
         epilogue=epilogue,
     )
-    return Reading(shape, beyond)
+    return ParsedLine(shape, unsupported)
 
 
 def held_type(name: str | None) -> str:
