@@ -115,7 +115,7 @@ def read(words: list[str]) -> list[ParsedLine]:
     packed = Gemm.packed_strides(layout, *lengths)
     strides = tuple(max(own or 0, least) for own, least in zip(given, packed, strict=True))
     batch = flags.number("batch_count", 1) if is_lt or "batched" in function else 1
-    epilogue, beyond = _epilogue(flags)
+    epilogue, unsupported = _epilogue(flags)
     if a != b:
         unsupported["b_dtype"] = a
     compute = flags.dtype("compute_type", "fp32")
