@@ -7,7 +7,7 @@ from math import gcd, prod
 
 from cktune.solver.hardware.targets import Chip
 from cktune.solver.model.family import Instance
-from cktune.solver.model.parameter import Lengths, Parameter, Values, show
+from cktune.solver.model.parameter import Lengths, Parameter, Values, is_power_of_two, show
 from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.rules import (
     Complain,
@@ -73,17 +73,17 @@ class Transfer:
     access_order = named("{0.matrix}BlockTransferSrcAccessOrder")
 
     def order_parameters(self, usual: tuple[Lengths, ...]) -> Iterator[Parameter]:
-        for name, meaning in (
-            (self.arrange_order, "How thread ids run through the cluster"),
-            (self.access_order, "The order in which a thread walks its slice"),
-        ):
-            yield Parameter(name, f"{meaning}, slowest dimension first.", usual, is_order=True)
+        threads = "How thread ids run through the cluster, slowest dimension first."
+        walk = "The order in which a thread walks its slice, slowest dimension first."
+        yield Parameter(self.arrange_order, threads, usual, is_order=True)
+        yield Parameter(self.access_order, walk, usual, is_order=True)
 
 
 def contiguous_run(operand: int) -> Derived:
-    return derived("problem")(
-        lambda p: (p.contiguous[operand], p.signature.contiguous_name(operand))
-    )
+    def run(problem: Problem) -> Run:
+        return problem.contiguous[operand], problem.signature.contiguous_name(operand)
+
+    return derived("problem")(run)
 
 
 def alignment(operand: int) -> Derived:
@@ -109,8 +109,8 @@ def widest_vector(operand: int, run: int, problem: Problem) -> int:
 
 
 def load_cost(operand: int, problem: Problem) -> int:
-    """In instructions. A load of an image also finds its pixel and filter tap, and tests the
-    padding."""
+    """The instructions that one load takes. A load of an image also finds its pixel and filter tap,
+    and tests the padding."""
     return 24 if problem.signature.is_image(operand) else 6
 
 
@@ -121,8 +121,11 @@ def unpadded_multiples(instance: Instance, excused: str = "") -> Iterator[tuple[
             yield name, tile
 
 
-def must_divide(name: str, vector: int, run: Run) -> Complaint:
-    return run[0] % vector != 0 and f"{name}={vector} does not divide {run[1]}={run[0]}"
+def _elements(name: str, vector: int | Lengths) -> tuple[int, str]:
+    """How many elements a vector has, and a clause that says so."""
+    if isinstance(vector, int):
+        return vector, f"{name} is {vector}"
+    return prod(vector), f"{name}={show(vector)} has {prod(vector)} elements"
 
 
 @rule_set
@@ -140,18 +143,53 @@ def launch_bound(rules: RuleBook) -> None:
 def cluster_fits(rules: RuleBook, prefix: str, name: str, source: str) -> None:
     @rules.template(f"{prefix}-cluster-fits", [name, "BlockSize"], source)
     def _(cluster: Lengths, block: int) -> Complaint:
-        """The cluster has at most BlockSize threads. Fewer is legal: the other threads wait."""
+        """The cluster has at most BlockSize threads. Fewer is legal: the block's other threads
+        wait."""
         return prod(cluster) > block and (
             f"{name}={show(cluster)} takes {prod(cluster)} threads, but BlockSize is {block}"
         )
 
 
 @rule_set
-def store_aligned(rules: RuleBook, rule: str, name: str, run: Derived, source: str) -> None:
+def buffer_vector(rules: RuleBook, rule: str, name: str) -> None:
+    @rules.template(rule, [name], "amd_buffer_addressing.hpp")
+    def _(vector: int | Lengths) -> Complaint:
+        """A load or a store of global memory has 1, 2, 4, 8 or 16 elements, whatever their size.
+        CK splits a vector of more than 16 bytes into several buffer instructions."""
+        count, clause = _elements(name, vector)
+        return count not in VECTOR_LENGTHS and f"{clause}, not 1, 2, 4, 8 or 16"
+
+
+@rule_set
+def lds_vector(rules: RuleBook, rule: str, name: str) -> None:
+    @rules.template(rule, [name, "signature"], "dynamic_buffer.hpp")
+    def _(vector: int | Lengths, signature: Signature) -> Complaint:
+        """A store to LDS is a power of two long, up to 256: CK aligns other lengths as if they were
+        the next power of two. For int8, CK spells out the instructions' widths, which end at 16."""
+        (count, clause), longest = _elements(name, vector), 16 if signature.dtype == "int8" else 256
+        is_legal = is_power_of_two(count) and count <= longest
+        return not is_legal and f"{clause}, not a power of two up to {longest}"
+
+
+@rule_set
+def aligned(rules: RuleBook, rule: str, name: str, run: Derived, source: str) -> None:
     @rules.problem(rule, [name, run], source)
-    def _(vector: int, row: Run) -> Complaint:
-        """A store stays within one row of the output, so the store's length divides the row's."""
-        return must_divide(name, vector, row)
+    def _(vector: int | Lengths, along: Run) -> Complaint:
+        """A vector's length divides the length that the vector runs along in memory, such as a row
+        of the output or a convolution's C. Padding does not excuse this, because a vector is valid
+        or padding as a whole."""
+        count = vector if isinstance(vector, int) else prod(vector)
+        return (
+            along[0] % count != 0 and f"{name}={show(vector)} does not divide {along[1]}={along[0]}"
+        )
+
+
+@rule_set
+def no_epilogue(rules: RuleBook, source: str) -> None:
+    @rules.template("no-epilogue", ["signature"], source)
+    def _(signature: Signature) -> Complaint:
+        """The device op has no place for a bias or a residual."""
+        return signature.elementwise != "PassThrough" and "this op has no bias and no residual"
 
 
 @rule_set

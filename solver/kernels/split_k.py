@@ -1,7 +1,8 @@
-"""Split-K shares K out among KBatch blocks, which add their sums to the output atomically. That
-fills the GPU where M and N are small. KBatch goes to `MakeArgument`, so every value shares one
-type. Each block's sum is rounded to the output's type, and so is the sum after each atomic add.
-In 16 bits, the error grows as the square root of KBatch, so `--max-error` limits what is proposed.
+"""Split-K shares K out among KBatch blocks, which add their sums to the output atomically.
+Splitting fills the GPU where M and N are small. KBatch goes to `MakeArgument`, so one C++ type
+serves every value. Each block's sum is rounded to the output's type, and so is the sum after each
+atomic add. In 16 bits, the error grows as the square root of KBatch, so `--max-error` limits what
+is proposed.
 """
 
 from cktune.solver.hardware.targets import Chip, Target
@@ -23,7 +24,7 @@ is_split = derived("KBatch")(lambda count: count > 1)
 
 @derived("problem", "KBatch")
 def share(problem: Problem, split: int) -> Mnk:
-    """The GEMM of one block of the split."""
+    """The GEMM of one share of K."""
     return problem.gemm._replace(k=-(-problem.gemm.k // split))
 
 
@@ -44,9 +45,9 @@ def _tiles(rows: int, columns: int, problem: Problem) -> int:
 
 @rule_set
 def advice(rules: RuleBook, rows: str, columns: str) -> None:
-    @rules.where([is_split]).advice(
-        "worth-splitting", ["KBatch", rows, columns, "problem", "target"]
-    )
+    split = rules.where([is_split])
+
+    @split.advice("worth-splitting", ["KBatch", rows, columns, "problem", "target"])
     def _(count: int, m: int, n: int, problem: Problem, target: Target) -> Complaint:
         """K is split only until each compute unit has about two blocks, and into shares of 256 or
         more."""
@@ -60,8 +61,8 @@ def atomics_rules(rules: RuleBook, store: str, source: str) -> None:
 
     @rules.target("atomics", ["signature", "target"], source)
     def _(signature: Signature, target: Target) -> Complaint:
-        """Split-K needs atomic adds of the output's type. There are none for int8, none on gfx11,
-        and for bf16 none before gfx942."""
+        """Split-K needs atomic adds of the output's type. There are no such adds for int8, none on
+        gfx11, and for bf16 none before gfx942."""
         lacking = {"gfx11", *(("gfx908", "gfx90a") if signature.dtype == "bf16" else ())}
         return (signature.dtype == "int8" or target.matrix in lacking) and (
             f"split-K needs atomic adds of {signature.dtype}, which {target.name} lacks"
@@ -69,8 +70,8 @@ def atomics_rules(rules: RuleBook, store: str, source: str) -> None:
 
     @rules.template("atomic-pairs", [store, "signature"], "generic_memory_space_atomic.hpp")
     def _(vector: int, signature: Signature) -> Complaint:
-        """Atomic adds take 16-bit outputs in pairs at least. CK calls single ones
-        supported, and then adds them as integers, or launches nothing."""
+        """Atomic adds take 16-bit outputs in pairs at least. CK calls stores of single outputs
+        supported, and then adds the outputs as integers, or launches nothing."""
         return (signature.size == 2 and vector == 1) and f"with atomic adds, {store} cannot be 1"
 
 

@@ -53,7 +53,8 @@ def with_aliases(
     own_rules: Rules = (),
     without: tuple[str, ...] = (),
 ) -> Family:
-    """`own_rules` read the new parameters. `without` names rules of the kernel to leave out."""
+    """The family `kernel`, under its aliases. `own_rules` read the op's own parameters. `without`
+    names rules of the kernel to leave out."""
 
     @cache
     def translate(operand: Any) -> Any:

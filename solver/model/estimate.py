@@ -1,6 +1,6 @@
 """The cost estimate: one physical model of padding, traffic, occupancy and filling the GPU.
 
-It ranks instances and is never shown as a time. Nothing in it is fitted to measurements.
+The estimate ranks instances and is never shown as a time. No constant is fitted to measurements.
 """
 
 from dataclasses import dataclass

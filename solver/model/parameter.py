@@ -16,7 +16,7 @@ LARGEST_VALUE = 65_536
 FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1}
 
 
-@lru_cache(maxsize=8192)  # the solver words a complaint for each value that it rejects
+@lru_cache(maxsize=8192)  # the solver formats a message for each value that it rejects
 def show(value: Value) -> str:
     """A value as CK's instance tables write it."""
     return f"S<{','.join(map(str, value))}>" if isinstance(value, tuple) else str(value)
@@ -26,22 +26,25 @@ def numbers_in(value: Value) -> Lengths:
     return (value,) if isinstance(value, int) else () if isinstance(value, str) else value
 
 
+def _length(value: Value) -> int | None:
+    return len(value) if isinstance(value, tuple) else None
+
+
 def is_power_of_two(number: int) -> bool:
     return number > 0 and number & (number - 1) == 0
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """`usual` is where the solver looks first; if the argument is optional, the first is CK's
-    default. Where pins leave nothing there, the solver also tries values up to `limit`. A
-    parameter needs no limit if one of its usual values is always legal.
-    """
+    """`usual` is where the solver looks first; if the argument is optional, the first usual value
+    is CK's default. Where pins rule out every usual value, the solver also tries values up to
+    `limit`. A parameter needs no limit if one of its usual values is always legal."""
 
     name: str
     meaning: str
     usual: tuple[Value, ...]
     limit: Value | None = None
-    cuda: str = ""  # what CUDA programmers call it
+    cuda: str = ""  # what CUDA programmers call the parameter
     enum: str = ""  # the C++ enum of its values; if it is not qualified, in namespace ck
     spell: Callable[[str], str] = str  # from a value to its enumerator
     is_flag: bool = False
@@ -51,16 +54,16 @@ class Parameter:
 
     @property
     def is_choice(self) -> bool:
-        """Whether its usual values are all that it has."""
+        """Whether the usual values are the only values."""
         return self.is_flag or isinstance(self.usual[0], str)
 
     @property
     def length(self) -> int | None:
         """How many numbers a sequence holds; None for a scalar."""
-        return len(self.usual[0]) if isinstance(self.usual[0], tuple) else None
+        return _length(self.usual[0])
 
     def written(self, value: Value) -> str:
-        """As in CK's instance tables."""
+        """The value as C++, with its enum if it has one."""
         return f"{self.enum}::{self.spell(show(value))}" if self.enum else show(value)
 
     def malformed(self, value: Value) -> Complaint:
@@ -71,9 +74,7 @@ class Parameter:
             if value in self.usual:
                 return False
             need = "one of " + ", ".join(sorted(map(show, self.usual)))
-        elif isinstance(value, str) or self.length != (
-            None if isinstance(value, int) else len(value)
-        ):
+        elif isinstance(value, str) or self.length != _length(value):
             need = f"a sequence of {self.length} numbers" if self.length else "one number"
         elif self.is_order and sorted(numbers) != list(range(len(numbers))):
             need = f"an order of the dimensions 0 to {len(numbers) - 1}, each once"
@@ -84,7 +85,7 @@ class Parameter:
         return f"{self.name} is {show(value)[:60]}, but must be {need}"
 
     def widened(self, numbers: list[int]) -> tuple[Value, ...]:
-        """The usual values, then all up to the limit that are made of `numbers`."""
+        """The usual values, then every value up to the limit that is made of `numbers`."""
         more: list[Value] = []
         if isinstance(self.limit, int):
             more += [n for n in numbers if n <= self.limit]

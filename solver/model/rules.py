@@ -1,4 +1,4 @@
-"""A rule is stated once. `check` evaluates it, and `solve` hands it to python-constraint."""
+"""A rule is stated once. `check` evaluates it, and `solve` hands the rule to python-constraint."""
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, Concatenate, Literal, ParamSpec
 
-# What a rule answers: False where it holds, and otherwise a sentence with the numbers.
+# What a rule returns: False where it holds, and otherwise a sentence with the numbers.
 Complaint = str | Literal[False]
 Complain = Callable[..., Complaint]
 FACTS = frozenset(("signature", "target", "problem"))
@@ -23,8 +23,8 @@ class Kind(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Derived:
-    """A value that CK works out from others. Where it is None, the rules that take it hold:
-    either they do not apply, or another rule says why there is no such value."""
+    """A value that CK works out from others. Where the value is None, the rules that take it hold:
+    either those rules do not apply, or another rule says why there is no such value."""
 
     takes: tuple["Operand", ...]
     compute: Callable[..., Any]
@@ -70,7 +70,8 @@ def _arguments(operands: Iterable[Operand], values: Mapping[str, Any]) -> list[A
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """`complain` is given the values of `takes`, unless one of those or of `guards` is None.
+    """`complain` is given the values of `takes`, and is skipped where one of those values, or one
+    of `guards`, is None.
 
     Rules that share a name are one rule in several parts. The later parts follow from the first
     and read fewer parameters, which lets the solver prune sooner.
@@ -80,12 +81,12 @@ class Rule:
     kind: Kind
     takes: tuple[Operand, ...]
     complain: Complain
-    source: str  # the file in CK that it comes from
+    source: str  # the file in CK that the rule comes from
     guards: tuple[Derived, ...] = ()
 
     @cached_property
     def over(self) -> tuple[str, ...]:
-        """The parameters and facts that it reads."""
+        """The parameters and facts that the rule reads."""
         return names_in((*self.takes, *self.guards))
 
     @property

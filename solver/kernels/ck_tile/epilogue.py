@@ -1,6 +1,6 @@
 """The `default` epilogue stores each output by itself, straight from the registers. `cshuffle`
-passes them through LDS, a row of warp tiles at a time, and stores vectors of up to 16 bytes. bf16
-outputs are truncated, not rounded, unless `CK_TILE_FLOAT_TO_BFLOAT16_DEFAULT` says otherwise.
+passes the outputs through LDS, a row of warp tiles at a time, and stores vectors of up to 16 bytes.
+bf16 outputs are truncated, not rounded, unless `CK_TILE_FLOAT_TO_BFLOAT16_DEFAULT` says otherwise.
 """
 
 from cktune.solver.hardware.targets import Target
@@ -23,7 +23,8 @@ def vector(epilogue: str, waves: int, size: int) -> int:
 
 @derived(warp_gemm.sides, vector, "target")
 def repeats_in_round(sides: Sides, vector: int, target: Target) -> int | None:
-    """Along M: enough to give each lane a whole vector. None without a shuffle."""
+    """The repeats along M in a round of cshuffle: enough to give each lane a whole vector. None
+    without a shuffle."""
     m, n = sides
     each = max(m.size * n.size // target.wave, 1)
     return min(max(vector // each, 1), m.repeats) if vector > 1 else None
@@ -50,12 +51,12 @@ def epilogue_rules(rules: RuleBook) -> None:
 
     @rules.template("c-rake", [rake], tile_distribution.PATTERN)
     def _(own: Rake) -> Complaint:
-        """What cshuffle takes at a time is raked as a tile of A or B is."""
+        """A round of cshuffle fits its rake, as a tile of A or B must."""
         return own.complaint("a round of cshuffle")
 
     @rules.problem("c-store-aligned", [vector, "problem"], KERNEL)
     def _(length: int, problem: Problem) -> Complaint:
-        """A store stays within one row of the output, so its length divides N."""
+        """A store stays within one row of the output, so the store's length divides N."""
         n = problem.gemm.n
         return n % length != 0 and f"cshuffle's {length} elements do not divide N={n}"
 
@@ -63,16 +64,15 @@ def epilogue_rules(rules: RuleBook) -> None:
 
     @split.template("split-epilogue", ["epilogue"], KERNEL)
     def _(epilogue: str) -> Complaint:
-        """Split-K adds pairs of outputs, so it needs cshuffle."""
+        """Split-K adds outputs in pairs, which only cshuffle does."""
         return epilogue != "cshuffle" and "with KBatch above 1, the epilogue must be cshuffle"
 
     @split.problem("split-rows", ["tile_m", "signature", "target", "problem"], "buffer_view.hpp")
     def _(rows: int, signature: Signature, target: Target, problem: Problem) -> Complaint:
         """With split-K, M is a whole number of tiles on gfx11, and for bf16 everywhere but on
         gfx950. Those atomic adds do not check their range, and reach beyond the output."""
-        is_checked = target.matrix == "gfx950" or (
-            signature.dtype != "bf16" and target.matrix != "gfx11"
-        )
-        return not (is_checked or problem.gemm.m % rows == 0) and (
+        gpu = target.matrix
+        overruns = gpu == "gfx11" or (signature.dtype == "bf16" and gpu != "gfx950")
+        return (overruns and problem.gemm.m % rows != 0) and (
             f"with KBatch above 1, M={problem.gemm.m} must be a multiple of tile_m={rows}"
         )

@@ -11,7 +11,7 @@ from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.rules import derived, evaluate
 from cktune.solver.model.signature import Signature
 
-_IN_FLIGHT = 32768  # bytes, that the mem pipeline wants for each compute unit
+_IN_FLIGHT = 32768  # bytes that the mem pipeline wants under way for each compute unit
 
 
 @derived("tile_m", "tile_n", "tile_k", "signature")

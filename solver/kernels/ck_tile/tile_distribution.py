@@ -1,9 +1,10 @@
 """The block copies a tile in *rakes*: the lanes of a wave lie side by side along the dimension that
 is contiguous in memory, each with a vector of up to 16 bytes, and the rest of the wave and the
-other waves take further rows. No parameter chooses this, so it is the tile that must fit.
+other waves take further rows. No parameter chooses the rake, so the tile must fit the rake that CK
+picks.
 
-An operand that is not contiguous along K is transposed in registers. gfx950 instead transposes it
-as it reads LDS.
+An operand that is not contiguous along K is transposed in registers. gfx950 instead transposes the
+operand while reading LDS.
 """
 
 from typing import NamedTuple
@@ -41,7 +42,8 @@ class Rake(NamedTuple):
 
 
 def vector(each: int, run: int, size: int) -> int:
-    """Of a load: 16 bytes, 8 bytes or one element. Each thread has `each` elements in all."""
+    """The length of a load: 16 bytes, 8 bytes or one element. Each thread has `each` elements in
+    all."""
     return next((n for n in (16 // size, 8 // size) if run % n == each % n == 0), 1)
 
 
@@ -66,7 +68,7 @@ def copy_rules(rules: RuleBook, operand: int, pack: Derived) -> None:
     @rules.template(f"{x}-rake", [RAKES[operand]], PATTERN)
     def _(own: Rake) -> Complaint:
         """The vectors of one row of the tile divide a wave, and the rows that the block then takes
-        at once divide the tile's."""
+        at once divide the tile's rows."""
         return own.complaint(f"the tile of {x.upper()}")
 
     swizzled = rules.where(
@@ -76,7 +78,7 @@ def copy_rules(rules: RuleBook, operand: int, pack: Derived) -> None:
     @swizzled.template(f"{x}-swizzle", [length, "tile_k", pack, "signature", "target"], POLICY)
     def _(rows: int, k: int, pack: int, signature: Signature, target: Target) -> Complaint:
         """LDS is swizzled by XOR, in lines as wide as its banks. So tile_k is a power of two, and
-        the tile has whole lines. Others may compile, and compute garbage."""
+        the tile has whole lines. Other tiles may compile, and compute garbage."""
         together = max((256 if target.matrix == "gfx950" else 128) // (k * signature.size), 1)
         if not is_power_of_two(k // pack * together):
             return f"tile_k={k} is {k // pack} packs of {pack}, which is no power of two"
@@ -85,8 +87,8 @@ def copy_rules(rules: RuleBook, operand: int, pack: Derived) -> None:
 
     @rules.problem(f"{x}-load-aligned", [RAKES[operand], "problem"], KERNEL)
     def _(own: Rake, problem: Problem) -> Complaint:
-        """A load stays within one row of the matrix, so its length divides the row's, padded or
-        not."""
+        """A load stays within one row of the matrix, so the load's length divides the row's, padded
+        or not."""
         return problem.contiguous[operand] % own.vector != 0 and (
             f"this tile loads {x.upper()} in vectors of {own.vector}, which do not divide "
             f"{problem.signature.contiguous_name(operand)}={problem.contiguous[operand]}"

@@ -1,4 +1,4 @@
-"""A *warp tile* is one matrix instruction, or a few of them along K. The block's `warp_m` x
+"""A *warp tile* is one matrix instruction, or a few instructions along K. The block's `warp_m` x
 `warp_n` waves lie side by side, each on one warp tile, and that pattern repeats over the block's
 tile.
 """
@@ -18,7 +18,7 @@ _HALVES = ((32, 32, 8), (32, 32, 16), (16, 16, 16), (16, 16, 32), (4, 64, 16), (
 _EMULATED = ((32, 32, 16), (32, 32, 32))  # with fp32 instructions
 _BYTES = (*_EMULATED, (16, 16, 32), (16, 16, 64))
 _WMMA = ((16, 16, 16),)
-# For each generation: those of fp16 and bf16, and those of fp8.
+# For each generation: the warp tiles of fp16 and bf16, and the warp tiles of fp8.
 _WARP_TILES = {
     "gfx908": (_HALVES, _EMULATED),
     "gfx90a": (_HALVES, _EMULATED),
@@ -64,10 +64,10 @@ def tile_rules(rules: RuleBook) -> None:
 
     @rules.target("warp-tile", [*SIZES, known, "signature"], DISPATCHER)
     def _(m: int, n: int, k: int, tiles: tuple[Mnk, ...], signature: Signature) -> Complaint:
-        """The warp tile is one that the GPU has for the type. With WMMA that is 16x16x16. With MFMA
-        it is 32x32x8, 32x32x16, 16x16x16, 16x16x32, 4x64x16 or 64x4x16. For fp8 it is 32x32x16 or
-        32x32x32; from gfx942 also 16x16x32 or 16x16x64; and on gfx950 also 32x32x64 or 16x16x128.
-        Another GPU's may compile, and leave the output zero."""
+        """The warp tile is one that the GPU has for the type. With WMMA the warp tile is 16x16x16.
+        With MFMA it is 32x32x8, 32x32x16, 16x16x16, 16x16x32, 4x64x16 or 64x4x16. For fp8 it is
+        32x32x16 or 32x32x32; from gfx942 also 16x16x32 or 16x16x64; and on gfx950 also 32x32x64 or
+        16x16x128. Another GPU's warp tile may compile, and leave the output zero."""
         listed = ", ".join("x".join(map(str, tile)) for tile in tiles)
         return (m, n, k) not in tiles and (
             f"the warp tile is {m}x{n}x{k}, but for {signature.dtype} it is one of {listed}"

@@ -1,9 +1,9 @@
 """In each step, a DL kernel copies a tile of A and one of B from global memory to LDS.
 
-The tile is seen as [K0, 1, M, K1] (for B, N in place of M), and lies in LDS in that order. Here
-K = K0 x K1. A *cluster* of threads covers the tile, each thread with one *slice*. A thread loads
-its slice in *source vectors* and stores it to LDS in *destination vectors*. All four are lengths
-along those four dimensions.
+The tile is seen as [K0, 1, M, K1] (for B, N in place of M), and lies in LDS in that order. Here K =
+K0 x K1. A *cluster* of threads covers the tile, each thread with one *slice*. A thread loads its
+slice in *source vectors* and stores the slice to LDS in *destination vectors*. The cluster, the
+slice and both vectors each have a length in the tile's four dimensions.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from operator import mod, mul
 
 from cktune.solver.kernels import common
 from cktune.solver.kernels.common import VECTOR_LENGTHS, Transfer, named, widest_vector
-from cktune.solver.model.parameter import Lengths, Parameter, is_power_of_two, show
+from cktune.solver.model.parameter import Lengths, Parameter, show
 from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, RuleBook, rule_set
 from cktune.solver.model.signature import Signature
@@ -22,7 +22,7 @@ from cktune.solver.model.signature import Signature
 _BLOCKWISE = "blockwise_tensor_slice_transfer_v5r1.hpp"
 _THREADWISE = "threadwise_tensor_slice_transfer_v5r1.hpp"
 _K_FASTEST, _ROWS_FASTEST = (1, 2, 0, 3), (0, 3, 1, 2)
-_K0 = (1, 2, 4, 8, 16, 32)
+K0 = (1, 2, 4, 8, 16, 32)
 # A thread's stores of its outputs are a transfer too.
 OUT_DIM, OUT_VECTOR = "CThreadTransferSrcDstVectorDim", "CThreadTransferDstScalarPerVector"
 
@@ -41,8 +41,8 @@ class Copy(Transfer):
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
-        slices = tuple(product(_K0, [1], (1, 2, 3, 4, 8), VECTOR_LENGTHS))
-        clusters = tuple(product(_K0, [1], common.CLUSTER_THREADS, [1]))
+        slices = tuple(product(K0, [1], (1, 2, 3, 4, 8), VECTOR_LENGTHS))
+        clusters = tuple(product(K0, [1], common.CLUSTER_THREADS, [1]))
         loads = [(k0, 1, 1, k1) for k0, k1 in product(VECTOR_LENGTHS, repeat=2) if k0 * k1 <= 16]
         loads += [(1, 1, n, 1) for n in VECTOR_LENGTHS[1:] if self.any_layout]
         stores = tuple((1, 1, 1, k1) for k1 in VECTOR_LENGTHS)
@@ -56,9 +56,7 @@ class Copy(Transfer):
             *self.order_parameters(orders),
             Parameter(self.source, "The shape of one load.", tuple(loads), cuda="global vector"),
             Parameter(self.source_order, in_memory, orders, is_order=True),
-            Parameter(
-                self.destination, "The shape of a store to LDS.", stores, cuda="shared vector"
-            ),
+            Parameter(self.destination, "The shape of an LDS store.", stores, cuda="shared vector"),
         )
 
     @cached_property
@@ -72,8 +70,9 @@ class Copy(Transfer):
 
 
 @rule_set
-def copy_rules(rules: RuleBook, copy: Copy, device_op: str) -> None:
+def copy_rules(rules: RuleBook, copy: Copy, header: str) -> None:
     x, tile = copy.prefix, ("K0PerBlock", copy.rows, "K1")
+    run = common.contiguous_run(copy.operand)
 
     @rules.template(f"{x}-covers-tile", (copy.slice, copy.cluster, *tile), _BLOCKWISE)
     def _(piece: Lengths, cluster: Lengths, k0: int, rows: int, k1: int) -> Complaint:
@@ -96,27 +95,27 @@ def copy_rules(rules: RuleBook, copy: Copy, device_op: str) -> None:
     def divides_slice(rule: str, name: str) -> None:
         @rules.template(rule, (name, copy.slice), _THREADWISE)
         def _(vector: Lengths, piece: Lengths) -> Complaint:
-            """A slice is a whole number of these vectors in every dimension."""
+            """A slice is a whole number of source vectors, and of destination vectors, in every
+            dimension."""
             return not _divides(vector, piece) and (
                 f"{name}={show(vector)} does not divide the slice {show(piece)}"
             )
 
     divides_slice(f"{x}-load-divides", copy.source)
-
-    @rules.template(f"{x}-load-length", (copy.source,), "amd_buffer_addressing.hpp")
-    def _(vector: Lengths) -> Complaint:
-        """A source vector has 1, 2, 4, 8 or 16 elements."""
-        return prod(vector) not in VECTOR_LENGTHS and (
-            f"{copy.source}={show(vector)} has {prod(vector)} elements, not 1, 2, 4, 8 or 16"
-        )
-
+    divides_slice(f"{x}-store-divides", copy.destination)
+    rules.include(
+        common.buffer_vector(f"{x}-load-length", copy.source),
+        common.aligned(f"{x}-load-aligned", copy.source, run, header),
+        common.lds_vector(f"{x}-store-length", copy.destination),
+    )
     takes = (copy.source, copy.source_order, "K1", "signature")
 
     @rules.template(f"{x}-load-contiguous", takes, _THREADWISE)
     def _(vector: Lengths, order: Lengths, k1: int, signature: Signature) -> Complaint:
-        """A source vector is one run in memory. Where that is along K, it spans one row, and
-        it spans several K0 only if it holds all of K1, with K0 the slower. Otherwise it spans
-        rows alone. CK checks little of this, and computes garbage."""
+        """A source vector is one run in memory. Where K lies together in memory, the vector spans
+        one row, and spans several K0 only if it holds all of K1, with K0 the slower. Where the rows
+        lie together, the vector spans rows alone. CK checks little of this, and computes
+        garbage."""
         name = f"{copy.source}={show(vector)}"
         if not signature.runs_along_k(copy.operand):
             return prod(vector) != vector[2] and f"{name} spans K, which lies apart in memory"
@@ -130,41 +129,19 @@ def copy_rules(rules: RuleBook, copy: Copy, device_op: str) -> None:
 
     @rules.template(f"{x}-load-order", (copy.slice, copy.source, copy.access_order), _THREADWISE)
     def _(piece: Lengths, vector: Lengths, order: Lengths) -> Complaint:
-        """A thread walks its slice back and forth. CK counts the slowest dimension twice when
-        it works out the direction, so that dimension takes one load or an even number, unless
-        it is the only one to take several. Otherwise the kernel computes garbage."""
+        """A thread walks its slice back and forth. CK counts the slowest dimension twice when it
+        works out the direction, so that dimension takes one load or an even number, unless no other
+        dimension takes several. Otherwise the kernel computes garbage."""
         slowest, *others = (piece[dim] // vector[dim] for dim in order)
         return (slowest > 1 and slowest % 2 == 1 and max(others) > 1) and (
             f"{copy.access_order}={show(order)} starts with a dimension that takes "
             f"{slowest} loads, an odd number"
         )
 
-    @rules.problem(f"{x}-load-aligned", (copy.source, "problem"), device_op)
-    def _(vector: Lengths, problem: Problem) -> Complaint:
-        """A source vector's length divides the length that it runs along: in a convolution,
-        C. Padding does not excuse this, because a vector is valid or padding as a whole."""
-        length = problem.contiguous[copy.operand]
-        return length % prod(vector) != 0 and (
-            f"{copy.source}={show(vector)} loads {prod(vector)} elements at once, which does "
-            f"not divide {problem.signature.contiguous_name(copy.operand)}={length}"
-        )
-
-    divides_slice(f"{x}-store-divides", copy.destination)
-
-    @rules.template(f"{x}-store-length", (copy.destination, "signature"), "dynamic_buffer.hpp")
-    def _(vector: Lengths, signature: Signature) -> Complaint:
-        """A destination vector's length is a power of two, up to 256 (for int8, 16). CK aligns
-        other lengths as if they were the next power of two."""
-        longest = 16 if signature.dtype == "int8" else 256
-        return not (is_power_of_two(prod(vector)) and prod(vector) <= longest) and (
-            f"{copy.destination}={show(vector)} has {prod(vector)} elements, "
-            f"not a power of two up to {longest}"
-        )
-
     @rules.template(f"{x}-store-contiguous", (copy.destination, copy.rows, "K1"), _THREADWISE)
     def _(vector: Lengths, rows: int, k1: int) -> Complaint:
-        """A destination vector is one run in LDS: it spans several rows only if it holds all
-        of K1, and several K0 only if it holds all rows too. CK does not check this, and
+        """A destination vector is one run in LDS. The vector spans several rows only if it holds
+        all of K1, and several K0 only if it holds all rows too. CK does not check this, and
         computes garbage."""
         gaps = (vector[2] > 1 and vector[3] != k1) or (vector[0] > 1 and vector[2:] != (rows, k1))
         return gaps and (
@@ -172,14 +149,9 @@ def copy_rules(rules: RuleBook, copy: Copy, device_op: str) -> None:
             f"{copy.rows}={rows} and K1={k1}"
         )
 
-
-@rule_set
-def copy_advice(rules: RuleBook, copy: Copy) -> None:
-    x = copy.prefix
-
     @rules.advice(f"{x}-shared-out", (copy.slice, copy.cluster, "BlockSize"))
     def _(piece: Lengths, cluster: Lengths, block: int) -> Complaint:
-        """At least half of the threads copy, unless each has little to do."""
+        """At least half of the threads copy, unless a slice has at most 8 elements."""
         return (2 * prod(cluster) < block and prod(piece) > 8) and "few threads copy"
 
     @rules.advice(f"{x}-slice-shape", (copy.slice, "K0PerBlock", "K1", "problem"))
@@ -195,8 +167,8 @@ def copy_advice(rules: RuleBook, copy: Copy) -> None:
 
     @rules.advice(f"{x}-few-loads", (copy.source, copy.slice, "problem"))
     def _(vector: Lengths, piece: Lengths, problem: Problem) -> Complaint:
-        """A thread loads from an image at most 16 times a step. With more, clang takes minutes,
-        gives up inlining, and leaves the kernel with calls and a stack."""
+        """A thread loads from an image at most 16 times a step. With more loads, clang takes
+        minutes, gives up inlining, and leaves the kernel with calls and a stack."""
         is_image = problem.signature.is_image(copy.operand)
         return is_image and prod(piece) > 16 * prod(vector) and "too many loads"
 

@@ -1,8 +1,8 @@
 """A DL kernel is a GEMM on the ordinary vector ALU, for GPUs with no matrix cores. A block computes
-an MPerBlock x NPerBlock tile of the output. It walks along K in steps of K0PerBlock x K1.
+an MPerBlock x NPerBlock tile of the output, and walks along K in steps of K0PerBlock x K1.
 
 The tile is cut in 2 x 2 quadrants. A thread owns an M1PerThread x N1PerThread patch at the same
-place in each quadrant, and the two thread clusters say how the patches fill it:
+place in each quadrant, and the two thread clusters say how the patches fill a quadrant:
 
     MPerBlock = 2 x (threads along M) x M1PerThread
     NPerBlock = 2 x (threads along N) x N1PerThread
@@ -19,7 +19,7 @@ from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels import common
 from cktune.solver.kernels.common import VECTOR_LENGTHS, widest_vector
 from cktune.solver.kernels.dl import block_transfer, cost
-from cktune.solver.kernels.dl.block_transfer import OUT_DIM, OUT_VECTOR, Copy
+from cktune.solver.kernels.dl.block_transfer import K0, OUT_DIM, OUT_VECTOR, Copy
 from cktune.solver.model.family import Family, Instance
 from cktune.solver.model.parameter import Lengths, Parameter, Values, is_power_of_two, show
 from cktune.solver.model.problem import Problem
@@ -40,21 +40,15 @@ TILE = (
     Parameter("BlockSize", "Threads in a block.", _BLOCKS, 1024, "blockDim.x"),
     Parameter("MPerBlock", "Rows of a block's tile.", _ROWS, 1024, "block tile M"),
     Parameter("NPerBlock", "Columns of a block's tile.", _COLUMNS, 1024, "block tile N"),
-    Parameter(
-        "K0PerBlock", "K1s in a step along K.", (1, 2, 4, 8, 16, 32), 64, "block tile K / K1"
-    ),
+    Parameter("K0PerBlock", "Groups of K1 in one step along K.", K0, 64, "block tile K / K1"),
     Parameter("K1", _DOT, VECTOR_LENGTHS, cuda="instruction tile K, as in dp4a"),
 )
 THREADS = (
     Parameter("M1PerThread", "Rows of a thread's patch.", _PATCHES, 64, "half of thread tile M"),
     Parameter("N1PerThread", "Columns of a thread's patch.", _PATCHES, 64, "half of thread tile N"),
     Parameter("KPerThread", "Groups of K1 that a thread reads from LDS at a time.", (1,)),
-    Parameter(
-        CLUSTER_M, "Threads along M, as outer x inner.", _CLUSTERS, (512, 2), "thread layout"
-    ),
-    Parameter(
-        CLUSTER_N, "Threads along N, as outer x inner.", _CLUSTERS, (512, 2), "thread layout"
-    ),
+    Parameter(CLUSTER_M, "Threads along M: outer x inner.", _CLUSTERS, (512, 2), "thread layout"),
+    Parameter(CLUSTER_N, "Threads along N: outer x inner.", _CLUSTERS, (512, 2), "thread layout"),
 )
 OUTPUT = (
     Parameter("CThreadTransferSrcDstAccessOrder", _ORDER, ((0, 1, 2, 3, 4, 5),), is_order=True),
@@ -69,7 +63,7 @@ class Kernel:
 
     header: str
     gridwise: str
-    any_layout: bool  # whether it takes an A or a B whose rows lie together in memory
+    any_layout: bool  # whether the op takes an A or a B whose rows lie together in memory
 
     @cached_property
     def copies(self) -> tuple[Copy, Copy]:
@@ -83,7 +77,7 @@ class Kernel:
         multiples: common.Multiples = common.unpadded_multiples,
         **facts: Any,
     ) -> Family:
-        """`multiples` gives those that the op needs beyond its vectors'. `facts` go to `Family`."""
+        """`multiples` gives the op's needs, apart from aligned vectors. `facts` go to `Family`."""
         a, b = self.copies
         return Family(
             name="dl",
@@ -153,7 +147,8 @@ def _rules(rules: RuleBook, kernel: Kernel) -> None:
     @rules.template("outputs-per-thread", ["BlockSize", "MPerBlock", "NPerBlock"], BLOCKWISE)
     def _(block: int, m: int, n: int) -> Complaint:
         """Each thread owns four equal patches, so MPerBlock x NPerBlock / BlockSize is a power of
-        two from 4 up. CK unrolls over them in one fold expression, which clang ends at 256."""
+        two from 4 up. CK unrolls over the outputs in one fold expression, which clang ends at 256
+        terms."""
         return (m * n % block != 0 or m * n // block not in (4, 8, 16, 32, 64, 128, 256)) and (
             f"MPerBlock={m} x NPerBlock={n} / BlockSize={block} is {m * n / block:g} outputs for "
             "each thread, not a power of two from 4 to 256"
@@ -164,10 +159,7 @@ def _rules(rules: RuleBook, kernel: Kernel) -> None:
         """KPerThread divides K0PerBlock."""
         return k0 % at_a_time != 0 and f"KPerThread={at_a_time} does not divide K0PerBlock={k0}"
 
-    for copy in kernel.copies:
-        rules.include(
-            block_transfer.copy_rules(copy, kernel.header), block_transfer.copy_advice(copy)
-        )
+    rules.include(*(block_transfer.copy_rules(copy, kernel.header) for copy in kernel.copies))
 
     @rules.template("output-vector", [OUT_VECTOR, "N1PerThread"], gridwise)
     def _(vector: int, patch: int) -> Complaint:
@@ -176,7 +168,7 @@ def _rules(rules: RuleBook, kernel: Kernel) -> None:
             f"{OUT_VECTOR} is {vector}, but must be 1, 2, 4, 8 or 16 and divide N1PerThread={patch}"
         )
 
-    aligned = common.store_aligned("output-aligned", OUT_VECTOR, common.contiguous_run(2), gridwise)
+    aligned = common.aligned("output-aligned", OUT_VECTOR, common.contiguous_run(2), gridwise)
     rules.include(aligned, common.launch_bound())
 
     @rules.target("lds-size", [*(each.name for each in TILE[1:]), "signature", "target"], gridwise)
@@ -195,7 +187,7 @@ def _axis_rules(rules: RuleBook, axis: str, cluster_name: str) -> None:
 
     @rules.template(f"tile-{x}", [tile_name, cluster_name, patch_name], BLOCKWISE)
     def _(tile: int, cluster: Lengths, patch: int) -> Complaint:
-        """The tile's length is exactly 2 x the threads along it x a thread's patch."""
+        """The tile's length is exactly 2 x the threads along that side x a thread's patch."""
         return tile != 2 * prod(cluster) * patch and (
             f"{tile_name} is {tile}, but 2 x {prod(cluster)} threads ({cluster_name}="
             f"{show(cluster)}) x {patch_name}={patch} is {2 * prod(cluster) * patch}"
@@ -219,21 +211,22 @@ def _advice(rules: RuleBook) -> None:
 
     @rules.advice("thread-load", ["BlockSize", "MPerBlock", "NPerBlock"])
     def _(block: int, m: int, n: int) -> Complaint:
-        """A thread has 16 to 128 outputs: fewer are bound by LDS, and more spill. A tile
-        under 16 wide is bound by its loads anyway."""
+        """A thread has 16 to 128 outputs: with fewer the kernel is bound by LDS, and with more it
+        spills registers. A tile under 16 wide is bound by its loads anyway."""
         return not min(n, 16) <= m * n / block <= 128 and "too few or too many outputs"
 
     @rules.advice("step-length", [*(parameter.name for parameter in TILE), "problem"])
     def _(block: int, m: int, n: int, k0: int, k1: int, problem: Problem) -> Complaint:
         """A step is at least 8 deep, to pay for its barrier, or 4 where A is read element by
-        element. It unrolls to at most 2048 multiplies a thread, as in CK's own instance: more take
-        minutes to compile."""
+        element. A step unrolls to at most 2048 multiplies a thread, as in CK's own instance. Longer
+        steps take minutes to compile."""
         least = 4 if problem.alignment[0] % 2 else 8
         return not least <= k0 * k1 <= 2048 * block // (m * n) and "too short or too long a step"
 
     @rules.advice("tile-width", ["NPerBlock", "problem"])
     def _(n: int, problem: Problem) -> Complaint:
-        """A tile is under twice as wide as the output, and under 16 wide only for a narrow one."""
+        """A tile is under twice as wide as the output, and under 16 wide only for a narrow
+        output."""
         return not min(problem.gemm.n // 4, 16) <= n < max(2 * problem.gemm.n, 5) and "a poor width"
 
     @rules.advice("dot-products", ["K1", "problem"])

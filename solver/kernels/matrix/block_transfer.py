@@ -1,11 +1,11 @@
 """In each step, the block copies a tile of A and one of B from global memory to LDS. A's tile is
 seen as [K0, M, K1], where K0 = KPerBlock / K1; B's has N in place of M. A *cluster* of threads
-covers it, so each thread has a *slice* of tile / cluster. A thread loads its slice in vectors along
-one dimension, and stores it to LDS in vectors along K1.
+covers the tile, so each thread has a *slice* of tile / cluster. A thread loads its slice in vectors
+along one dimension, and stores the slice to LDS in vectors along K1.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
 from itertools import product
@@ -14,17 +14,9 @@ from operator import floordiv, itemgetter, mod
 from typing import NamedTuple
 
 from cktune.solver.kernels import common, matrix_cost
-from cktune.solver.kernels.common import (
-    VECTOR_LENGTHS,
-    WIDEST_ACCESS,
-    Run,
-    Transfer,
-    named,
-    rounded_up,
-    widest,
-)
+from cktune.solver.kernels.common import VECTOR_LENGTHS, WIDEST_ACCESS, Transfer, named, widest
 from cktune.solver.kernels.matrix_cost import OperandPlan
-from cktune.solver.model.parameter import Lengths, Parameter, Values, is_power_of_two, show
+from cktune.solver.model.parameter import Lengths, Parameter, Values, show
 from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, Derived, RuleBook, derived, evaluate, rule_set
 from cktune.solver.model.signature import Signature
@@ -59,7 +51,7 @@ def _padded_rows(copy: "Copy", other: "Copy") -> Derived:
     def elements(tile: Lengths, route: Route, other_k1: int) -> int:
         k0, rows, k1 = tile
         used = (k0 * (rows + route.extra_rows) - route.extra_rows) * k1
-        return 0 if route.way is Way.REGISTERS else rounded_up(used, lcm(k1, other_k1))
+        return 0 if route.way is Way.REGISTERS else common.rounded_up(used, lcm(k1, other_k1))
 
     return elements
 
@@ -70,11 +62,12 @@ class Copy(Transfer):
 
     k1: str  # the parameter that holds this operand's K1
     k_name: str = ""  # what the other parameters' names call K, if that is not `k1` without its 1
-    extra_name: str = "Extra"  # what they call the padding
+    extra_name: str = "Extra"  # what the names call the padding
     any_extra: bool = False  # whether the padding is a number of rows, or only a flag
     splits_k1: bool = False  # whether proposals also share K1 out among threads, for wider loads
     has_dense_k: bool = False  # whether all of K lies together in memory, as a filter's taps do
-    own_run: Derived | None = None  # the `Run` of its loads, if that is not the problem's
+    # The `Run` of the loads, if it is not the problem's. The op then has its own load-along rule.
+    own_run: Derived | None = None
     routing: Callable[["Copy"], Derived] = _plain_route
     lds_elements: Callable[["Copy", "Copy"], Derived] = _padded_rows  # given the other copy too
 
@@ -84,59 +77,37 @@ class Copy(Transfer):
     load = named("{0.matrix}BlockTransferSrcScalarPerVector")
     store = named("{0.matrix}BlockTransferDstScalarPerVector_{0.k}1")
     extra = named("{0.matrix}BlockLds{0.extra_name}{0.axis}")
+    tile = cached_property(lambda self: derived("KPerBlock", self.rows, self.k1)(_tile))
+    slice = cached_property(lambda self: derived(self.tile, self.cluster)(_slice))
+    route = cached_property(lambda self: self.routing(self))
+    run = cached_property(lambda self: self.own_run or common.contiguous_run(self.operand))
+
+    @cached_property
+    def alignment(self) -> Derived:
+        """What the addresses of the loads are multiples of."""
+        return derived(self.run)(itemgetter(0)) if self.own_run else common.alignment(self.operand)
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
         along_k1 = (1, 2, 4) if self.splits_k1 else (1,)
+        clusters = tuple(product((1, 2, 4, 8, 16, 32), common.CLUSTER_THREADS, along_k1))
+        threads = f"How many threads share the copy of {self.matrix}, along each dimension."
+        along = "The dimension that a load runs along: 2 for K, 1 for the rows."
+        rows = "Unused rows after each K0 in LDS, against bank conflicts."
+        padding = Parameter(self.extra, rows, (1, 0), cuda="shared memory padding", is_index=True)
         return (
-            Parameter(
-                self.cluster,
-                f"How many threads share the copy of {self.matrix}, along each dimension.",
-                tuple(product((1, 2, 4, 8, 16, 32), common.CLUSTER_THREADS, along_k1)),
-                (64, 256, 8),
-                "thread layout of a tiled copy",
-            ),
+            Parameter(self.cluster, threads, clusters, (64, 256, 8), "thread layout of a copy"),
             *self.order_parameters((K_FASTEST, ROWS_FASTEST)),
-            Parameter(
-                self.dim, "What loads run along: 2 is K, 1 the rows.", (K1, ROWS), is_index=True
-            ),
-            Parameter(self.load, "Elements in one load.", VECTOR_LENGTHS, cuda="global alignment"),
+            Parameter(self.dim, along, (K1, ROWS), is_index=True),
+            Parameter(self.load, "Elements in a load.", VECTOR_LENGTHS, cuda="global alignment"),
             Parameter(self.store, "Elements in a store.", VECTOR_LENGTHS, cuda="shared alignment"),
-            Parameter(
-                self.extra,
-                "Unused rows after each K0 in LDS, against bank conflicts.",
-                (1, 0),
-                cuda="shared memory padding",
-                is_flag=not self.any_extra,
-                is_index=True,
-            ),
+            replace(padding, is_flag=not self.any_extra),
         )
 
     @property
     def names(self) -> tuple[str, ...]:
         """The parameters that are solved as one part. The other two belong to the mode."""
         return self.cluster, self.arrange_order, self.access_order, self.load, self.store
-
-    @cached_property
-    def tile(self) -> Derived:
-        return derived("KPerBlock", self.rows, self.k1)(_tile)
-
-    @cached_property
-    def slice(self) -> Derived:
-        return derived(self.tile, self.cluster)(_slice)
-
-    @cached_property
-    def route(self) -> Derived:
-        return self.routing(self)
-
-    @cached_property
-    def run(self) -> Derived:
-        return self.own_run or common.contiguous_run(self.operand)
-
-    @cached_property
-    def alignment(self) -> Derived:
-        """What the addresses of the loads are multiples of."""
-        return derived(self.run)(itemgetter(0)) if self.own_run else common.alignment(self.operand)
 
     def by(self, rules: RuleBook, *ways: Way) -> RuleBook:
         """For the rules that apply only where the operand takes one of `ways`."""
@@ -152,12 +123,8 @@ class Copy(Transfer):
         read_bytes = min(values.get(self.k1, longest), longest) * size
         if self.dim not in values:
             return OperandPlan(elements / longest, 0, 1, readers, read_bytes, is_staged=False)
-        way, k1, along_rows = (
-            evaluate(self.route, values).way,
-            values[self.k1],
-            values[self.dim] == ROWS,
-        )
-        by_threads = way in (Way.PLAIN, Way.SWIZZLED)
+        way, k1 = evaluate(self.route, values).way, values[self.k1]
+        by_threads, along_rows = way in (Way.PLAIN, Way.SWIZZLED), values[self.dim] == ROWS
         run = min(evaluate(self.run, values)[0], values[self.rows] if along_rows else step)
         run = step if self.has_dense_k else run
         load = min(values.get(self.load) or gcd(evaluate(self.alignment, values), longest), longest)
@@ -181,23 +148,21 @@ def _slice(tile: Lengths, cluster: Lengths) -> Lengths | None:
 
 
 @rule_set
-def copy_rules(rules: RuleBook, copy: Copy, source: str) -> None:
+def copy_rules(rules: RuleBook, copy: Copy, source: str, checks_dim: bool) -> None:
     x, by_threads = copy.prefix, copy.by(rules, Way.PLAIN, Way.SWIZZLED)
+    along = _loads_along_memory(copy, x, source) if checks_dim else _vectors_along_memory(copy, x)
+    rules.include(() if copy.own_run else along)
     by_threads.include(_thread_rules(copy, x))
+    rules.include(common.aligned(f"{x}-load-aligned", copy.load, copy.run, source))
 
     @rules.template(f"{x}-load-dimension", [copy.dim], _THREAD)
     def _(dim: int) -> Complaint:
         """A load runs along one of the tile's three dimensions."""
         return dim > K1 and f"{copy.dim} is {dim}, not 0, 1 or 2"
 
-    @rules.problem(f"{x}-load-aligned", (copy.load, copy.run), source)
-    def _(vector: int, run: Run) -> Complaint:
-        """A load's length divides the length that it runs along: in a convolution, usually C.
-        Padding does not excuse this, because a vector is valid or padding as a whole."""
-        return common.must_divide(copy.load, vector, run)
-
     def follows_loads(order: Lengths, dim: int) -> Complaint:
-        """Both orders end in the dimension that loads run along."""
+        """The cluster's order and the access order both end in the dimension that loads run
+        along."""
         return order != (ROWS_FASTEST if dim == ROWS else K_FASTEST) and "scattered loads"
 
     for name in (copy.arrange_order, copy.access_order):
@@ -205,19 +170,20 @@ def copy_rules(rules: RuleBook, copy: Copy, source: str) -> None:
 
     @by_threads.advice(f"{x}-shared-out", (copy.cluster, copy.tile, "BlockSize"))
     def _(cluster: Lengths, tile: Lengths, block: int) -> Complaint:
-        """More than half of the threads copy, or of as many as there are K1s to copy."""
+        """The cluster has more than half of the block's threads, or more than half as many threads
+        as the tile has K1s."""
         return 2 * prod(cluster) <= min(block, tile[0] * tile[1]) and "few threads copy"
 
-    @by_threads.advice(
-        f"{x}-wide-loads", (copy.load, copy.slice, copy.dim, copy.alignment, "signature")
-    )
+    takes = (copy.load, copy.slice, copy.dim, copy.alignment, "signature")
+
+    @by_threads.advice(f"{x}-wide-loads", takes)
     def _(vector: int, piece: Lengths, dim: int, aligned: int, signature: Signature) -> Complaint:
         """Loads are as wide as the slice and the problem allow."""
         return vector != widest(signature, piece[dim], aligned) and "narrow loads"
 
     @by_threads.advice(f"{x}-few-loads", (copy.load, copy.slice, "problem"))
     def _(vector: int, piece: Lengths, problem: Problem) -> Complaint:
-        """A thread loads from an image at most 32 times a step. With more, clang gives up
+        """A thread loads from an image at most 32 times a step. With more loads, clang gives up
         inlining, and leaves the kernel with calls and a stack."""
         is_image = problem.signature.is_image(copy.operand)
         return is_image and prod(piece) > 32 * vector and "too many loads"
@@ -242,27 +208,14 @@ def _thread_rules(rules: RuleBook, copy: Copy, x: str) -> None:
         )
 
     rules.include(common.cluster_fits(x, copy.cluster, _GROUP))
-
-    @rules.template(f"{x}-load-length", [copy.load], "amd_buffer_addressing.hpp")
-    def _(vector: int) -> Complaint:
-        """A load has 1, 2, 4, 8 or 16 elements, whatever their size: CK splits one of more
-        than 16 bytes into several buffer instructions."""
-        return vector not in VECTOR_LENGTHS and f"{copy.load} is {vector}, not 1, 2, 4, 8 or 16"
+    rules.include(common.buffer_vector(f"{x}-load-length", copy.load))
+    rules.include(common.lds_vector(f"{x}-store-length", copy.store))
 
     @rules.template(f"{x}-load-divides", (copy.load, copy.dim, copy.slice), _THREAD)
     def _(vector: int, dim: int, piece: Lengths) -> Complaint:
         """A slice is a whole number of loads along their dimension."""
         return (dim <= K1 and piece[dim] % vector != 0) and (
             f"{copy.load}={vector} does not divide dimension {dim} of the slice {show(piece)}"
-        )
-
-    @rules.template(f"{x}-store-length", (copy.store, "signature"), "dynamic_buffer.hpp")
-    def _(vector: int, signature: Signature) -> Complaint:
-        """A store to LDS is a power of two long. For int8, CK spells out the LDS instructions'
-        widths, which end at 16."""
-        longest = 16 if signature.dtype == "int8" else 256
-        return not (is_power_of_two(vector) and vector <= longest) and (
-            f"{copy.store} is {vector}, not a power of two up to {longest}"
         )
 
     @rules.template(f"{x}-store-divides", (copy.store, copy.slice), _THREAD)
@@ -274,23 +227,21 @@ def _thread_rules(rules: RuleBook, copy: Copy, x: str) -> None:
 
 
 @rule_set
-def loads_along_memory(rules: RuleBook, copy: Copy, source: str) -> None:
+def _loads_along_memory(rules: RuleBook, copy: Copy, x: str, source: str) -> None:
     """For the device ops that check SrcVectorDim."""
 
-    @rules.template(f"{copy.prefix}-load-along", (copy.dim, "signature"), source)
+    @rules.template(f"{x}-load-along", (copy.dim, "signature"), source)
     def _(dim: int, signature: Signature) -> Complaint:
-        """Loads run along the dimension that is contiguous in memory, even loads of one."""
+        """Loads run along the dimension that is contiguous in memory, even loads of one element."""
         wanted = copy.contiguous_dim(signature)
         return dim != wanted and f"{copy.dim} is {dim}, but for this layout it is {wanted}"
 
 
 @rule_set
-def vectors_along_memory(rules: RuleBook, copy: Copy) -> None:
+def _vectors_along_memory(rules: RuleBook, copy: Copy, x: str) -> None:
     """For the device ops that do not check SrcVectorDim."""
 
-    @rules.template(
-        f"{copy.prefix}-load-along", (copy.dim, copy.load, copy.k1, "signature"), _THREAD
-    )
+    @rules.template(f"{x}-load-along", (copy.dim, copy.load, copy.k1, "signature"), _THREAD)
     def _(dim: int, vector: int, k1: int, signature: Signature) -> Complaint:
         """Loads of several elements run along the dimension that is contiguous in memory. CK
         does not check this, and computes garbage."""
@@ -300,7 +251,7 @@ def vectors_along_memory(rules: RuleBook, copy: Copy) -> None:
             f"{copy.dim} is {dim}, but for this layout it is {wanted}"
         )
 
-    @rules.advice(f"{copy.prefix}-along-memory", (copy.dim, "signature"))
+    @rules.advice(f"{x}-along-memory", (copy.dim, "signature"))
     def _(dim: int, signature: Signature) -> Complaint:
-        """So do loads of one."""
+        """Loads of one element also run along the dimension that is contiguous in memory."""
         return dim != copy.contiguous_dim(signature) and "a misleading dimension"

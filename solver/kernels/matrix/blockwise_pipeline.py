@@ -38,6 +38,7 @@ VERSION = Parameter(
     cuda="main loop and stages",
     enum="BlockGemmPipelineVersion",
 )
+Pipelines = Mapping[str, tuple[str, ...]]  # the schedulers of each version that an op has
 _BOTH, _INTRAWAVE = ("Intrawave", "Interwave"), ("Intrawave",)
 XDL_PIPELINES = {"v1": _BOTH, "v2": _BOTH, "v3": _INTRAWAVE, "v4": _INTRAWAVE, "v5": _INTRAWAVE}
 WMMA_PIPELINES = {"v1": _BOTH, "v3": _INTRAWAVE}
@@ -53,8 +54,7 @@ def prefetch_stages(
     return min(max(-(-in_flight // ((m + n) * k * signature.size)), 2), 8)
 
 
-def loop(pipelines: Mapping[str, tuple[str, ...]], stages: Derived = prefetch_stages) -> Loop:
-    """`pipelines` lists the schedulers of each version that the op has."""
+def loop(pipelines: Pipelines, stages: Derived = prefetch_stages) -> Loop:
 
     def lds_buffers(version: str) -> int:
         return 2 if version == "v4" else 1
@@ -75,9 +75,7 @@ def loop(pipelines: Mapping[str, tuple[str, ...]], stages: Derived = prefetch_st
 
 
 @rule_set
-def _rules(
-    rules: RuleBook, pipelines: Mapping[str, tuple[str, ...]], stages: Derived, kernel: Kernel
-) -> None:
+def _rules(rules: RuleBook, pipelines: Pipelines, stages: Derived, kernel: Kernel) -> None:
     source, gemm = kernel.gridwise, kernel.grid.gemm
 
     def exists(version: str, scheduler: str) -> Complaint:
@@ -85,16 +83,14 @@ def _rules(
             return f"{VERSION.name} is {version}, not one of {', '.join(pipelines)}"
         return scheduler not in pipelines[version] and f"pipeline {version} has no {scheduler}"
 
-    interwave = " and ".join(name for name, own in pipelines.items() if own == _BOTH)
-    exists.__doc__ = (
-        f"The pipeline is one of {', '.join(pipelines)}. Only {interwave} can be Interwave."
-    )
+    both = " and ".join(name for name, own in pipelines.items() if own == _BOTH)
+    exists.__doc__ = f"The pipeline is one of {', '.join(pipelines)}. Only {both} can be Interwave."
     rules.template("pipeline", [VERSION.name, SCHEDULER.name], source)(exists)
 
     @rules.problem("enough-steps", [VERSION.name, stages, "KPerBlock", gemm], source)
     def _(version: str, count: int, k: int, gemm: Mnk) -> Complaint:
-        """But for v1, a block takes more steps than its pipeline has under way: 2 in v3, 3 in v4
-        and v5, and 2 to 8 in v2."""
+        """Except with v1, a block takes more steps than its pipeline has under way: 2 in v3, 3 in
+        v4 and v5, and 2 to 8 in v2."""
         steps = -(-gemm.k // k)
         return (version != "v1" and steps <= count) and (
             f"a block has {gemm.k} of K, or {steps} steps of KPerBlock={k}, "
@@ -103,7 +99,7 @@ def _rules(
 
     @rules.advice("same-padding", [copy.extra for copy in kernel.copies])
     def _(in_a: int, in_b: int) -> Complaint:
-        """A and B are both padded in LDS, or neither is."""
+        """A and B have the same padding in LDS."""
         return in_a != in_b and "mixed padding"
 
     @rules.advice("memory-pipeline", [VERSION.name, "BlockSize", "MPerBlock", "NPerBlock"])
@@ -118,17 +114,17 @@ def loads_to_schedule(rules: RuleBook, copy: Copy, vector: Operand) -> None:
     """For the XDL pipelines. `vector` is the length of one load."""
 
     def is_scheduled(version: str, target: Target) -> bool:
-        return version in (
-            ("v4", "v5") if target.matrix in WMMA_GENERATIONS else ("v3", "v4", "v5")
-        )
+        is_wmma = target.matrix in WMMA_GENERATIONS
+        return version in ("v4", "v5") or (version == "v3" and not is_wmma)
 
     scheduled = rules.where([VERSION.name, "target"], is_scheduled)
     name, source = f"{copy.prefix}-loads-to-schedule", "blkgemmpipe_scheduler.hpp"
 
     @scheduled.template(name, [vector, copy.rows, "KPerBlock", "BlockSize"], source)
     def _(length: int, rows: int, k: int, block: int) -> Complaint:
-        """v4, v5, and with MFMA v3, spread their other instructions among the loads, and divide
-        by their number. So the tile is 1 to 256 loads for every thread of the block."""
+        """Pipelines v4 and v5, and with MFMA also v3, spread their other instructions among the
+        loads, and divide by the number of loads. So the tile is 1 to 256 loads for every thread of
+        the block."""
         return not 1 <= rows * k // (block * length) <= 256 and (
             f"{copy.rows}={rows} x KPerBlock={k} is {rows * k / (block * length):g} loads of "
             f"{length} for each of {block} threads"

@@ -12,7 +12,7 @@ from cktune.solver.model.parameter import Lengths, Parameter, is_power_of_two, s
 from cktune.solver.model.rules import Complaint, Derived, RuleBook, derived, rule_set
 from cktune.solver.model.signature import Signature
 
-_TRANSFER = "thread_group_tensor_slice_transfer_direct_load.hpp"
+_GROUP = "thread_group_tensor_slice_transfer_direct_load.hpp"
 _WAVE = 64
 DIRECT_LOAD = Parameter(
     "DirectLoad", "Whether loads go straight to LDS.", (0, 1), cuda="cp.async", is_flag=True
@@ -53,25 +53,24 @@ def copy_rules(book: RuleBook, copy: Copy, gridwise: str) -> None:
 
     @rules.target(f"{x}-direct-length", [length, "signature"], "amd_buffer_addressing.hpp")
     def _(vector: int, signature: Signature) -> Complaint:
-        """A direct load is 4 or 16 bytes. CK turns one of 8 into two of 4."""
+        """A direct load is 4 or 16 bytes. CK turns a load of 8 bytes into two of 4."""
         return vector * signature.size not in (4, 16) and (
             f"{copy.load} makes a load of {vector * signature.size} bytes, not 4, 8 or 16"
         )
 
     @rules.template(f"{x}-direct-swizzle", [copy.tile], gridwise)
     def _(tile: Lengths) -> Complaint:
-        """Direct loads swizzle each row with its number modulo K0, in the tensor when they write
-        and in the tile when they read. So K0 is a power of two that divides the tile's rows."""
+        """Direct loads swizzle each row with the row's number modulo K0. The write counts rows in
+        the tensor, and the read counts rows in the tile. So K0 is a power of two that divides the
+        tile's rows."""
         return not (is_power_of_two(tile[0]) and tile[1] % tile[0] == 0) and (
             f"K0={tile[0]} is not a power of two that divides {copy.rows}={tile[1]}"
         )
 
-    @rules.template(
-        f"{x}-direct-cluster", (copy.cluster, length, copy.tile, "BlockSize"), _TRANSFER
-    )
+    @rules.template(f"{x}-direct-cluster", (copy.cluster, length, copy.tile, "BlockSize"), _GROUP)
     def _(cluster: Lengths, vector: int, tile: Lengths, block: int) -> Complaint:
         """The cluster holds every thread of the block, and covers all of K0 and K1 with one load
-        each. A wave holds whole rows, and the cluster's rows divide the tile's."""
+        each. A wave holds whole rows, and the cluster's rows divide the tile's rows."""
         k0, rows, k1 = tile
         across = cluster[0] * cluster[2]
         fits = (cluster[0], cluster[2] * vector, prod(cluster)) == (k0, k1, block)
@@ -80,7 +79,7 @@ def copy_rules(book: RuleBook, copy: Copy, gridwise: str) -> None:
             f"{block} threads its own place in whole rows of the tile {show(tile)}"
         )
 
-    @rules.template(f"{x}-direct-order", [copy.arrange_order, copy.cluster], _TRANSFER)
+    @rules.template(f"{x}-direct-order", [copy.arrange_order, copy.cluster], _GROUP)
     def _(order: Lengths, cluster: Lengths) -> Complaint:
         """Thread ids run along K1, then K0, then the rows."""
         is_same = order == (1, 2, 0) and cluster[2] == 1

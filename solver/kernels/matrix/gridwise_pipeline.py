@@ -1,21 +1,14 @@
-"""The loop over K has one LDS buffer. While the waves multiply one step, the loads of the next are
-under way; with two prefetch stages, or pipeline v2, those of the step after it too. The Interwave
-scheduler gives a wave priority while it multiplies, so that the waves of a SIMD take turns.
+"""The loop over K has one LDS buffer. While the waves multiply one step, the loads of the next step
+are under way. With two prefetch stages, or pipeline v2, so are the loads of the step after that.
+The Interwave scheduler gives a wave priority while it multiplies, so that the waves of a SIMD take
+turns.
 """
 
 from cktune.solver.kernels.matrix.kernel import Kernel, Loop
 from cktune.solver.kernels.matrix_cost import Buffers
 from cktune.solver.model.parameter import Parameter
 from cktune.solver.model.problem import Mnk
-from cktune.solver.model.rules import (
-    Complaint,
-    Derived,
-    Operand,
-    RuleBook,
-    always,
-    derived,
-    rule_set,
-)
+from cktune.solver.model.rules import Complaint, Derived, RuleBook, always, derived, rule_set
 
 _PIPELINE = "gridwise_gemm_pipeline_v1.hpp"
 SCHEDULER = Parameter(
@@ -34,7 +27,7 @@ def loop(
     *, has_version: bool = True, is_wmma: bool = False, prefetch: str = "NumGemmKPrefetchStage"
 ) -> Loop:
     """`prefetch` is the op's name for the number of prefetch stages."""
-    version: Operand = VERSION.name if has_version else always("v1")
+    version = derived(VERSION.name)(str) if has_version else always("v1")
     stages = derived(prefetch, version)(lambda count, name: 2 if name == "v2" else count)
 
     @derived(prefetch, version)
@@ -98,13 +91,14 @@ def _wmma_rules(rules: RuleBook, stages: Derived) -> None:
 
     @interwave.template("interwave-barrier", [stages, "BlockSize"], _PIPELINE)
     def _(count: int, block: int) -> Complaint:
-        """With one prefetch stage, the Interwave loop leaves a barrier to XDL's multiply, which
-        WMMA's lacks. So a block of several waves overwrites LDS while it is being read."""
+        """With one prefetch stage, the Interwave loop leaves a barrier to XDL's multiply, and
+        WMMA's multiply has no barrier. So in a block of several waves, one wave overwrites LDS
+        while another reads."""
         return (count == 1 and block > 32) and (
             f"Interwave with one prefetch stage makes {block // 32} waves race for LDS"
         )
 
     @interwave.advice("no-interwave", [])
     def _() -> Complaint:
-        """Where Interwave is legal, it gives the same kernel as Default."""
+        """With WMMA, a legal Interwave gives the same kernel as Default."""
         return "a duplicate"

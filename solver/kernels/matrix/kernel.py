@@ -49,6 +49,7 @@ class Kernel:
     shuffle: Shuffle
     loop: Loop
     grid: Grid = common.PLAIN_GRID
+    checks_dim: bool = True  # whether the device op checks what the loads run along
     other_bytes: Derived = common.ZERO  # of memory traffic, in launches before and after this one
 
     def family(
@@ -99,20 +100,17 @@ class Kernel:
 
     def _work(self, values: Values, problem: Problem, chip: Chip) -> Work:
         block, m, n = values["BlockSize"], values["MPerBlock"], values["NPerBlock"]
+        (a, b), grid, sides = self.copies, self.grid, evaluate(self.tile.sides, values)
         if "KPerBlock" in values:
-            gemm, step = evaluate(self.grid.gemm, values), values["KPerBlock"]
+            gemm, step = evaluate(grid.gemm, values), values["KPerBlock"]
             buffers = evaluate(self.loop.buffers, values)
-            other_bytes = evaluate(self.other_bytes, values) + evaluate(
-                self.grid.other_bytes, values
-            )
+            other_bytes = evaluate(self.other_bytes, values) + evaluate(grid.other_bytes, values)
         else:
-            gemm = evaluate(self.grid.gemm, {**values, **self.grid.ideal(values, problem, chip)})
+            gemm = evaluate(grid.gemm, {**values, **grid.ideal(values, problem, chip)})
             step = min(matrix_cost.IDEAL_STEP // DTYPE_BYTES[problem.dtype], gemm.k)
             buffers, other_bytes = Buffers(), 0
-        (a, b), sides = self.copies, evaluate(self.tile.sides, values)
-        along_m, along_n = (
-            (sides[0].waves, sides[1].waves) if sides else [sqrt(block / chip.wave)] * 2
-        )
+        # The waves along N share a row of A, and the waves along M a column of B.
+        on_a, on_b = (sides[1].waves, sides[0].waves) if sides else (sqrt(block / chip.wave),) * 2
         plan = BlockPlan(
             gemms=-(-problem.gemms * problem.gemm.k // gemm.k) * problem.gemm.n // gemm.n,
             gemm=gemm,
@@ -120,10 +118,7 @@ class Kernel:
             threads=block,
             instruction=values[self.tile.sizes[0]] * values[self.tile.sizes[1]],
             speed=GENERATIONS.get(chip.matrix, {}).get(problem.dtype, (1, 1))[1],
-            operands=[
-                a.plan(values, problem, step, along_n),
-                b.plan(values, problem, step, along_m),
-            ],
+            operands=[a.plan(values, problem, step, on_a), b.plan(values, problem, step, on_b)],
             buffers=buffers,
             store=values.get(self.shuffle.store) or widest_vector(2, 16, problem),
             rounds=self.shuffle.rounds(values, sides),
@@ -146,7 +141,7 @@ def _rules(rules: RuleBook, kernel: Kernel) -> None:
     (a, b), loop, source = kernel.copies, kernel.loop, kernel.gridwise
     rules.include(kernel.grid.rules, loop.rules(kernel))
     rules.include(waves.tile_rules(kernel.tile, kernel.grid.gemm, source))
-    rules.include(*(block_transfer.copy_rules(copy, kernel.header) for copy in (a, b)))
+    rules.include(*(block_transfer.copy_rules(x, kernel.header, kernel.checks_dim) for x in (a, b)))
     takes = (a.lds_elements(a, b), b.lds_elements(b, a), loop.lds_buffers, "signature", "target")
 
     @rules.target("lds-size", takes, source)

@@ -1,6 +1,6 @@
-"""A lane's outputs lie in a column, which would make poor stores. So the block passes them through
-LDS (the *CShuffle*), some repeats at a time. Another cluster of threads reads each round back by
-rows, applies the epilogue, and stores it.
+"""A lane's outputs lie in a column, which would make poor stores. So the block passes the outputs
+through LDS (the *CShuffle*), in *rounds* of a few repeats. Another cluster of threads reads each
+round back by rows, applies the epilogue, and stores the result.
 """
 
 from dataclasses import dataclass
@@ -66,11 +66,9 @@ class Shuffle:
 
 @rule_set
 def shuffle_rules(rules: RuleBook, shuffle: Shuffle, buffers: Derived, source: str) -> None:
-    store, sides = shuffle.store, shuffle.tile.sides
-    if shuffle.is_exchanged:
-        sides = derived(sides, shuffle.is_exchanged)(
-            lambda both, swap: both[::-1] if swap else both
-        )
+    store, sides, is_exchanged = shuffle.store, shuffle.tile.sides, shuffle.is_exchanged
+    if is_exchanged:
+        sides = derived(sides, is_exchanged)(lambda both, swap: both[::-1] if swap else both)
 
     @derived(sides, shuffle.along_m, shuffle.along_n)
     def round_(both: Sides, m: int, n: int) -> Lengths:
@@ -95,18 +93,15 @@ def shuffle_rules(rules: RuleBook, shuffle: Shuffle, buffers: Derived, source: s
 
     @rules.template("c-covers-round", (shuffle.cluster, round_), _GROUP)
     def _(cluster: Lengths, tile: Lengths) -> Complaint:
-        """The cluster divides a round, which is [1, rows, 1, columns]. Its rows are the repeats
-        in it x the waves along M x the instruction's rows; its columns likewise."""
+        """The cluster divides a round, which is [1, rows, 1, columns]. A round's rows are its
+        repeats along M x the waves along M x the instruction's rows. The columns are counted
+        likewise."""
         return any(map(mod, tile, cluster)) and (
             f"{shuffle.cluster}={show(cluster)} does not divide a round of {show(tile)}"
         )
 
     rules.include(common.cluster_fits("c", shuffle.cluster, _GROUP))
-
-    @rules.template("c-store-length", [store], "amd_buffer_addressing.hpp")
-    def _(vector: int) -> Complaint:
-        """A store has 1, 2, 4, 8 or 16 elements."""
-        return vector not in VECTOR_LENGTHS and f"{store} is {vector}, not 1, 2, 4, 8 or 16"
+    rules.include(common.buffer_vector("c-store-length", store))
 
     @rules.template("c-store-divides", (store, width), "tensor_space_filling_curve.hpp")
     def _(vector: int, columns: int) -> Complaint:
@@ -117,7 +112,8 @@ def shuffle_rules(rules: RuleBook, shuffle: Shuffle, buffers: Derived, source: s
 
     @rules.template("c-stores-unroll", (store, shuffle.cluster, round_), _GROUP)
     def _(vector: int, cluster: Lengths, tile: Lengths) -> Complaint:
-        """A thread has at most 256 stores in a round, where clang ends a fold expression."""
+        """A thread has at most 256 stores in a round, because clang ends a fold expression at 256
+        terms."""
         stores = prod(tile) // prod(cluster) // vector
         return stores > 256 and f"a thread has {stores} stores in a round, more than 256"
 
@@ -131,14 +127,14 @@ def shuffle_rules(rules: RuleBook, shuffle: Shuffle, buffers: Derived, source: s
 
     @rules.target("c-lds-size", (round_, TYPE, buffers, "signature", "target"), source)
     def _(tile: Lengths, kind: str, count: int, signature: Signature, target: Target) -> Complaint:
-        """A round fits in LDS, where it takes the place of A and B."""
+        """A round fits in LDS, where the round takes the place of A and B."""
         size = count * prod(tile) * (4 if kind == WIDE else signature.size)
         return size > target.lds_bytes and (
             f"a round of {tile[1]} x {tile[3]} takes {size} bytes of LDS, "
             f"but {target.name} has {target.lds_bytes}"
         )
 
-    rules.include(common.store_aligned("c-store-aligned", store, shuffle.run, source))
+    rules.include(common.aligned("c-store-aligned", store, shuffle.run, source))
 
     @rules.advice("c-narrow", [TYPE])
     def _(kind: str) -> Complaint:

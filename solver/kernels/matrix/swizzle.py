@@ -1,6 +1,6 @@
-"""Where LDS is not padded, CK *swizzles* it: it permutes each row's K1s with an XOR of the row's
-number, which avoids bank conflicts at no cost in space. For an operand that is transposed on its
-way to LDS, the permutation also depends on the cluster that copies it.
+"""Where LDS is not padded, CK *swizzles* the tile: each row's K1s are permuted by an XOR of the
+row's number, which avoids bank conflicts at no cost in space. For an operand that is transposed on
+its way to LDS, the permutation also depends on the cluster that copies the operand.
 """
 
 from cktune.solver.kernels.matrix.block_transfer import Copy, Route, Way
@@ -33,8 +33,8 @@ def along_k_rules(rules: RuleBook, copy: Copy, source: str) -> None:
     @copy.by(along_k, Way.SWIZZLED).template(name, [copy.tile, "signature"], source)
     def _(tile: Lengths, signature: Signature) -> Complaint:
         """The swizzle joins as many rows as fill 128 bytes. That number divides the rows, and the
-        K1s of the joined rows are a power of two, or the XOR leaves the row. CK checks neither,
-        and computes garbage. Padding LDS avoids it."""
+        K1s of the joined rows are a power of two, or the XOR leaves the row. CK checks neither, and
+        computes garbage. Padding LDS avoids the swizzle."""
         k0, rows, k1 = tile
         joined = max(_BANK_BYTES // (k0 * k1) // signature.size, 1)
         if rows % joined:
@@ -46,8 +46,9 @@ def along_k_rules(rules: RuleBook, copy: Copy, source: str) -> None:
 
 @rule_set
 def transposed_rules(rules: RuleBook, copy: Copy, readers: Derived, source: str) -> None:
-    """`readers` holds the instruction's length along the rows, and then for each wave size that CK
-    compiles the layout for, the GPU's own first, how many lanes read one row."""
+    """`readers` holds the instruction's length along the rows, and then how many lanes read one
+    row. There is one such count for each wave size that CK compiles the layout for, the GPU's own
+    first."""
     across = rules.where(["signature"], lambda signature: not signature.runs_along_k(copy.operand))
     name = f"{copy.prefix}-transposed-swizzle"
     takes = (copy.cluster, copy.tile, readers, "signature")
@@ -55,8 +56,9 @@ def transposed_rules(rules: RuleBook, copy: Copy, readers: Derived, source: str)
     @copy.by(across, Way.SWIZZLED).template(name, takes, source)
     def _(cluster: Lengths, tile: Lengths, reading: Lengths, signature: Signature) -> Complaint:
         """The transposing swizzle folds the cluster's threads along K0 until their stores fill 128
-        bytes, and splits them among the lanes that read a row. Each of its divisions comes out
-        even. Otherwise it does not compile, or computes garbage. Padding LDS avoids it."""
+        bytes, and splits those threads among the lanes that read a row. None of the swizzle's
+        divisions leaves a remainder. Otherwise the kernel does not compile, or computes garbage.
+        Padding LDS avoids the swizzle."""
         (k0, rows, k1), (k_threads, row_threads, _), (size, *lanes) = tile, cluster, reading
         if k0 % k_threads or rows % row_threads:
             return False

@@ -1,6 +1,6 @@
 """A block computes an MPerBlock x NPerBlock tile of the output, and walks along K in steps of
-KPerBlock. Its waves form a grid over the tile. Each wave repeats one matrix instruction along M and
-along N, and the waves' pieces interleave:
+KPerBlock. The block's waves form a grid over the tile. Each wave repeats one matrix instruction
+along M and along N, and the waves' pieces interleave:
 
     MPerBlock = (repeats along M) x (waves along M) x (rows of the instruction)
     NPerBlock = (repeats along N) x (waves along N) x (columns of the instruction)
@@ -98,8 +98,8 @@ def tile_rules(rules: RuleBook, tile: MatrixTile, gemm: Derived, source: str) ->
 
     @rules.template("accumulators", ["BlockSize", "MPerBlock", "NPerBlock"], source)
     def _(block: int, m: int, n: int) -> Complaint:
-        """A thread has at most 256 outputs. CK unrolls over them in one fold expression, which
-        clang ends at 256."""
+        """A thread has at most 256 outputs. CK unrolls over the outputs in one fold expression,
+        which clang ends at 256 terms."""
         return m * n > 256 * block and (
             f"MPerBlock={m} x NPerBlock={n} / BlockSize={block} is {m * n / block:g} outputs for "
             "each thread, more than 256"

@@ -1,5 +1,6 @@
-"""WMMA is the matrix instruction of gfx11 and gfx12. It is always 16 x 16 x 16, and its waves have
-32 lanes. On gfx11 a lane holds all 16 elements of K, and on gfx12 half of them."""
+"""WMMA is the matrix instruction of gfx11 and gfx12. The instruction is always 16 x 16 x 16, and
+its waves have 32 lanes. On gfx11 a lane holds all 16 elements of K, and on gfx12 half of them.
+"""
 
 from cktune.solver.hardware import matrix_cores
 from cktune.solver.hardware.targets import Target
@@ -72,7 +73,8 @@ def _rules(rules: RuleBook, source: str) -> None:
 
         @rules.template(f"tile-{axis.lower()}", [f"{axis}PerBlock", f"{axis}Repeat"], _BLOCKWISE)
         def _(length: int, repeats: int, axis: str = axis) -> Complaint:
-            """The tile's length is a multiple of 16 x the repeats. The quotient is the waves."""
+            """The tile's length is a multiple of 16 x the repeats. The quotient is the number of
+            waves."""
             return length % (repeats * SIZE) != 0 and (
                 f"{axis}PerBlock={length} is no multiple of {axis}Repeat={repeats} x 16"
             )

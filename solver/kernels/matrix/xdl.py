@@ -1,7 +1,7 @@
 """XDL is CK's name for the matrix instructions of the Instinct GPUs (MFMA), whose waves have 64
 lanes. On gfx11 and gfx12 the same ops run on the 16 x 16 WMMA instruction, with waves of 32.
 
-So that one instance can serve both, CK ignores NXdlPerWave. It takes the waves along M from
+So that one instance can serve both, CK ignores NXdlPerWave. CK takes the waves along M from
 MXdlPerWave, lays the block's other waves along N, and works out the repeats along N itself.
 """
 
@@ -22,14 +22,14 @@ _wave = derived("target")(lambda target: target.wave)
 
 @derived(*GRID, _wave)
 def sides(
-    block: int, m: int, n: int, m_size: int, n_size: int, m_repeats: int, wave: int
+    block: int, m: int, n: int, rows: int, columns: int, repeats: int, wave: int
 ) -> Sides | None:
-    m_waves, rest = divmod(m, m_repeats * m_size)
+    m_waves, rest = divmod(m, repeats * rows)
     if rest or not m_waves or block % (wave * m_waves):
         return None
     n_waves = block // (wave * m_waves)
-    n_repeats, rest = divmod(n, n_waves * n_size)
-    return None if rest else (Side(m_repeats, m_waves, m_size), Side(n_repeats, n_waves, n_size))
+    n_repeats, rest = divmod(n, n_waves * columns)
+    return None if rest else (Side(repeats, m_waves, rows), Side(n_repeats, n_waves, columns))
 
 
 @rule_set
@@ -50,7 +50,8 @@ def _rules(book: RuleBook) -> None:
 
     @rules.target("instruction", ["MPerXDL", "NPerXDL", known], _XDLOPS)
     def _(m: int, n: int, sizes: tuple[tuple[int, int], ...]) -> Complaint:
-        """The instruction is 16 x 16. With MFMA it may be 32 x 32, and for fp16 and fp32 4 x 64."""
+        """The instruction is 16 x 16. With MFMA the instruction may also be 32 x 32, and for fp16
+        and fp32 4 x 64."""
         return (m, n) not in sizes and (
             f"MPerXDL x NPerXDL is {m} x {n}, but for this GPU and type it is "
             + " or ".join(f"{m} x {n}" for m, n in sizes)
@@ -58,25 +59,26 @@ def _rules(book: RuleBook) -> None:
 
     @rules.template("tile-m", ["MPerBlock", "MXdlPerWave", "MPerXDL"], _BASE)
     def _(m: int, repeats: int, size: int) -> Complaint:
-        """MPerBlock is a multiple of MXdlPerWave x MPerXDL. The quotient is the waves along M."""
+        """MPerBlock is a multiple of MXdlPerWave x MPerXDL. The quotient is the number of waves
+        along M."""
         return m % (repeats * size) != 0 and (
             f"MPerBlock={m} is no multiple of MXdlPerWave={repeats} x MPerXDL={size}"
         )
 
     @rules.template("tile-n", [*GRID, _wave], _BASE)
     def _(
-        block: int, m: int, n: int, m_size: int, n_size: int, repeats: int, wave: int
+        block: int, m: int, n: int, rows: int, columns: int, repeats: int, wave: int
     ) -> Complaint:
-        """The waves along M divide the block's waves, and the rest, times NPerXDL, divide
-        NPerBlock. Otherwise CK refuses every problem, or runs a kernel that does nothing."""
-        if m % (repeats * m_size) or block % wave:
+        """The waves along M divide the block's waves, and the quotient x NPerXDL divides NPerBlock.
+        Otherwise CK refuses every problem, or runs a kernel that does nothing."""
+        if m % (repeats * rows) or block % wave:
             return False
-        m_waves = m // (repeats * m_size)
+        m_waves = m // (repeats * rows)
         n_waves, rest = divmod(block // wave, m_waves)
         if rest:
             return f"{m_waves} waves along M do not divide the block's {block // wave}"
-        return n % (n_waves * n_size) != 0 and (
-            f"NPerBlock={n} is no multiple of {n_waves} waves along N x NPerXDL={n_size}"
+        return n % (n_waves * columns) != 0 and (
+            f"NPerBlock={n} is no multiple of {n_waves} waves along N x NPerXDL={columns}"
         )
 
     @rules.template("tile-n", ["NPerBlock", "NPerXDL"], _BASE)
@@ -84,16 +86,17 @@ def _rules(book: RuleBook) -> None:
         return n % size != 0 and f"NPerBlock={n} is no multiple of NPerXDL={size}"
 
     @derived("NPerXDL", known)
-    def columns(n: int, sizes: tuple[tuple[int, int], ...]) -> int | None:
+    def known_columns(n: int, sizes: tuple[tuple[int, int], ...]) -> int | None:
         return n if any(n == size[1] for size in sizes) else None
 
-    takes = ("KPerBlock", "AK1", "BK1", columns, "signature", "target")
+    takes = ("KPerBlock", "AK1", "BK1", known_columns, "signature", "target")
 
     @rules.template("tile-k", takes, "blockwise_gemm_xdlops.hpp")
     def _(k: int, a: int, b: int, n: int, signature: Signature, target: Target) -> Complaint:
-        """The lanes of a wave share out a step in groups: 64 / NPerXDL of them with MFMA, 2 on
-        gfx12 and 1 on gfx11. Each group takes its share in packs as long as the longest of AK1,
-        BK1 and what the instruction takes from one lane. KPerBlock is a whole number of those."""
+        """The lanes of a wave share out a step in groups: 64 / NPerXDL groups with MFMA, 2 on gfx12
+        and 1 on gfx11. Each group takes its share in packs as long as the longest of AK1, BK1 and
+        what the instruction takes from one lane. KPerBlock is a multiple of the groups x the
+        pack."""
         groups, per_lane = matrix_cores.instruction(target.matrix, signature.dtype, n, lcm(a, b))
         pack = max(lcm(a, b), per_lane)
         return k % (groups * pack) != 0 and (
@@ -144,8 +147,8 @@ def v3_rules(book: RuleBook) -> None:
 
     @rules.target("host-step", ["KPerBlock", "AK1", "BK1", "signature"], source)
     def _(k: int, a: int, b: int, signature: Signature) -> Complaint:
-        """The host's side is compiled as for gfx908, whatever the GPU. So a step holds a pack for
-        each of its 4 groups of lanes."""
+        """CK compiles the host code as for gfx908, whatever the GPU. So a step holds a pack for
+        each of gfx908's 4 groups of lanes."""
         if not matrix_cores.sizes("gfx908", signature.dtype):
             return False
         groups, per_lane = matrix_cores.instruction("gfx908", signature.dtype, 16, 0)
@@ -154,8 +157,8 @@ def v3_rules(book: RuleBook) -> None:
 
     @rules.target("waves-of-64", ["BlockSize", "NPerBlock", sides], source)
     def _(block: int, n: int, both: Sides) -> Complaint:
-        """CK also compiles the tile for waves of 64, and where they do not fit, with one repeat
-        along N. The waves that this makes divide BlockSize."""
+        """CK also compiles the tile for waves of 64, and where such waves do not fit, with one
+        repeat along N. The number of waves in that variant divides BlockSize."""
         count = both[0].waves * waves_along_n(block, n, both, 64)
         return block % count != 0 and (
             f"for waves of 64 CK splits the tile among {count}, which do not divide "
@@ -164,7 +167,7 @@ def v3_rules(book: RuleBook) -> None:
 
 
 def waves_along_n(block: int, n: int, both: Sides, wave: int) -> int:
-    """In CK's variant for another size of wave. 0 if it has none."""
+    """The waves along N in CK's variant for another size of wave. 0 if there is no variant."""
     count, size = block // wave // both[0].waves, both[1].size
     if count and n % (count * size) == 0:
         return count

@@ -1,4 +1,4 @@
-"""The WMMA backward-data convolution, for gfx11 and gfx12. It launches once for each phase."""
+"""The WMMA backward-data convolution, for gfx11 and gfx12. The op launches once for each phase."""
 
 from cktune.solver.kernels import common
 from cktune.solver.kernels.matrix.block_transfer import Copy

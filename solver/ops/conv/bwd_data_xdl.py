@@ -6,7 +6,7 @@ from math import gcd
 from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels import split_k
 from cktune.solver.kernels.common import Run
-from cktune.solver.kernels.matrix import block_transfer, gridwise_pipeline, xdl
+from cktune.solver.kernels.matrix import gridwise_pipeline, xdl
 from cktune.solver.kernels.matrix.block_transfer import K1, Copy
 from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
@@ -57,7 +57,6 @@ rules = RuleBook(
     backward.data_rules(kernel, split="KBatch"),
     backward_transposes.transpose_rules(kernel, is_transposed, CAPS),
     channels_first.exchange_rule(is_exchanged, DEVICE_OP),
-    block_transfer.loads_along_memory(b, DEVICE_OP),
 )
 transposing, split = rules.where([is_transposed]), rules.where([split_k.is_split])
 split.include(split_k.atomics_rules(shuffle.store, DEVICE_OP))

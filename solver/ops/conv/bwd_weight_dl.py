@@ -1,7 +1,7 @@
-"""The DL backward-weight convolution, which every target runs. It does not split K. CK prints
-three lines to standard output each time that it runs.
+"""The DL backward-weight convolution, which every target runs. The op does not split K. CK prints
+three lines to standard output for each run.
 
-Its copies have one more dimension in front than those of the other DL kernels.
+Compared with the other DL kernels, the copies have one more dimension in front.
 """
 
 from math import prod
@@ -31,7 +31,7 @@ own = RuleBook()  # these rules see all five dimensions of the copies
 
 @own.template("a-single-loads", [a.source], DEVICE_OP)
 def _(vector: Lengths) -> Complaint:
-    """A is loaded one element at a time. CK refuses vectors along the channels. It takes them
+    """A is loaded one element at a time. CK refuses vectors along the channels. CK takes vectors
     along K, which lies apart in memory, and computes garbage."""
     return prod(vector) > 1 and f"{a.source} is {show(vector)}, not one element"
 
@@ -51,7 +51,8 @@ def _(vector: Lengths, piece: Lengths, problem: Conv, signature: ConvSignature) 
 
 
 def _walk(order: Lengths) -> Lengths:
-    """The same walk in four dimensions. It starts with one of length 1 if `order` does."""
+    """The same walk in four dimensions. If `order` starts with the share of K, the result starts
+    with M0, whose length is 1 too."""
     rest = backward.without_share(order)
     return (1, *(dim for dim in rest if dim != 1)) if order[0] == 0 else rest
 

@@ -1,4 +1,4 @@
-"""The WMMA backward-weight convolution, for gfx11 and gfx12. It is 3D only, and does not split
+"""The WMMA backward-weight convolution, for gfx11 and gfx12. The op is 3D only, and does not split
 K."""
 
 from dataclasses import replace

@@ -1,7 +1,7 @@
-"""The XDL backward-weight convolution, for the GPUs with MFMA and for gfx12. It always adds to the
-weights' gradient atomically, even where K is not split.
+"""The XDL backward-weight convolution, for the GPUs with MFMA and for gfx12. The op always adds to
+the weights' gradient atomically, even where K is not split.
 
-Its copies have one more dimension in front than those of other kernels. Its LDS padding is 4
+Compared with other kernels, the copies have one more dimension in front. The LDS padding is 4
 elements after every 128 bytes.
 """
 
@@ -58,8 +58,8 @@ def _padding_rules(rules: RuleBook, copy: Copy) -> None:
 
     @padded.template(f"{x}-padded-slice", [copy.slice, copy.k1, "signature"], GRIDWISE)
     def _(piece: Lengths, k1: int, signature: ConvSignature) -> Complaint:
-        """With padding, a thread's rows lie within one such run. CK does not step over the padding
-        between them, and computes garbage."""
+        """With padding, a thread's rows lie within one run of 128 bytes. CK does not step over the
+        padding between a thread's rows, and computes garbage."""
         together = _BANKS // signature.size // k1
         return together % piece[ROWS] != 0 and (
             f"a thread's {piece[ROWS]} rows do not divide the {together} between two paddings"
@@ -75,9 +75,8 @@ def _aliases(copy: Copy) -> dict[str, Alias]:
         return dim != ROWS + 1 and f"{copy.dim} is {dim}, not 2"
 
     sequences = (copy.cluster, copy.arrange_order, copy.access_order)
-    dim = replace(
-        named[copy.dim], usual=(ROWS + 1,), meaning="What loads run along: 2, the channels."
-    )
+    along = "The dimension that a load runs along: 2, the channels."
+    dim = replace(named[copy.dim], usual=(ROWS + 1,), meaning=along)
     padding = "Whether LDS has padding against bank conflicts."
     return {
         **{name: backward.with_share(named[name], GRIDWISE) for name in sequences},
@@ -122,6 +121,7 @@ def _(signature: ConvSignature) -> Complaint:
     )
 
 
+_DIMENSION_RULES = ("a-load-dimension", "b-load-dimension", "a-load-along", "b-load-along")
 _USUAL_NAMES = kernel.family(
     rules,
     name="xdl",
@@ -149,5 +149,5 @@ FAMILY = with_aliases(
             shuffle.parameters[-1], "CBlockTransferScalarPerVector_NWaveNPerXdl"
         ),
     },
-    without=("bk1-length", "prefetch", "even-steps", "a-load-dimension", "b-load-dimension"),
+    without=("bk1-length", "prefetch", "even-steps", *_DIMENSION_RULES),
 )

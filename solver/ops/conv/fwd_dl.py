@@ -50,9 +50,9 @@ def _(vector: int, patch: int, signature: ConvSignature) -> Complaint:
 
 @rules.problem("whole-steps", ["K0PerBlock", "K1", "signature", "problem"], DEVICE_OP)
 def _(k0: int, k1: int, signature: ConvSignature, problem: Conv) -> Complaint:
-    """The GEMM's K is a whole number of steps of K0PerBlock x K1. Padding helps little, because
-    CK pads K to a multiple of K0PerBlock alone. It then refuses most such problems, and on the
-    others drops the end of K."""
+    """The GEMM's K is a whole number of steps of K0PerBlock x K1. Padding helps little, because CK
+    pads K to a multiple of K0PerBlock alone. CK then refuses most such problems, and on the rest
+    drops the end of K."""
     k = problem.gemm.k
     padded = -(-k // k0) * k0 if "K" in signature.padding else k
     return padded % (k0 * k1) != 0 and (

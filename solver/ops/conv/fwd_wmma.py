@@ -1,7 +1,7 @@
 """The WMMA forward convolution, for gfx11 and gfx12."""
 
 from cktune.solver.kernels import common
-from cktune.solver.kernels.matrix import block_transfer, gridwise_pipeline, wmma
+from cktune.solver.kernels.matrix import gridwise_pipeline, wmma
 from cktune.solver.kernels.matrix.block_transfer import Copy
 from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
@@ -25,7 +25,6 @@ rules = RuleBook(
     conv.channels_last(DEVICE_OP),
     conv.problem_rules("MNK", GRIDWISE),
     common.offsets_fit(conv.fits_at_once, GRIDWISE),
-    *(block_transfer.loads_along_memory(copy, DEVICE_OP) for copy in kernel.copies),
 )
 
 FAMILY = kernel.family(

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from cktune.solver.kernels import common
 from cktune.solver.kernels.common import Grid, Run
-from cktune.solver.kernels.matrix import block_transfer, gridwise_pipeline, xdl
+from cktune.solver.kernels.matrix import gridwise_pipeline, xdl
 from cktune.solver.kernels.matrix.block_transfer import K1, ROWS, Copy
 from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
@@ -32,9 +32,11 @@ def gemm(problem: Problem, merged: int) -> Mnk:
     return Mnk(m * merged, n * merged, k)
 
 
-is_exchanged = derived(channels_first.is_exchanged, MERGE)(
-    lambda swap, merged: swap and merged == 1
-)
+@derived(channels_first.is_exchanged, MERGE)
+def is_exchanged(if_unmerged: bool, merged: int) -> bool:
+    return if_unmerged and merged == 1
+
+
 is_transposed = channels_first.is_transposed(is_exchanged)
 
 
@@ -77,24 +79,23 @@ rules = RuleBook(
     channels_first.layout_rule(channels_first.LAYOUTS, DEVICE_OP),
     forward_transposes.transpose_rules(shuffle, is_transposed, DEVICE_OP),
     channels_first.exchange_rule(is_exchanged, DEVICE_OP),
-    block_transfer.loads_along_memory(b, DEVICE_OP),
 )
 across_groups = rules.where([a.dim, is_exchanged], lambda dim, swap: dim == ROWS and not swap)
-merging = rules.where([MERGE], lambda merged: merged > 1)
+merging, exchanging = rules.where([MERGE], lambda merged: merged > 1), rules.where([is_exchanged])
 
 
 @rules.template("a-load-along", [a.dim, "signature"], DEVICE_OP)
 def _(dim: int, signature: ConvSignature) -> Complaint:
-    """Loads of the image run along the channels, dimension 2, or along dimension 1. The latter is
-    not for GNHWC."""
+    """Loads of the image run along the channels, dimension 2, or along dimension 1. GNHWC allows
+    only dimension 2."""
     legal = (K1,) if signature.layout.startswith("G") else (ROWS, K1)
     return dim not in legal and f"{a.dim} is {dim}, not {' or '.join(map(str, legal))}"
 
 
 @across_groups.template("a-load-across-groups", [a.load, MERGE], conv.TRANSFORM)
 def _(vector: int, merged: int) -> Complaint:
-    """A load along dimension 1 runs across merged groups, so its length divides their number. CK
-    checks it only against G, and computes garbage."""
+    """A load along dimension 1 runs across merged groups, so the load's length divides the number
+    of merged groups. CK checks the length only against G, and computes garbage."""
     return merged % vector != 0 and (
         f"{a.load}={vector} runs along dimension 1, and does not divide {MERGE}={merged}"
     )
@@ -125,12 +126,10 @@ def _(merged: int, problem: Conv) -> Complaint:
     )
 
 
-@rules.where([is_exchanged]).template(
-    "exchanged-bias", [shuffle.store, "signature"], conv.TRANSFORM
-)
+@exchanging.template("exchanged-bias", [shuffle.store, "signature"], conv.TRANSFORM)
 def _(vector: int, signature: ConvSignature) -> Complaint:
-    """With A and B exchanged, a bias would be loaded in vectors along the pixels, where it does
-    not change. So the vectors have one element."""
+    """With A and B exchanged, a bias would be loaded in vectors along the pixels, where the bias
+    does not change. So the vectors have one element."""
     return (signature.elementwise != "PassThrough" and vector > 1) and (
         f"with {signature.elementwise} and A and B exchanged, {shuffle.store} is 1, not {vector}"
     )
@@ -159,6 +158,6 @@ FAMILY = kernel.family(
     short_form=ConvSignature(),
     stock=(conv.STOCK + "*_xdl_instance.hpp", conv.STOCK + "*_xdl_merged_groups_instance.hpp"),
     fixed=conv.FIXED,
-    optional=("AComputeDataType", "BComputeDataType", "LoopSched", MERGE),
+    optional=(*conv.COMPUTE_TYPES, "LoopSched", MERGE),
     signature=_signature,
 )

@@ -1,9 +1,9 @@
-"""The XDL forward convolution for images beyond 2 GiB. It halves an image until 32-bit offsets
-reach all of each piece, and computes the pieces in one launch. cktune proposes it by name, or where
-no other family can take the problem."""
+"""The XDL forward convolution for images beyond 2 GiB. The op halves an image until 32-bit offsets
+reach all of each piece, and computes the pieces in one launch. cktune proposes this family only
+when asked for by name, or where no other family can take the problem."""
 
 from cktune.solver.kernels import common
-from cktune.solver.kernels.matrix import block_transfer, gridwise_pipeline, xdl
+from cktune.solver.kernels.matrix import gridwise_pipeline, xdl
 from cktune.solver.kernels.matrix.block_transfer import Copy
 from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
@@ -28,14 +28,14 @@ rules = RuleBook(
     conv.channels_last(DEVICE_OP),
     conv.problem_rules("MNK", GRIDWISE),
     common.offsets_fit(large_tensors.fits_in_pieces, conv.TRANSFORM),
-    *(block_transfer.loads_along_memory(copy, DEVICE_OP) for copy in kernel.copies),
 )
 
 
 @rules.template("repeats-n", ["NXdlPerWave", xdl.sides], DEVICE_OP)
 def _(repeats: int, sides: Sides) -> Complaint:
-    """Unlike the other XDL ops, this one takes NXdlPerWave at its word. If that is not what the
-    GPU's wave size makes it, CK calls the problem supported, and the kernel does nothing."""
+    """Unlike the other XDL ops, this op uses NXdlPerWave as given. If the value is not the one that
+    follows from the GPU's wave size, CK calls the problem supported, and the kernel does
+    nothing."""
     return repeats != sides[1].repeats and (
         f"NXdlPerWave is {repeats}, but with this GPU's waves it is {sides[1].repeats}"
     )
@@ -51,7 +51,8 @@ def _(signature: ConvSignature) -> Complaint:
 
 @rules.problem("no-bias", ["problem"], DEVICE_OP)
 def _(problem: Conv) -> Complaint:
-    """The epilogue's tensor has the output's strides, so it can be a residual but not a bias."""
+    """The epilogue's tensor has the output's strides, so that tensor can be a residual but not a
+    bias."""
     return problem.epilogue.startswith("bias") and "the large-tensor convolution has no bias"
 
 
@@ -64,6 +65,6 @@ FAMILY = kernel.family(
     short_form=ConvSignature(),
     stock=(conv.STOCK + "*_xdl_large_tensor_instance.hpp",),
     fixed=conv.FIXED,
-    optional=("AComputeDataType", "BComputeDataType", "LoopSched"),
+    optional=(*conv.COMPUTE_TYPES, "LoopSched"),
     is_fallback=True,
 )

@@ -2,13 +2,7 @@
 
 from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels import common
-from cktune.solver.kernels.matrix import (
-    block_transfer,
-    blockwise_pipeline,
-    direct_load,
-    swizzle,
-    xdl,
-)
+from cktune.solver.kernels.matrix import blockwise_pipeline, direct_load, swizzle, xdl
 from cktune.solver.kernels.matrix.block_transfer import Copy, Route, Way
 from cktune.solver.kernels.matrix.blockwise_pipeline import SCHEDULER, VERSION
 from cktune.solver.kernels.matrix.direct_load import DIRECT_LOAD
@@ -55,7 +49,6 @@ rules = RuleBook(
     common.offsets_fit(large_tensors.fits_in_launches, conv.TRANSFORM),
     channels_first.layout_rule((CHANNELS_FIRST,), DEVICE_OP),
     forward_transposes.transpose_rules(kernel.shuffle, channels_first.applies, DEVICE_OP),
-    *(block_transfer.loads_along_memory(copy, DEVICE_OP) for copy in (a, b)),
     *(swizzle.along_k_rules(copy, GRIDWISE) for copy in (a, b)),
     *(blockwise_pipeline.loads_to_schedule(x, direct_load.load_length(x)) for x in (a, b)),
     direct_load.kernel_rules(DEVICE_OP),
@@ -65,7 +58,8 @@ rules = RuleBook(
 
 @rules.advice("forced-padding", [a.extra, DIRECT_LOAD.name, "target"])
 def _(extra: int, is_direct: int, target: Target) -> Complaint:
-    """On gfx950 CK pads LDS by one row whatever the parameters say, so they say so too."""
+    """On gfx950 CK pads LDS by one row whatever the parameters say, so proposals set the padding
+    that CK uses."""
     return (target.matrix == "gfx950" and extra != 1 - is_direct) and "a duplicate"
 
 
@@ -81,9 +75,6 @@ FAMILY = kernel.family(
     short_form=ConvSignature(),
     stock=(conv.STOCK + "*_xdl_comp_instance.hpp", conv.STOCK + "*_xdl_mem_instance.hpp"),
     fixed=conv.FIXED,
-    optional=(
-        *(SCHEDULER.name, VERSION.name),
-        *("AComputeDataType", "BComputeDataType", DIRECT_LOAD.name),
-    ),
+    optional=(SCHEDULER.name, VERSION.name, *conv.COMPUTE_TYPES, DIRECT_LOAD.name),
     more=(DIRECT_LOAD,),
 )

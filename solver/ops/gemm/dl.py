@@ -1,4 +1,4 @@
-"""The DL GEMM. It is the only GEMM of RDNA2 and gfx906, and refuses the GPUs with MFMA."""
+"""The DL GEMM. No other GEMM runs on RDNA2 and gfx906. The op refuses the GPUs with MFMA."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -29,7 +29,7 @@ def _(target: Target) -> Complaint:
 @rules.problem("whole-tiles", ["MPerBlock", "NPerBlock", "signature", "problem"], DEVICE_OP)
 def _(m: int, n: int, signature: Signature, problem: Problem) -> Complaint:
     """M and N are whole numbers of tiles, unless the GemmSpecialization is MNPadding. This op
-    takes every other one, MNKPadding too, for Default."""
+    treats every other specialisation, MNKPadding too, as Default."""
     rows, columns, _ = problem.gemm
     return (signature.padding != "MN" and (rows % m, columns % n) != (0, 0)) and (
         f"M={rows} by N={columns} is no whole number of {m} x {n} tiles, which takes MNPadding"

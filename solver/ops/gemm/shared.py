@@ -22,7 +22,7 @@ V3_OPTIONAL = ("ComputeTypeA", "ComputeTypeB", "PermuteA", "PermuteB")
 
 
 def fixed(accumulator: str) -> tuple[str, ...]:
-    """The fixed arguments of those with a CShuffle stage."""
+    """The fixed arguments of the ops with a CShuffle stage."""
     types = ("ADataType", "BDataType", "CDataType", accumulator, "CShuffleDataType")
     return ("ALayout", "BLayout", "CLayout", *types, *OPERATIONS)
 
@@ -40,16 +40,12 @@ def gemm_rules(rules: RuleBook, source: str, rows: str = "MPerBlock") -> None:
         B exchanged."""
         return not signature.layout.endswith("r") and "C is column-major; exchange A and B"
 
-    @rules.template("no-epilogue", ["signature"], source)
-    def _(signature: Signature) -> Complaint:
-        """The op has no place for a bias or a residual."""
-        return signature.elementwise != "PassThrough" and "this GEMM has no bias and no residual"
-
-    rules.include(common.same_signature())
+    rules.include(common.no_epilogue(source), common.same_signature())
 
     @rules.problem("one-plain-gemm", ["problem"], source)
     def _(problem: Gemm) -> Complaint:
-        """The problem is not batched. Its output has the inputs' type, or for fp8 fp16."""
+        """The problem is not batched. The output has the inputs' type, or fp16 where the inputs are
+        fp8."""
         if problem.batch > 1:
             return f"the problem is a batch of {problem.batch}, and this op computes one GEMM"
         usual = usual_output(problem.dtype)
@@ -95,8 +91,8 @@ def split_rules(rules: RuleBook, kernel: Kernel) -> None:
 
     @rules.problem("whole-tiles-k", takes, source)
     def _(split: int, step: int, a: int, b: int, signature: Signature, problem: Gemm) -> Complaint:
-        """Without padding, K is a multiple of KBatch x KPerBlock. With it, shares are rounded up to
-        whole K1s, and must leave some of K for the last."""
+        """Without padding, K is a multiple of KBatch x KPerBlock. With padding, shares are rounded
+        up to whole K1s, and must leave some of K for the last share."""
         if "K" not in signature.padding:
             return problem.K % (split * step) != 0 and (
                 f"K is not padded, and K={problem.K} is no multiple of KBatch={split} x "

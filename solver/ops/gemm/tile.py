@@ -1,6 +1,6 @@
-"""CK Tile's universal GEMM, with the parameters of Tile Engine under their names there. CK has no
-device op for it, so cktune's headers hold a small one. fp8 is e4m3 as the GPU has it (FNUZ up to
-gfx942, OCP later), and gives fp16.
+"""CK Tile's universal GEMM, with the parameters of Tile Engine under their names there. CK Tile has
+no device op for this GEMM, so cktune's headers hold a small one. fp8 is e4m3 as the GPU has it
+(FNUZ up to gfx942, OCP later), and gives fp16.
 
 | pipeline | |
 |---|---|
@@ -49,7 +49,7 @@ PARAMETERS = (
     Parameter("warp_k", "Waves along K: 1.", (1,), cuda="warps along K"),
     Parameter("warp_tile_m", "Rows of a warp tile.", _SIZES, cuda="instruction tile M"),
     Parameter("warp_tile_n", "Columns of a warp tile.", _SIZES, cuda="instruction tile N"),
-    Parameter("warp_tile_k", "Its depth.", (16, 32, 8, 64, 128), cuda="instruction tile K"),
+    Parameter("warp_tile_k", "A warp tile's K.", (16, 32, 8, 64, 128), cuda="instruction tile K"),
     _choice("pipeline", "See above.", "compv3 compv4 mem", "cktune::TilePipeline"),
     _choice(
         "scheduler",
@@ -60,7 +60,7 @@ PARAMETERS = (
     _choice("epilogue", "See above.", "cshuffle default", "cktune::TileEpilogue"),
     _flag("pad_m", "Whether a column-major A may end in a partial tile. A row-major one may."),
     _flag("pad_n", "Whether N may end in a partial tile."),
-    _flag("pad_k", "Whether K may, where A is row-major or B column-major."),
+    _flag("pad_k", "Whether K may end in a partial tile, if A is row-major or B column-major."),
     _flag("persistent", "Whether as many blocks as fit loop over the tiles.", "persistent kernel"),
     Parameter(
         "k_block_per_cu",
@@ -129,7 +129,7 @@ def _padding_rules(rules: RuleBook, letter: str) -> None:
     @rules.problem(f"whole-tiles-{x}", [f"pad_{x}", is_partial, f"tile_{x}", "problem"], KERNEL)
     def _(is_padded: int, is_partial: bool, tile: int, problem: Gemm) -> Complaint:
         """Without padding, a length that is contiguous in some matrix is a whole number of tiles,
-        and K is so for each share."""
+        and so is each share of K."""
         return (is_partial and not is_padded) and (
             f"pad_{x} is off, and {letter}={getattr(problem, letter)} is no multiple of "
             f"{'KBatch x ' * (letter == 'K')}tile_{x}={tile}"
@@ -147,8 +147,9 @@ rules.include(*map(_padding_rules, "MNK"))
 
 @rules.problem("even-shares", ["KBatch", "tile_k", "warp_tile_k", "pipeline", "problem"], KERNEL)
 def _(split: int, step: int, unit: int, pipeline: str, problem: Gemm) -> Complaint:
-    """Shares of K are rounded up to whole warp tiles, and the last takes as many steps as the
-    others, or with compv3 at least two. CK picks one kernel for all, and computes garbage."""
+    """Shares of K are rounded up to whole warp tiles, and the last share takes as many steps as the
+    others, or with compv3 at least two. CK picks one kernel for all shares, and computes
+    garbage."""
     each = rounded_up(-(-problem.K // split), unit)
     last = problem.K - each * (split - 1)
     least = min(-(-each // step), 2) if pipeline == "compv3" else -(-each // step)
@@ -166,7 +167,7 @@ def _(m: int, n: int, target: Target) -> Complaint:
 
 @rules.advice("square-warp-tile", ["warp_tile_m", "warp_tile_n", "problem"])
 def _(m: int, n: int, problem: Gemm) -> Complaint:
-    """A warp tile of 4 rows or columns is for a problem with at most 8."""
+    """A warp tile of 4 rows or columns is for a problem with at most 8 rows or columns."""
     return (m != n and (problem.M if m < n else problem.N) > 8) and "a slow instruction"
 
 

@@ -1,14 +1,14 @@
 """The WMMA GEMM, for gfx11 and gfx12.
 
-Where no two waves need the same rows of an operand, this op skips LDS for it and loads it straight
-into registers. For A, that is with one wave along N, a row-major A, one prefetch stage, and either
-a K1 of 16 bytes or one repeat along M; B is alike. Of the copy's parameters, only the load's
+Where no two waves need the same rows of an operand, this op skips LDS and loads the operand
+straight into registers. A skips LDS with one wave along N, a row-major A, one prefetch stage, and
+either a K1 of 16 bytes or one repeat along M; B is alike. Of the copy's parameters, only the load's
 dimension and length then have an effect.
 """
 
 from cktune.solver.kernels import common
 from cktune.solver.kernels.common import VECTOR_LENGTHS, widest
-from cktune.solver.kernels.matrix import block_transfer, gridwise_pipeline, wmma
+from cktune.solver.kernels.matrix import gridwise_pipeline, wmma
 from cktune.solver.kernels.matrix.block_transfer import Copy, Route, Way
 from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
@@ -52,14 +52,15 @@ def _bypass_rules(rules: RuleBook, copy: Copy) -> None:
 
     @bypass.template(f"{x}-bypass-load", [copy.load, "K1"], GRIDWISE)
     def _(vector: int, k1: int) -> Complaint:
-        """Its loads have 1, 2, 4, 8 or 16 elements, and that number divides K1."""
+        """The loads of an operand that skips LDS have 1, 2, 4, 8 or 16 elements, and that number
+        divides K1."""
         return (vector not in VECTOR_LENGTHS or k1 % vector != 0) and (
             f"{copy.load} is {vector}, but must be 1, 2, 4, 8 or 16 and divide K1={k1}"
         )
 
-    @bypass.advice(
-        f"{x}-bypass-plain", (copy.cluster, copy.load, "K1", copy.alignment, "signature")
-    )
+    takes = (copy.cluster, copy.load, "K1", copy.alignment, "signature")
+
+    @bypass.advice(f"{x}-bypass-plain", takes)
     def _(cluster: Lengths, vector: int, k1: int, aligned: int, signature: Signature) -> Complaint:
         """An operand that skips LDS has wide loads, and leaves its unused cluster at S<1,1,1>."""
         is_plain = cluster == (1, 1, 1) and vector == widest(signature, k1, aligned)
@@ -80,7 +81,6 @@ rules = RuleBook(
     shared.gemm_rules(DEVICE_OP),
     common.whole_tiles("MNK", GRIDWISE),
     *(_bypass_rules(copy) for copy in (a, b)),
-    *(block_transfer.loads_along_memory(copy, DEVICE_OP) for copy in (a, b)),
 )
 
 FAMILY = kernel.family(

@@ -2,14 +2,14 @@
 
 On gfx12, with no padding, pipeline v1 and a K1 of 8, each wave copies an operand in whole 16 x 16
 pieces, and can have the hardware transpose them. The copy's parameters then have no effect, but
-cktune holds them to their rules, since the same instance uses them on gfx11.
+cktune still checks their rules, since the same instance uses those parameters on gfx11.
 """
 
 from math import lcm
 
 from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels import split_k
-from cktune.solver.kernels.matrix import block_transfer, blockwise_pipeline, swizzle, waves, wmma
+from cktune.solver.kernels.matrix import blockwise_pipeline, swizzle, waves, wmma
 from cktune.solver.kernels.matrix.block_transfer import Copy
 from cktune.solver.kernels.matrix.blockwise_pipeline import SCHEDULER, VERSION
 from cktune.solver.kernels.matrix.kernel import Kernel
@@ -24,7 +24,7 @@ from cktune.solver.ops.gemm import shared
 DEVICE_OP = "device_gemm_wmma_cshuffle_v3.hpp"
 GRIDWISE = "gridwise_gemm_wmma_cshuffle_v3_common.hpp"
 THREAD_TILES = "gridwise_ab_transfer_thread_tiles.hpp"
-CHECKS_GPU = "device_gemm_wmma_cshuffle_v3_common.hpp"
+COMMON = "device_gemm_wmma_cshuffle_v3_common.hpp"
 
 
 def _waves_cover(operand: int, block: int, rows: int, k: int, signature: Signature) -> bool:
@@ -40,7 +40,6 @@ def _waves_cover(operand: int, block: int, rows: int, k: int, signature: Signatu
 @rule_set
 def _copy_rules(rules: RuleBook, copy: Copy) -> None:
     rules.include(
-        block_transfer.vectors_along_memory(copy),
         swizzle.along_k_rules(copy, THREAD_TILES),
         swizzle.transposed_rules(copy, always((SIZE, 64 // SIZE)), THREAD_TILES),
     )
@@ -54,8 +53,8 @@ def _copy_rules(rules: RuleBook, copy: Copy) -> None:
 
     @by_waves.template(f"{copy.prefix}-waves-cover", takes, "gridwise_ab_transfer_wave_tiles.hpp")
     def _(block: int, rows: int, k: int, signature: Signature) -> Complaint:
-        """Where waves copy whole pieces, they share them evenly. CK does not check this. Any
-        padding avoids it."""
+        """Where waves copy whole pieces, the pieces divide evenly among the waves. CK does not
+        check this. With any padding, threads copy instead."""
         return not _waves_cover(copy.operand, block, rows, k, signature) and (
             f"{block // WAVE} waves do not share {rows // SIZE} x {k // SIZE} pieces of "
             f"{copy.matrix} evenly"
@@ -63,13 +62,13 @@ def _copy_rules(rules: RuleBook, copy: Copy) -> None:
 
     @rules.advice("full-k1", [copy.k1, "signature"])
     def _(k1: int, signature: Signature) -> Complaint:
-        """K1 is 8. For an operand that is transposed on its way to LDS it may also be 4 bytes,
+        """K1 is 8. For an operand that is transposed on its way to LDS, K1 may also be 4 bytes,
         which leaves each thread more rows to load at once."""
         is_short = k1 * signature.size == 4 and not signature.runs_along_k(copy.operand)
         return not (k1 == 8 or is_short) and "narrow reads"
 
 
-tile = wmma.tile(CHECKS_GPU, waves.k1_parameter("AK1", "A"), waves.k1_parameter("BK1", "B"))
+tile = wmma.tile(COMMON, waves.k1_parameter("AK1", "A"), waves.k1_parameter("BK1", "B"))
 a, b = Copy(0, "AK1", routing=swizzle.usual_route), Copy(1, "BK1", routing=swizzle.usual_route)
 # int8 is stored singly: see the rule atomic-length.
 alignment = derived("problem")(lambda p: 1 if p.dtype == "int8" else p.alignment[2])
@@ -81,6 +80,7 @@ kernel = Kernel(
     shuffle=Shuffle(tile, "CShuffleBlockTransfer", alignment=alignment),
     loop=blockwise_pipeline.loop(blockwise_pipeline.WMMA_PIPELINES),
     grid=split_k.GRID,
+    checks_dim=False,
 )
 rules = RuleBook(
     shared.gemm_rules(DEVICE_OP), shared.split_rules(kernel), *map(_copy_rules, (a, b))
@@ -110,8 +110,9 @@ def _(a: int, b: int, target: Target) -> Complaint:
 
 @rules.template("atomic-length", [kernel.shuffle.store, "signature", "target"], GRIDWISE)
 def _(vector: int, signature: Signature, target: Target) -> Complaint:
-    """With stores of an even length, CK compiles the split-K kernel whatever KBatch is. Its atomic
-    adds end at 16 bytes, and there are none for int8. gfx11 has no such kernel for 16-bit types."""
+    """With stores of an even length, CK compiles the split-K kernel whatever KBatch is. That
+    kernel's atomic adds end at 16 bytes, and there are none for int8. gfx11 has no such kernel for
+    16-bit types."""
     longest = 1 if signature.dtype == "int8" else 16 if target.matrix == "gfx11" else 8
     return vector > longest and (
         f"{kernel.shuffle.store} is {vector}, but for {signature.dtype} at most {longest}"

@@ -1,7 +1,7 @@
 """The XDL GEMM, for every GPU with matrix cores."""
 
 from cktune.solver.kernels import common
-from cktune.solver.kernels.matrix import block_transfer, gridwise_pipeline, xdl
+from cktune.solver.kernels.matrix import gridwise_pipeline, xdl
 from cktune.solver.kernels.matrix.block_transfer import Copy
 from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
@@ -18,12 +18,9 @@ kernel = Kernel(
     copies=(Copy(0, "AK1"), Copy(1, "BK1")),
     shuffle=Shuffle(xdl.TILE, "CShuffleBlockTransfer"),
     loop=gridwise_pipeline.loop(),
+    checks_dim=False,
 )
-rules = RuleBook(
-    shared.gemm_rules(DEVICE_OP),
-    common.whole_tiles("MNK", GRIDWISE),
-    *map(block_transfer.vectors_along_memory, kernel.copies),
-)
+rules = RuleBook(shared.gemm_rules(DEVICE_OP), common.whole_tiles("MNK", GRIDWISE))
 
 FAMILY = kernel.family(
     rules,

@@ -2,7 +2,7 @@
 
 from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels import split_k
-from cktune.solver.kernels.matrix import block_transfer, blockwise_pipeline, swizzle, xdl
+from cktune.solver.kernels.matrix import blockwise_pipeline, swizzle, xdl
 from cktune.solver.kernels.matrix.block_transfer import Copy
 from cktune.solver.kernels.matrix.blockwise_pipeline import SCHEDULER, VERSION
 from cktune.solver.kernels.matrix.kernel import Kernel
@@ -39,12 +39,12 @@ kernel = Kernel(
     shuffle=Shuffle(xdl.TILE, "CShuffleBlockTransfer"),
     loop=blockwise_pipeline.loop(blockwise_pipeline.XDL_PIPELINES),
     grid=split_k.GRID,
+    checks_dim=False,
 )
 rules = RuleBook(
     xdl.v3_rules(),
     shared.gemm_rules(DEVICE_OP),
     shared.split_rules(kernel),
-    *(block_transfer.vectors_along_memory(copy) for copy in (a, b)),
     *(swizzle.along_k_rules(copy, GRIDWISE) for copy in (a, b)),
     *(swizzle.transposed_rules(copy, _readers(copy.operand), GRIDWISE) for copy in (a, b)),
     *(blockwise_pipeline.loads_to_schedule(copy, copy.load) for copy in (a, b)),
@@ -53,8 +53,8 @@ rules = RuleBook(
 
 @rules.target("long-k1", ["AK1", "BK1", "target"], GRIDWISE)
 def _(a: int, b: int, target: Target) -> Complaint:
-    """But on gfx950, AK1 and BK1 are at most 16. Otherwise CK calls the problem supported, and the
-    kernel does nothing."""
+    """Except on gfx950, AK1 and BK1 are at most 16. Otherwise CK calls the problem supported, and
+    the kernel does nothing."""
     return (max(a, b) > 16 and target.matrix != "gfx950") and f"AK1={a} or BK1={b} is above 16"
 
 
@@ -75,11 +75,7 @@ FAMILY = kernel.family(
     introduction=(__doc__, swizzle.__doc__),
     stock=(shared.STOCK + "gemm_universal/device_gemm_xdl_universal_*/*.hpp",),
     fixed=shared.fixed("GemmAccDataType"),
-    optional=(
-        SCHEDULER.name,
-        VERSION.name,
-        *shared.V3_OPTIONAL,
-    ),
+    optional=(SCHEDULER.name, VERSION.name, *shared.V3_OPTIONAL),
     short_form=shared.SHORT_FORM,
     least_padding=shared.split_least_padding,
     multiples=shared.split_multiples,

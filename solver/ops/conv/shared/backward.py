@@ -6,7 +6,7 @@ from typing import Any
 
 from cktune.solver.kernels import common
 from cktune.solver.kernels.common import TWO_GIB
-from cktune.solver.kernels.matrix import block_transfer, gridwise_pipeline, wmma
+from cktune.solver.kernels.matrix import gridwise_pipeline, wmma
 from cktune.solver.kernels.matrix.block_transfer import Copy
 from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
@@ -84,7 +84,8 @@ def data_rules(rules: RuleBook, kernel: Kernel, split: Operand) -> None:
 
     @rules.problem("every-pixel-reached", ["problem"], source)
     def _(problem: Conv) -> Complaint:
-        """With an epilogue, the filter reaches every input pixel. The others are only cleared."""
+        """With an epilogue, the filter reaches every input pixel. CK only clears a pixel that the
+        filter skips."""
         steps = zip(problem.filter, problem.strides, problem.dilations, strict=True)
         has_gaps = any(stride > taps or min(stride, spread) > 1 for taps, stride, spread in steps)
         return (has_gaps and problem.epilogue != "none") and (
@@ -103,16 +104,12 @@ def data_rules(rules: RuleBook, kernel: Kernel, split: Operand) -> None:
 @rule_set
 def weight_rules(rules: RuleBook, ranks: tuple[int, ...], source: str, gridwise: str) -> None:
     """`ranks` are the numbers of spatial dimensions that the op takes."""
-    rules.include(_rules(ranks, source, gridwise))
-
-    @rules.template("no-epilogue", ["signature"], source)
-    def _(signature: ConvSignature) -> Complaint:
-        """The op has no place for a bias or a residual."""
-        return signature.elementwise != "PassThrough" and "backward weight has no epilogue"
+    rules.include(_rules(ranks, source, gridwise), common.no_epilogue(source))
 
 
 def with_share(parameter: Parameter, source: str) -> Alias:
-    """A sequence with one more dimension in front, for the shares of K. The rules leave it out."""
+    """A sequence with one more dimension in front, for the shares of K. The kernel's rules leave
+    that dimension out."""
     name, meaning = parameter.name, parameter.meaning + " Dimension 0 is the share of K."
     usual = [value for value in parameter.usual if isinstance(value, tuple)]
     if parameter.is_order:
@@ -150,8 +147,7 @@ def wmma_kernel(header: str, copies: tuple[Copy, Copy], shuffle_stem: str) -> Ke
 
 def wmma_family(kernel: Kernel, own: Rules, aliases: Mapping[str, Alias], **facts: Any) -> Family:
     """The family of a `wmma_kernel`, under the backward ops' names for its parameters."""
-    along = (block_transfer.loads_along_memory(copy, kernel.header) for copy in kernel.copies)
-    rules = RuleBook(conv.channels_last(kernel.header), *along, own)
+    rules = RuleBook(conv.channels_last(kernel.header), own)
     optional = tuple(parameter.name for parameter in kernel.loop.trailing)
     family = kernel.family(rules, name="wmma", optional=optional, **facts)
     sizes = {name: renamed(family.by_name[name], name[:4] + "WMMA") for name in kernel.tile.sizes}

@@ -1,7 +1,7 @@
 """With channels first (NCHW), CK transposes the GEMM's two inputs into a workspace, convolves there
 with channels last, and transposes the result back. The transposes borrow the block's tile and the
-output stage's cluster, so a thread moves (MPerBlock / the cluster's rows) x (NPerBlock / its
-columns) elements. Two more parameters cap their vectors.
+output stage's cluster, so a thread moves (MPerBlock / the cluster's rows) x (NPerBlock / the
+cluster's columns) elements. Two more parameters cap the transposes' vectors.
 """
 
 from collections.abc import Callable, Iterable
@@ -57,8 +57,8 @@ def _cap_rules(rules: RuleBook, capped: Cap, share: Derived, is_transposed: Deri
 
     @transposed.template("transpose-vector", [name, share], _TRANSPOSE)
     def _(cap: int, length: int) -> Complaint:
-        """A transpose's vector is the lesser of its cap and a thread's length along it. That is 1,
-        2, 4, 8 or 16, and divides the length."""
+        """A transpose's vector is the lesser of its cap and a thread's length in that direction.
+        The vector has 1, 2, 4, 8 or 16 elements, and divides the thread's length."""
         vector = min(cap, length)
         return (vector not in VECTOR_LENGTHS or length % vector != 0) and (
             f"{name}={cap} makes vectors of {vector} in a thread's {length} elements"

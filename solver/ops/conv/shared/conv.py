@@ -17,7 +17,8 @@ OPERATIONS = (
     *("AElementwiseOperation", "BElementwiseOperation", "CDEElementwiseOperation"),
     *("ConvForwardSpecialization", "GemmSpec"),
 )
-# The fixed arguments of those with a CShuffle stage.
+COMPUTE_TYPES = ("AComputeDataType", "BComputeDataType")
+# The fixed arguments of the ops with a CShuffle stage.
 FIXED = (
     *("NDimSpatial", "ALayout", "BLayout", "DsLayout", "ELayout"),
     *("ADataType", "BDataType", "AccDataType", "CShuffleDataType", "DsDataType", "EDataType"),
@@ -49,8 +50,8 @@ def problem_rules(rules: RuleBook, tiled: str, source: str, gemm: Derived = comm
 
     @rules.problem("specialization", ("signature", "problem"), TRANSFORM)
     def _(signature: ConvSignature, problem: Conv) -> Complaint:
-        """A specialisation hard-codes the filter, stride or padding that it is named for.
-        Filter3x3 also reads only one input channel."""
+        """A specialisation hard-codes the filter, stride or padding that it is named for. Filter3x3
+        also needs C=1."""
         best = problem.signature.specialization
         fits = {
             "Filter1x1Stride1Pad0": best == "Filter1x1Stride1Pad0",

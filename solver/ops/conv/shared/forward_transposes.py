@@ -1,7 +1,7 @@
 """With channels first (NCHW), CK transposes the input and the weights into a workspace, convolves
 there with channels last, and transposes the output back. The transposes borrow the output stage's
-parameters: square tiles of NPerBlock, the last length of its cluster along both sides, and its
-vector.
+parameters: square tiles of NPerBlock, the last length of the output's cluster along both sides, and
+the output's vector.
 """
 
 from math import gcd

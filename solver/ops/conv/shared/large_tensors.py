@@ -59,7 +59,8 @@ def _with(piece: Conv, i: int, **numbers: int) -> Conv:
 
 
 def _halves(piece: Conv) -> tuple[Conv, Conv] | None:
-    """Along the first dimension that can be cut so that each half keeps one side's padding."""
+    """The two halves of `piece`, cut along the first dimension that can be cut so that each half
+    keeps one side's padding."""
     for i, outputs in enumerate(piece.output):
         stride, left = piece.strides[i], piece.left_pads[i]
         reach = (piece.filter[i] - 1) * piece.dilations[i] + 1
@@ -72,7 +73,7 @@ def _halves(piece: Conv) -> tuple[Conv, Conv] | None:
 
 @lru_cache(maxsize=64)
 def _pieces(problem: Conv) -> tuple[Conv, ...] | None:
-    """What the large-tensor op cuts one launch's images into. None if it gives up."""
+    """What the large-tensor op cuts one launch's images into. None if the op gives up."""
     waiting, done, cuts = [replace(problem, N=images_at_once(problem))], [], 0
     for piece in waiting:
         if max(_spans(piece)) <= TWO_GIB:
@@ -86,7 +87,7 @@ def _pieces(problem: Conv) -> tuple[Conv, ...] | None:
 
 def fits_in_pieces(tile_m: int, problem: Conv) -> Complaint:
     """At most 15 cuts bring each piece of the input, and of the output with its padded rows, down
-    to 2 GiB. The weights are at most that, and so is a whole tensor in GNHWC."""
+    to 2 GiB. The weights are at most 2 GiB, and so is a whole tensor in GNHWC."""
     if problem.layout.startswith("G"):
         return conv.oversize(problem, problem.N, tile_m)
     pieces = _pieces(problem)
