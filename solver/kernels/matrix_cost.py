@@ -14,12 +14,15 @@ IDEAL_STEP = 64  # bytes of each row
 
 
 class Buffers(NamedTuple):
-    """How many steps along K the loop holds in each place. The defaults are an ideal loop's."""
+    """How many steps along K the loop holds in each place."""
 
-    ahead: int = 4  # steps whose loads are under way
-    staged: int = 0  # in registers, on their way to LDS
-    lds: int = 0
+    ahead: int  # steps whose loads are under way
+    staged: int  # in registers, on their way to LDS
+    lds: int
     operands: int = 0  # in registers, for the instruction; 0 for less than a whole step
+
+
+IDEAL_BUFFERS = Buffers(ahead=4, staged=0, lds=0)
 
 
 class OperandPlan(NamedTuple):

@@ -74,7 +74,7 @@ def with_aliases(
         return {**values} | {
             name: evaluate(each.value, values)
             for name, each in aliases.items()
-            if all(read in values for read in each.value.over)
+            if all(map(values.__contains__, each.value.over))
         }
 
     def multiples(instance: Instance) -> Iterable[tuple[str, int]]:

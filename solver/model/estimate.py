@@ -5,6 +5,7 @@ The estimate ranks instances and is never shown as a time. No constant is fitted
 
 from dataclasses import dataclass
 from math import ceil, hypot
+from operator import truediv
 
 from cktune.solver.hardware.targets import Chip
 from cktune.solver.model.problem import Mnk, Problem
@@ -38,7 +39,7 @@ def cost(work: Work, problem: Problem, chip: Chip) -> float:
 
     Things that overlap imperfectly are combined by `hypot`: between their maximum and their sum.
     """
-    m, n, steps = (ceil(whole / part) for whole, part in zip(work.gemm, work.tile, strict=True))
+    m, n, steps = map(ceil, map(truediv, work.gemm, work.tile))
     blocks_per_unit = ceil(work.gemms * m * n / chip.compute_units)
     waves = ceil(work.threads / chip.wave)
     spilled = max(work.registers - chip.thread_registers, 0)

@@ -54,18 +54,18 @@ def names_in(operands: Iterable[Operand]) -> tuple[str, ...]:
 def evaluate(operand: Operand, values: Mapping[str, Any]) -> Any:
     if isinstance(operand, str):
         return values[operand]
-    arguments = _arguments(operand.takes, values)
-    return None if arguments is None else operand.compute(*arguments)
+    return _call(operand.compute, operand.takes, values)
 
 
-def _arguments(operands: Iterable[Operand], values: Mapping[str, Any]) -> list[Any] | None:
+def _call(function: Callable[..., Any], takes: Iterable[Operand], values: Mapping[str, Any]) -> Any:
+    """The function's result for the values of `takes`, or None if one of those is None."""
     arguments = []
-    for operand in operands:
-        value = values[operand] if isinstance(operand, str) else evaluate(operand, values)
+    for each in takes:
+        value = values[each] if isinstance(each, str) else _call(each.compute, each.takes, values)
         if value is None:
             return None
         arguments.append(value)
-    return arguments
+    return function(*arguments)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,10 +95,9 @@ class Rule:
         return " ".join((inspect.getdoc(self.complain) or "").split())
 
     def complaint(self, values: Mapping[str, Any]) -> Complaint:
-        if self.guards and _arguments(self.guards, values) is None:
+        if self.guards and not _call(lambda *_: True, self.guards, values):
             return False
-        arguments = _arguments(self.takes, values)
-        return arguments is not None and self.complain(*arguments)
+        return _call(self.complain, self.takes, values) or False
 
 
 @dataclass(frozen=True)
@@ -136,7 +135,9 @@ class RuleBook:
         return lambda complain: self.include([Rule(name, kind, tuple(takes), complain, source)])
 
     def include(self, *groups: Rules) -> None:
-        self._rules += (replace(r, guards=(*self._guards, *r.guards)) for r in chain(*groups))
+        for rule in chain(*groups):
+            guarded = replace(rule, guards=(*self._guards, *rule.guards)) if self._guards else rule
+            self._rules.append(guarded)
 
     def where(self, takes: Iterable[Operand], applies: Callable[..., object] = bool) -> "RuleBook":
         """A view of this book, whose new rules apply only where `applies(*takes)` is true."""

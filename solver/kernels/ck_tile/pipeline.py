@@ -36,7 +36,7 @@ def work(values: Values, problem: Problem, chip: Chip) -> Work:
         accesses = [(rake.vector, min(rake.run * size / matrix_cost.SECTOR, 1)) for rake in rakes]
         read_bytes = min((evaluate(warp_gemm.pack, values) or 1) * size, WIDEST_ACCESS)
     else:  # the mode is not solved yet
-        split, buffers = split_k.ideal(m, n, problem, chip), Buffers()
+        split, buffers = split_k.ideal(m, n, problem, chip), matrix_cost.IDEAL_BUFFERS
         step = min(matrix_cost.IDEAL_STEP // size, problem.gemm.k)
         accesses, read_bytes = [(WIDEST_ACCESS // size, 1)] * 2, WIDEST_ACCESS
     rows, columns = values["warp_tile_m"], values["warp_tile_n"]

@@ -125,8 +125,8 @@ class Copy(Transfer):
             return OperandPlan(elements / longest, 0, 1, readers, read_bytes, is_staged=False)
         way, k1 = evaluate(self.route, values).way, values[self.k1]
         by_threads, along_rows = way in (Way.PLAIN, Way.SWIZZLED), values[self.dim] == ROWS
-        run = min(evaluate(self.run, values)[0], values[self.rows] if along_rows else step)
-        run = step if self.has_dense_k else run
+        in_tile = values[self.rows] if along_rows else step
+        run = step if self.has_dense_k else min(evaluate(self.run, values)[0], in_tile)
         load = min(values.get(self.load) or gcd(evaluate(self.alignment, values), longest), longest)
         if by_threads and (cluster := values.get(self.cluster)):
             # Idle threads leave the others more to do. Few neighbours along memory waste sectors.

@@ -14,7 +14,7 @@ from cktune.solver.kernels.matrix import block_transfer, shuffle, waves
 from cktune.solver.kernels.matrix.block_transfer import Copy
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.kernels.matrix.waves import MatrixTile
-from cktune.solver.kernels.matrix_cost import BlockPlan, Buffers
+from cktune.solver.kernels.matrix_cost import BlockPlan
 from cktune.solver.model.estimate import Work
 from cktune.solver.model.family import Family, Instance
 from cktune.solver.model.parameter import Parameter, Values
@@ -108,7 +108,7 @@ class Kernel:
         else:
             gemm = evaluate(grid.gemm, {**values, **grid.ideal(values, problem, chip)})
             step = min(matrix_cost.IDEAL_STEP // DTYPE_BYTES[problem.dtype], gemm.k)
-            buffers, other_bytes = Buffers(), 0
+            buffers, other_bytes = matrix_cost.IDEAL_BUFFERS, 0
         # The waves along N share a row of A, and the waves along M a column of B.
         on_a, on_b = (sides[1].waves, sides[0].waves) if sides else (sqrt(block / chip.wave),) * 2
         plan = BlockPlan(
