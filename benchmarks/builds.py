@@ -16,10 +16,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from machine_code import machine_code
+
 from cktune.codegen import compile_flags, harness
 from cktune.codegen.flags import draft_flags
 from cktune.hip.builds.builder import LARGEST_BATCH
-from cktune.hip.builds.code_object import machine_code
 from cktune.hip.executor import LocalExecutor
 from cktune.hip.settings import load_settings
 from cktune.service.tuning.verify import prove

@@ -6,9 +6,9 @@ from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
-from cktune.codegen.arguments import template_arguments
 from cktune.codegen.flags import compile_flags, default_flags, draft_flags
 from cktune.solver import Instance, Problem, Target
+from cktune.solver.kernels.matrix.shuffle import TYPE, WIDE
 from cktune.solver.model.problem import EPILOGUES
 from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops import OPS
@@ -25,6 +25,26 @@ def stated_flags(instances: Iterable[Instance], target: Target, flags: Sequence[
     if not all(family.bears_inlining for family in families):
         flags = draft_flags(flags)
     return shlex.join(compile_flags(target, flags))
+
+
+def template_arguments(instance: Instance) -> dict[str, str]:
+    """Fully qualified C++, in CK's order. Optional ones are left out as in the instance's row."""
+    family, filled = instance.family, instance.signature.arguments()
+    if TYPE in instance.params:
+        filled[TYPE] = filled["AccDataType" if instance.params[TYPE] == WIDE else "ADataType"]
+
+    def argument(name: str) -> str:
+        if text := filled.get(instance.signature.synonyms.get(name, name)):
+            return _in_ck_tile(text) if family.library == "ck_tile" else text
+        parameter = family.by_name[name]
+        text = parameter.written(instance.params[name]).replace("S<", "ck::Sequence<")
+        return f"ck::{text}" if parameter.enum.isidentifier() else text
+
+    return {name: argument(name) for name in (*family.fixed, *instance.row_names)}
+
+
+def _in_ck_tile(name: str) -> str:
+    return name.replace("ck::", "ck_tile::").replace("bhalf_t", "bf16_t")
 
 
 def _template_name(instance: Instance) -> str:

@@ -14,9 +14,8 @@ from cktune.service import queries
 from cktune.service.request import BACKEND_NAMES, MOST_LAYERS, MOST_TRIALS, Request, read_budget
 from cktune.solver import InputError, Problem, find_target, read_problem
 from cktune.solver.model.accuracy import LARGEST_MAX_ERROR
-from cktune.solver.readers import LONGEST_LINE, read_directions
+from cktune.solver.readers import EXAMPLE, LONGEST_LINE, read_directions
 from cktune.solver.readers.files import Given
-from cktune.solver.readers.short import EXAMPLE
 from cktune.solver.readers.workload import Layer, Workload, read_workload
 
 LARGEST_BODY = 2**20

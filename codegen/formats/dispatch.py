@@ -3,24 +3,12 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from cktune.codegen.cpp import instance_line, launch, render, stated_flags
 from cktune.solver import Instance, Problem, Target
 from cktune.solver.model.problem import Enumerator
 from cktune.solver.readers.workload import Layer
-
-
-@dataclass(frozen=True)
-class _Entry:
-    problem: Problem
-    label: str  # quoted and in ASCII, so that no name can end its comment or continue it
-    struct: str
-    fields: str
-    index: int
-    split: int
-    m_multiple: int
 
 
 def dispatch_header(
@@ -34,15 +22,16 @@ def dispatch_header(
     by_line = {instance_line(instance): instance for instance in choices.values()}
     indices = {line: index for index, line in enumerate(by_line)}
     entries = [
-        _Entry(
-            layer.problem,
-            json.dumps(layer.label),
-            launch(instance)[0],
-            _initializer(layer.problem.launch_fields),
-            indices[instance_line(instance)],
-            instance.split,
-            _m_multiple(instance, layer.problem),
-        )
+        {
+            "problem": layer.problem,
+            # Quoted and in ASCII, so that no name can end its comment or continue it.
+            "label": json.dumps(layer.label),
+            "struct": launch(instance)[0],
+            "fields": _initializer(layer.problem.launch_fields),
+            "index": indices[instance_line(instance)],
+            "split": instance.split,
+            "m_multiple": _m_multiple(instance, layer.problem),
+        }
         for layer, instance in choices.items()
     ]
     digest = hashlib.sha256(repr((list(by_line), entries)).encode()).hexdigest()[:8]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgpack
 from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import NoteSection, SymbolTableSection
+from elftools.elf.sections import NoteSection
 
 from cktune.hip.results import Resources
 
@@ -45,19 +45,6 @@ def read_kernels(path: Path) -> dict[str, KernelFacts]:
         )
         for kernel in metadata["amdhsa.kernels"]
     }
-
-
-def machine_code(path: Path) -> dict[str, bytes]:
-    """Of each function, by its mangled name."""
-    with path.open("rb") as file:
-        elf = ELFFile(file)
-        text, symbols = map(elf.get_section_by_name, (".text", ".symtab"))
-        assert text and isinstance(symbols, SymbolTableSection)
-        return {
-            symbol.name: text.data()[symbol["st_value"] - text["sh_addr"] :][: symbol["st_size"]]
-            for symbol in symbols.iter_symbols()
-            if symbol["st_info"]["type"] == "STT_FUNC"
-        }
 
 
 def bundle(code_object: bytes, arch: str) -> bytes:

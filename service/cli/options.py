@@ -17,7 +17,7 @@ from cktune.service.request import BACKEND_NAMES, MOST_TRIALS, Request, read_bud
 from cktune.solver import InputError, Problem, find_target
 from cktune.solver.engine.pins import split_pins
 from cktune.solver.errors import quoted, unknown
-from cktune.solver.readers.short import EXAMPLE
+from cktune.solver.readers import EXAMPLE
 from cktune.solver.readers.tools.tile_config import TileSpace, read_tile_space
 from cktune.solver.readers.tools.tile_engine import LONGEST_TEXT
 from cktune.solver.readers.workload import Workload

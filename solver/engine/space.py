@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, product
 from math import inf, prod
+from typing import Any
 
 from cktune.solver.engine.csp import StagedProblem
 from cktune.solver.engine.pins import Pins, families_with, pin_lists
@@ -216,28 +217,10 @@ def resolve_problem(
 
 
 def solve(
-    problem: Problem | str | None = None,
-    *,
-    arch: Target | str,
-    op: str | None = None,
-    family: str | None = None,
-    dtype: str | None = None,
-    layout: str | None = None,
-    epilogue: str | None = None,
-    pins: Pins | None = None,
-    max_error: float | None = None,
-    limit: int = 20,
+    problem: Problem | str | None = None, *, limit: int = 20, **options: Any
 ) -> list[Instance]:
-    """Legal instances, best first. Raises `ConflictError`, naming the rules, if there is none."""
-    space = Space(
-        problem,
-        arch=arch,
-        op=op,
-        family=family,
-        dtype=dtype,
-        layout=layout,
-        epilogue=epilogue,
-        pins=pins,
-        max_error=max_error,
-    )
-    return list(islice(space.ranked(), limit))
+    """Legal instances, best first. The `options` are those of `Space`, and include `arch`.
+
+    Raises `ConflictError`, naming the rules, if no instance is legal.
+    """
+    return list(islice(Space(problem, **options).ranked(), limit))

@@ -3,11 +3,12 @@
 from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.model.problem import Problem
 from cktune.solver.ops import OPS
-from cktune.solver.readers import detect, short
+from cktune.solver.ops.conv.short_form import EXAMPLE
+from cktune.solver.readers import detect
 from cktune.solver.readers.detect import LONGEST_LINE
 from cktune.solver.readers.parsed import with_epilogue
 
-__all__ = ["LONGEST_LINE", "read_directions", "read_problem"]
+__all__ = ["EXAMPLE", "LONGEST_LINE", "read_directions", "read_problem"]
 
 
 def read_problem(text: str, *, op: str | None = None, epilogue: str | None = None) -> Problem:
@@ -41,7 +42,7 @@ def read_directions(text: str, *, epilogue: str | None = None) -> list[Problem]:
         raise InputError(
             f"cannot read the problem {quoted(text)}: give a line of MIOpenDriver "
             '("convfp16 -n 1 -c 64 ..."), ckProfiler, hipblaslt-bench, rocblas-bench or TunableOp, '
-            f'a MIOpen db key, or the short form ("{short.EXAMPLE}")'
+            f'a MIOpen db key, or the short form ("{EXAMPLE}")'
         )
     reader, command = found
     readings = reader(detect.split_words(command))

@@ -6,7 +6,6 @@ from functools import lru_cache
 
 from cktune.solver.model.problem import EPILOGUES
 from cktune.solver.ops import OPS
-from cktune.solver.readers import short
 from cktune.solver.readers.parsed import ParsedLine, two_epilogues
 from cktune.solver.readers.tools import blas, ckprofiler, miopen, miopen_db, tunableop
 
@@ -15,13 +14,18 @@ _LONGEST_NAME = 80
 
 Reader = Callable[[list[str]], list[ParsedLine]]
 
+
+def _read_short_form(words: list[str]) -> list[ParsedLine]:
+    return [ParsedLine(OPS[words[0].lower()].read(words))]
+
+
 _COMMAND = r"(?-i:[^|;>&]*)"  # up to where a shell would end it
 _PROGRAM = r"(?:\.exe)?[\"']?\s+"
 _DRIVER = rf"MIOpenDriver{_PROGRAM}(conv\w*\s*$|\w+\s+-{_COMMAND})"
 # What a line may start with. The pattern's group is the text that the reader gets.
 _STARTS: dict[Reader, str] = {
     ckprofiler.read: rf"((?:{'|'.join(ckprofiler.OPERATIONS)})\s+[0-9]+\b{_COMMAND})",
-    short.read: rf"((?:{'|'.join(OPS)})(?:\s+(?:fp|bf|int)[0-9].*|\s.*=.*|\s*$))",
+    _read_short_form: rf"((?:{'|'.join(OPS)})(?:\s+(?:fp|bf|int)[0-9].*|\s.*=.*|\s*$))",
     miopen.read: rf"(conv(?:b?fp[0-9]+|int[0-9]+)?\s*$|conv\w*\s+-[^\s]{_COMMAND})",
     miopen_db.read_find_key: r"((?:[0-9]+-){3,4}[0-9]+x[^=\s\"]*)",
     miopen_db.read_perf_key: r"((?:[0-9]+x){8}[^=\s\"]*)",

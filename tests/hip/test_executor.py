@@ -10,11 +10,12 @@ from pathlib import Path
 
 import pytest
 from elftools.elf.elffile import ELFFile
+from machine_code import machine_code
 
 from cktune.codegen import compile_flags, header
 from cktune.codegen.flags import draft_flags
 from cktune.hip.builds.builder import CODE_OBJECT, Build
-from cktune.hip.builds.code_object import bundle, machine_code
+from cktune.hip.builds.code_object import bundle
 from cktune.hip.builds.prelude import FIRST_TO_PRECOMPILE, Prelude
 from cktune.hip.cache import Cache
 from cktune.hip.executor import LocalExecutor, Plan

@@ -5,9 +5,9 @@ import subprocess
 from unittest import mock
 
 import pytest
+from machine_code import machine_code
 
 from cktune.codegen import header, read_instance, read_instances
-from cktune.hip.builds.code_object import machine_code
 from cktune.hip.executor import LocalExecutor
 from cktune.hip.results import Backend
 from cktune.service.tuning.verify import prove

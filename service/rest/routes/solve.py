@@ -16,7 +16,7 @@ from cktune.solver.model.parameter import show
 from cktune.solver.model.problem import EPILOGUES
 from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops import FAMILIES
-from cktune.solver.readers.short import EXAMPLE
+from cktune.solver.readers import EXAMPLE
 
 
 def solver_routes(solvers: SolverPool) -> APIRouter:
