@@ -34,13 +34,11 @@ SMALL = read_instance(
     f"{_copy('2,1,1,2', '2,1,8,1', '2,1,1,2', '1,1,1,2')}, S<0,1,2,3,4,5>, 5, 1"
 )
 
-A_SLICE = "ABlockTransferThreadSliceLengths_K0_M0_M1_K1"
 A_CLUSTER = "ABlockTransferThreadClusterLengths_K0_M0_M1_K1"
 A_ORDER = "ABlockTransferSrcAccessOrder"
 A_LOAD = "ABlockTransferSrcVectorTensorLengths_K0_M0_M1_K1"
 A_LOAD_ORDER = "ABlockTransferSrcVectorTensorContiguousDimOrder"
 A_STORE = "ABlockTransferDstVectorTensorLengths_K0_M0_M1_K1"
-B_CLUSTER = "BBlockTransferThreadClusterLengths_K0_N0_N1_K1"
 OUT_VECTOR = "CThreadTransferDstScalarPerVector"
 
 # CK compiles this one and calls it supported. Its loads skip every other element of K.

@@ -223,8 +223,8 @@ def test_a_pin_that_only_advice_forbids_keeps_the_other_advice():
 
 
 def test_a_search_that_gives_up_says_so_and_claims_no_conflict(monkeypatch):
-    monkeypatch.setattr("cktune.solver.engine.conflicts._MUCH_EFFORT", 1000)
-    monkeypatch.setattr("cktune.solver.engine.conflicts._MOST_EFFORT", 2000)
+    monkeypatch.setattr("cktune.solver.engine.relax.MUCH_EFFORT", 1000)
+    monkeypatch.setattr("cktune.solver.engine.relax._MOST_EFFORT", 2000)
     pins = {"BBlockTransferThreadClusterLengths_BK0_N_BK1": (16, 96, 1)}
     with pytest.raises(NotFoundError, match=r"gave up .* pin more") as raised:
         solve(arch="gfx950", family="xdl-v3", pins=pins)
