@@ -17,6 +17,7 @@ EPILOGUES = {
     "bias": "Add",
     "bias_relu": "AddRelu",
     "residual_relu": "AddRelu",
+    "bias_gelu": "AddFastGelu",
 }
 LARGEST = 2**31 - 1  # CK holds every length in an int32
 
@@ -47,6 +48,7 @@ class Problem(ABC):
 
     # The fields of the struct in the op's launch.hpp that holds the tensors, in their order.
     pointers: ClassVar[tuple[str, ...]] = ("a", "b", "d", "e", "workspace", "workspace_bytes")
+    epilogues: ClassVar[tuple[str, ...]] = tuple(EPILOGUES)
 
     dtype: str
     layout: str
@@ -55,13 +57,13 @@ class Problem(ABC):
     def __post_init__(self) -> None:
         if self.dtype not in DTYPE_BYTES:
             raise unknown("type", self.dtype, DTYPE_BYTES)
-        if self.epilogue not in EPILOGUES:
-            raise unknown("epilogue", self.epilogue, EPILOGUES)
+        if self.epilogue not in self.epilogues:
+            raise unknown(f"{self.op} epilogue", self.epilogue, self.epilogues)
         for field in fields(self):
             value = getattr(self, field.name)
             least = 0 if field.name.endswith("pads") else 1
             for number in value if isinstance(value, tuple) else (value,):
-                if isinstance(number, int) and not least <= number <= LARGEST:
+                if type(number) is int and not least <= number <= LARGEST:
                     raise InputError(f"{field.name} must be from {least} to {LARGEST}: {number}")
 
     @property

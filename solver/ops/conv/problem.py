@@ -13,7 +13,7 @@ from cktune.solver.model.problem import EPILOGUES, Enumerator, Mnk, Problem
 from cktune.solver.model.short_form import unusual_fields
 from cktune.solver.model.tensor import Tensor
 from cktune.solver.ops.conv.layouts import CHANNELS_LAST, DIRECTIONS, as_operands, layout_name
-from cktune.solver.ops.conv.signature import ConvSignature
+from cktune.solver.ops.conv.signature import CONV_EPILOGUES, ConvSignature
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +22,8 @@ class Conv(Problem):
 
     Spatial tuples are in [D,]H,W order. `layout` joins CK's names for input, weight and output.
     """
+
+    epilogues = CONV_EPILOGUES
 
     G: int
     N: int

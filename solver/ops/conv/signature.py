@@ -13,6 +13,7 @@ from cktune.solver.model.problem import EPILOGUES
 from cktune.solver.model.signature import Signature
 from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, CHANNELS_LAST, as_operands, layout_name
 
+CONV_EPILOGUES = ("none", "bias", "bias_relu", "residual_relu")
 _SPECIALIZATIONS = ("Default", "Filter1x1Stride1Pad0", "Filter1x1Pad0", "OddC", "Filter3x3")
 # CK's names for "any strides, channels fastest", which the rules treat as channels last.
 _STRIDED = {
@@ -143,7 +144,7 @@ def _read_epilogue(given: Arguments, dtype: str) -> str:
     """The tuning rules do not depend on what an epilogue computes, so an epilogue that cktune does
     not know gives way to one that it does."""
     own = ours = given.values.get("CDEElementwiseOperation", "PassThrough")
-    if own not in EPILOGUES.values():
+    if own not in map(EPILOGUES.get, CONV_EPILOGUES):
         has_d = given.values.get("DsDataType", "Tuple<>") != "Tuple<>"
         ours = ("AddRelu" if dtype == "int8" else "Add") if has_d else "PassThrough"
         given.explained |= {"CDEElementwiseOperation", "DsDataType", "DsLayout"}

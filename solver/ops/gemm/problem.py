@@ -6,12 +6,16 @@ from functools import cached_property
 from typing import Any
 
 from cktune.solver.errors import InputError, quoted, unknown
+from cktune.solver.model.parameter import FLAGS
 from cktune.solver.model.problem import EPILOGUES, Enumerator, Mnk, Problem
 from cktune.solver.model.short_form import read_fields, unusual_fields, whole_number
 from cktune.solver.model.tensor import DTYPE_BYTES, Tensor
 from cktune.solver.ops.gemm.signature import GemmSignature
 
 EXAMPLE = "gemm fp16 M=3840 N=4096 K=4096 layout=rcr"
+SCALES = ("none", "rowwise", "block")
+SCALE_BLOCK = 128  # the length along N and K of the blocks that share a scale
+PIECE = 16  # the length along N and K of a preshuffled B's pieces
 _STRIDES = ("stride_a", "stride_b", "stride_c")
 
 
@@ -25,7 +29,12 @@ class Gemm(Problem):
     """C[M, N] = A[M, K] x B[K, N], `batch` times.
 
     `layout` has a letter for each of A, B and C: r for row-major, c for column-major. `strides` are
-    their leading dimensions, in elements.
+    their leading dimensions, in elements. The matrices of a batch follow each other with no gap,
+    and share one bias.
+
+    `scale` says which fp32 factors the inputs have. With "rowwise", each row of A and each column
+    of B has a factor. With "block", each 1 x 128 block of A and each 128 x 128 block of B has one.
+    With `preshuffle`, B lies in memory in pieces of 16 x 16, and A's block scales are column-major.
     """
 
     M: int
@@ -34,6 +43,8 @@ class Gemm(Problem):
     strides: tuple[int, int, int]
     out_dtype: str
     batch: int = 1
+    scale: str = "none"
+    preshuffle: bool = False
 
     @staticmethod
     def packed_strides(layout: str, m: int, n: int, k: int) -> tuple[int, int, int]:
@@ -50,6 +61,15 @@ class Gemm(Problem):
         super().__post_init__()
         if self.out_dtype not in DTYPE_BYTES:
             raise unknown("output type", self.out_dtype, DTYPE_BYTES)
+        if self.scale not in SCALES:
+            raise unknown("scale", self.scale, SCALES)
+        if self.preshuffle and (self.layout[1], self.strides[1]) != ("c", self.K):
+            raise InputError("a preshuffled B is column-major, with no gaps; give layout=rcr")
+        if self.preshuffle and (self.N % PIECE or self.K % PIECE):
+            raise InputError(
+                f"a preshuffled B is made of {PIECE} x {PIECE} pieces, which do not fill "
+                f"N={self.N} x K={self.K}"
+            )
 
     @property
     def op(self) -> str:
@@ -99,6 +119,8 @@ class Gemm(Problem):
         optional = (
             *zip(_STRIDES, self.strides, self.contiguous, strict=True),
             ("batch", self.batch, 1),
+            ("scale", self.scale, "none"),
+            ("preshuffle", int(self.preshuffle), 0),
             ("out", self.out_dtype, usual_output(self.dtype)),
             ("epilogue", self.epilogue, "none"),
         )
@@ -109,11 +131,11 @@ class Gemm(Problem):
         own = {field.name: getattr(self, field.name) for field in fields(self)}
         for name, letter, stride in zip("abc", self.layout, own.pop("strides"), strict=True):
             own |= {f"{name}_layout": "row" if letter == "r" else "col", f"stride_{name}": stride}
-        return {"op": "gemm", **own, "text": str(self)}
+        return {"op": "gemm", **own, "scaled": self.scale != "none", "text": str(self)}
 
 
 def read_gemm(words: list[str]) -> Gemm:
-    optional = ("layout", *_STRIDES, "batch", "out", "epilogue")
+    optional = ("layout", *_STRIDES, "batch", "scale", "preshuffle", "out", "epilogue")
     given = read_fields(words, ("M", "N", "K"), optional, EXAMPLE)
     M, N, K = (whole_number(key, given[key]) for key in "MNK")
     layout = given.get("layout", "rrr")
@@ -121,12 +143,16 @@ def read_gemm(words: list[str]) -> Gemm:
         whole_number(key, given[key]) if key in given else packed
         for key, packed in zip(_STRIDES, Gemm.packed_strides(layout, M, N, K), strict=True)
     )
+    if (preshuffle := given.get("preshuffle", "0")) not in FLAGS:
+        raise InputError(f"preshuffle is 0 or 1, not {quoted(preshuffle)}")
     return Gemm(
         M=M,
         N=N,
         K=K,
         strides=(a, b, c),
         batch=whole_number("batch", given.get("batch", "1")),
+        scale=given.get("scale", "none"),
+        preshuffle=bool(FLAGS[preshuffle]),
         dtype=given["the type"],
         out_dtype=given.get("out", usual_output(given["the type"])),
         layout=layout,

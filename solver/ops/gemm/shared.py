@@ -48,6 +48,8 @@ def gemm_rules(rules: RuleBook, source: str, rows: str = "MPerBlock") -> None:
         fp8."""
         if problem.batch > 1:
             return f"the problem is a batch of {problem.batch}, and this op computes one GEMM"
+        if problem.scale != "none" or problem.preshuffle:
+            return "this op has no scales and no preshuffled B"
         usual = usual_output(problem.dtype)
         return problem.out_dtype != usual and (
             f"the output is {problem.out_dtype}, but for {problem.dtype} inputs it must be {usual}"
