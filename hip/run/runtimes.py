@@ -122,7 +122,7 @@ class Runtimes:
         options = [
             *machine,
             "-std=c++20",
-            "-ffreehip_shimg",
+            "-ffreestanding",
             f"-DCKTUNE_UNALIGNED={int(not aligned)}",
         ]
         arguments = [*machine, "-w"]
