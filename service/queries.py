@@ -9,9 +9,10 @@ from itertools import islice
 from typing import Any
 
 from cktune import solver
-from cktune.codegen import Entry, instance_json, read_instances
+from cktune.codegen import Entry, instance_json, instance_line, read_instances
 from cktune.codegen.formats import Format, Selection
 from cktune.solver import InputError, Instance, Problem, Space, Target, Verdict
+from cktune.solver.model.parameter import show
 
 BYTE_ORDER_MARK = "\ufeff"  # a file's text may start with one
 DEFAULT_LIMIT = 20
@@ -76,6 +77,11 @@ class Check:
     def to_json(self) -> dict[str, Any]:
         entry, verdict = self.entry, self.verdict
         found: dict[str, Any] = {"line": entry.line, "valid": self.valid}
+        found |= {"changes": [], "repaired": None}
+        if entry.instance and verdict and (nearest := verdict.nearest):
+            old, new = entry.instance.params, nearest.params
+            changes = [{"name": x, "old": show(old[x]), "new": show(new[x])} for x in self.changed]
+            found |= {"changes": changes, "repaired": instance_line(nearest)}
         if entry.note:
             found["note"] = entry.note
         if verdict is None:

@@ -47,11 +47,19 @@ class Solution(Reply):
     instances: list[Proposal]
 
 
+class ChangeReply(Reply):
+    name: str
+    old: str
+    new: str
+
+
 class VerdictReply(Reply):
     line: int
     valid: bool
     violations: list[Violation]
     nearest: InstanceReply | None
+    changes: list[ChangeReply] = []  # from the instance to `nearest`
+    repaired: str | None = None  # the instance's own text, with those changes
     note: str = ""
     error: str = ""  # why the line could not be read
     changed: list[str] = []  # the parameters in which `nearest` differs

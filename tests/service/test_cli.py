@@ -50,7 +50,8 @@ def test_check_gives_a_verdict_for_each_line_of_a_windows_file(cktune, tmp_path)
     result = cktune("check", "rows.txt", *ARCH, "--json")
     legal, illegal, refused = lines(result)
     assert result.returncode == 1
-    assert legal == {"line": 1, "valid": True, "violations": [], "nearest": None}
+    unchanged = {"nearest": None, "changes": [], "repaired": None}
+    assert legal == {"line": 1, "valid": True, "violations": []} | unchanged
     assert (illegal["line"], illegal["violations"][0]["rule"]) == (3, "a-load-contiguous")
     assert illegal["nearest"]["row"] == GARBAGE.with_params(**{A_LOAD: (1, 1, 1, 1)}).row
     assert (refused["valid"], refused["error"][:16]) == (False, "line 4, column 1")
