@@ -23,6 +23,7 @@ _TYPE = re.compile(
     r"<\d+ x \w+>|ptr(?: addrspace\(\d+\))?|\b(?:i\d+|half|bfloat|float|double|void)\b"
 )
 _LDS = re.compile(rf"^({_SYMBOL}) = .*addrspace\(3\) global \[(\d+) x (\w+)\].*$", re.M)
+_CONSTANT = re.compile(rf"^({_SYMBOL}) = [\w ]*?(addrspace\(\d\) )?\w* ?(constant .*)$", re.M)
 _BYTES = {"i8": 1, "i16": 2, "half": 2, "bfloat": 2, "i32": 4, "float": 4, "i64": 8, "double": 8}
 _LDS_ALIGNMENT = 16
 _MOST_ARGUMENT_BYTES = {70: 4096, 81: 32764}  # by the version of PTX
@@ -82,8 +83,8 @@ def retarget(module: str, kernel: str, *, nvptx: bool, argument_bytes: int = 0) 
         for line in re.findall(r"^declare .*$", module, re.M)
         if f"{re.findall(_SYMBOL, line)[0]}(" in code
     ]
-    constants = re.findall(rf"^({_SYMBOL})( = private .* constant .*)$", module, re.M)
-    declarations += [name + rest for name, rest in constants if name in code]
+    constants = _CONSTANT.findall(module.replace(", comdat, ", ", "))
+    declarations += [f"{x} = private {space}{value}" for x, space, value in constants if x in code]
     types = re.findall(r"^%.* = type .*$", module, re.M)
     space = "addrspace(3) " if nvptx else ""
     ir = "\n".join([*types, *declarations, code])

@@ -10,6 +10,8 @@ def module(body):
         "@first.1 = internal addrspace(3) global [8 x float] undef, align 16\n"
         "@unused = internal addrspace(3) global [999 x float] undef, align 16\n"
         "@table = private unnamed_addr addrspace(4) constant [2 x i32] [i32 1, i32 2], align 4\n"
+        "@member = linkonce_odr protected local_unnamed_addr addrspace(4) externally_initialized "
+        "constant i32 2, comdat, align 4\n"
         f"define amdgpu_kernel void @kernel(i32 %0) #0 {{\n  {body}\n  ret void\n}}\n"
     )
 
@@ -34,10 +36,13 @@ def test_lds_arrays_lie_end_to_end_and_alignment_is_not_overstated():
     assert "@cktune_lds, i32 32), align 16\n" in code.ir
 
 
-def test_a_constant_comes_along_only_if_the_kernel_reads_it():
-    reads = module("%2 = load i32, ptr addrspace(4) @table, align 4")
-    assert "@table = private unnamed_addr constant" in retarget(reads, "kernel", nvptx=False).ir
-    assert "@table" not in retarget(module(""), "kernel", nvptx=False).ir
+@pytest.mark.parametrize(
+    ("name", "value"), [("@table", "[2 x i32] [i32 1, i32 2]"), ("@member", "i32 2")]
+)
+def test_a_constant_comes_along_only_if_the_kernel_reads_it(name, value):
+    code = retarget(module(f"%2 = load i32, ptr addrspace(4) {name}"), "kernel", nvptx=False)
+    assert f"{name} = private constant {value}, align 4" in code.ir
+    assert name not in retarget(module(""), "kernel", nvptx=False).ir
 
 
 @pytest.mark.parametrize(
