@@ -19,6 +19,7 @@ _EXAMPLES = (  # a family takes the first whose parameters it has
     ("gfx1201", _EXAMPLE | {"BlockSize": 128, "MRepeat": 2}),
     ("gfx1030", _EXAMPLE | {"BlockSize": 128}),
     ("gfx942", {"tile_m": 64, "tile_n": 128, "warp_m": 2, "warp_n": 2, "warp_tile_m": 32}),
+    ("gfx942", {"BlockSize": 256}),
 )
 _CORNER = 12, 20
 

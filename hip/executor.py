@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from math import ceil, gcd, inf, prod
+from math import ceil, gcd, inf
 from pathlib import Path
 from typing import TypeVar
 
@@ -271,7 +271,8 @@ class LocalExecutor:
         blocks = problem.gemms * m * n
         busy_units = max(min(blocks * instance.split, self.device.compute_units), 1)
         rate = _SLOWEST_FLOPS[self.device.backend] * busy_units
-        return ceil(LEAST_LAUNCH_SECONDS + 2 * blocks * k * prod(instance.tile) / rate)
+        step = instance.tile.m * instance.tile.k * (instance.tile.n + problem.inner_k)
+        return ceil(LEAST_LAUNCH_SECONDS + 2 * blocks * k * step / rate)
 
 
 def _is_aligned(problem: Problem) -> bool:

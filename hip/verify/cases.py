@@ -109,7 +109,9 @@ class Case:
         # by the bias or residual, and with split-K by what partial sums wander.
         larger = _LARGEST[self.name] * (self.problem.epilogue != "none")
         wander = sqrt(terms) * _MEAN_SQUARE[self.name] * (split > 1)
-        size, ulp = abs(expected) + larger, _ULP[dtype]
+        # Where A is itself a rounded sum, the kernel rounds a few of A's elements the other way.
+        inner = sqrt(self.problem.inner_k) * _MEAN_SQUARE[self.name] * (8 + sqrt(terms) / 8)
+        size, ulp = abs(expected) + larger + inner, _ULP[dtype]
         near = abs(got - expected) <= ulp * sqrt(split) * (size + 2 * wander) + (
             # fp32 roundings add up like a random walk, over sums of about sqrt(terms).
             2.0**-21 * terms

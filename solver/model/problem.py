@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
-from math import gcd, prod
+from math import gcd
 from typing import Any, ClassVar, NamedTuple
 
 from cktune.solver.errors import InputError, unknown
@@ -83,7 +83,12 @@ class Problem(ABC):
     @cached_property
     @abstractmethod
     def gemm(self) -> Mnk:
-        """The lengths of one such GEMM."""
+        """The lengths of one such GEMM. In a chain of GEMMs, those of the last."""
+
+    @property
+    def inner_k(self) -> int:
+        """Where the kernel first computes that GEMM's A: the terms in each element of A."""
+        return 0
 
     @cached_property
     @abstractmethod
@@ -91,8 +96,8 @@ class Problem(ABC):
         """A, B, any further inputs, and last the output."""
 
     @property
-    def operands(self) -> tuple[Tensor, Tensor, Tensor]:
-        """A, B and the output."""
+    def operands(self) -> tuple[Tensor, ...]:
+        """A, B and the output; then any other matrices that a kernel loads in vectors."""
         return self.tensors[0], self.tensors[1], self.tensors[-1]
 
     @cached_property
@@ -144,8 +149,9 @@ class Problem(ABC):
 
     @property
     def flops(self) -> int:
-        return 2 * self.gemms * prod(self.gemm)
+        m, n, k = self.gemm
+        return 2 * self.gemms * m * k * (n + self.inner_k)
 
     def gb_s(self, ms: float) -> float:
-        """Counting both inputs and the output once, as ckProfiler does."""
+        """Counting each operand once, as ckProfiler does."""
         return sum(self.tensor_bytes) / ms / 1e6
