@@ -60,6 +60,12 @@ Epilogue = Annotated[
 ]
 Dtype = Annotated[str | None, Option(help="The type, where the file does not say: fp16.")]
 Layout = Annotated[str | None, Option(help="A GEMM's layout, where the file does not say: rcr.")]
+Scale = Annotated[
+    str | None, Option(help="A GEMM's scales, where the file does not say: none, rowwise or block.")
+]
+Preshuffle = Annotated[
+    bool, Option("--preshuffle", help="A GEMM's B is preshuffled, where the file does not say.")
+]
 Pins = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUES", help="Pin a parameter: NPerBlock=64, K1=2,4."),

@@ -15,7 +15,7 @@ def figures(answer: Answer) -> str:
 def ckprofiler_report(operation: str, answer: Answer) -> str:
     """`operation` is ckProfiler's first argument, which decides the wording."""
     problem, instance, ms = answer.problem, answer.best.instance, answer.best.time_ms or 0
-    if operation.startswith("gemm"):
+    if problem.op == "gemm":
         fields, (a, b, _) = problem.to_json(), map(LAYOUT_NAMES.get, problem.layout)
         sizes = dict(zip("MNK", problem.gemm, strict=True))
         sizes |= {f"Stride{x.upper()}": fields[f"stride_{x}"] for x in "abc"}

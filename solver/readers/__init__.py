@@ -1,11 +1,14 @@
 """Problems, from the forms in which people have them. `files` and `workload` read whole files."""
 
+from itertools import chain
+
 from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.model.problem import Problem
 from cktune.solver.ops import OPS
 from cktune.solver.ops.conv.short_form import EXAMPLE
-from cktune.solver.readers import detect
+from cktune.solver.readers import comments, detect
 from cktune.solver.readers.detect import LONGEST_LINE
+from cktune.solver.readers.given import Given
 from cktune.solver.readers.parsed import with_epilogue
 
 __all__ = ["EXAMPLE", "LONGEST_LINE", "read_directions", "read_problem"]
@@ -14,12 +17,15 @@ __all__ = ["EXAMPLE", "LONGEST_LINE", "read_directions", "read_problem"]
 def read_problem(text: str, *, op: str | None = None, epilogue: str | None = None) -> Problem:
     """Read a line of any tool that cktune knows, or the short form.
 
-    `op` picks among the directions of a line that names several. The epilogue may also be a word
-    in a trailing `#` comment.
+    `op` picks among the directions of a line that names several. The epilogue may also end a
+    trailing `#` comment.
     """
     if op is not None and op not in OPS:
         raise unknown("op", op, OPS)
-    problems = read_directions(text, epilogue=epilogue)
+    commands = _read_commands(text, epilogue)
+    if len(commands) > 1:
+        raise InputError(f"the line holds {len(commands)} commands; give one of them")
+    problems = commands[0]
     ops = ", ".join(problem.op for problem in problems)
     wanted = [problem for problem in problems if op in (None, problem.op)]
     if not wanted:
@@ -33,18 +39,27 @@ def read_problem(text: str, *, op: str | None = None, epilogue: str | None = Non
 
 
 def read_directions(text: str, *, epilogue: str | None = None) -> list[Problem]:
-    """Every problem of one line. MIOpenDriver's may have three."""
+    """Every distinct problem of one line. A command of MIOpenDriver may have three."""
+    return list(dict.fromkeys(chain.from_iterable(_read_commands(text, epilogue))))
+
+
+def _read_commands(text: str, epilogue: str | None) -> list[list[Problem]]:
     if len(text) > LONGEST_LINE:
         raise InputError(f"a problem is one line of at most {LONGEST_LINE} characters")
-    line, comment = detect.split_comment(text.removeprefix("\ufeff"))
-    found = detect.find(" ".join(word for word in line.split() if word != "\\"))
-    if not found:
+    line = " ".join(word for word in text.removeprefix("\ufeff").split() if word != "\\")
+    commands, comment = detect.split(detect.from_first_command(line))
+    if not commands and line.partition(" ")[0].lower() in OPS:  # its reader says what is missing
+        line, comment = comments.split_comment(line)
+        commands = [detect.Command(detect.read_short_form, line)]
+    if not commands:
         raise InputError(
             f"cannot read the problem {quoted(text)}: give a line of MIOpenDriver "
             '("convfp16 -n 1 -c 64 ..."), ckProfiler, hipblaslt-bench, rocblas-bench or TunableOp, '
             f'a MIOpen db key, or the short form ("{EXAMPLE}")'
         )
-    reader, command = found
-    readings = reader(detect.split_words(command))
-    epilogue = detect.read_comment(comment, epilogue)[1]
-    return [reading.problem for reading in with_epilogue(readings, epilogue)]
+    # The comment is about the last command.
+    epilogues = [epilogue] * (len(commands) - 1) + [comments.read_comment(comment, epilogue)[1]]
+    return [
+        [each.problem for each in with_epilogue(reader(part, Given()), own)]
+        for (reader, part), own in zip(commands, epilogues, strict=True)
+    ]

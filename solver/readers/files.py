@@ -1,46 +1,37 @@
 """A whole file, in one pass and in bounded memory. Lines of several tools may be mixed."""
 
 import re
-from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import lru_cache, partial
 from io import StringIO
+from pathlib import PurePath
 from typing import NamedTuple, TextIO
 
-from cktune.solver.errors import InputError, unknown
-from cktune.solver.model.problem import EPILOGUES
-from cktune.solver.model.tensor import DTYPE_BYTES
-from cktune.solver.ops.gemm.problem import Gemm
-from cktune.solver.readers import detect
+from cktune.solver.errors import InputError
+from cktune.solver.readers import comments, detect
 from cktune.solver.readers.detect import LONGEST_LINE
+from cktune.solver.readers.given import Given
 from cktune.solver.readers.parsed import ParsedLine, with_epilogue
+from cktune.solver.readers.tables import Row, RowReader, Table, refuse_stray_row
 from cktune.solver.readers.tokens import require_text
-from cktune.solver.readers.tools import aiter, tile_engine
+from cktune.solver.readers.tools import tile_engine
+
+__all__ = ["Given", "Line", "read_lines"]
 
 _START = 2**16  # characters that tell JSON from lines
 _REMEMBERED = 2**15  # distinct calls; a log repeats few of them many times
+_LONGEST_REMEMBERED = 1000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_TOO_LONG = f"the line is longer than the limit of {LONGEST_LINE:,} characters"
 
-
-@dataclass(frozen=True, kw_only=True)
-class Given:
-    """From the command line. `dtype` and `layout` serve only where the file does not say."""
-
-    dtype: str | None = None
-    layout: str | None = None
-    epilogue: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.dtype is not None and self.dtype not in DTYPE_BYTES:
-            raise unknown("type", self.dtype, DTYPE_BYTES)
-        if self.epilogue is not None and self.epilogue not in EPILOGUES:
-            raise unknown("epilogue", self.epilogue, EPILOGUES)
-        if self.layout is not None:
-            Gemm.packed_strides(self.layout, 1, 1, 1)
+_Result = tuple[tuple[ParsedLine, ...], str, str]  # a `Line` without its number
+_NO_PROBLEM: tuple[_Result, ...] = (((), "", ""),)
 
 
 class Line(NamedTuple):
-    """A line with neither readings nor an error is a title, a header or unrelated output."""
+    """One command or row. With neither readings nor an error, it is a title, a header or unrelated
+    output. The commands that share a line of the file share their number."""
 
     number: int
     readings: tuple[ParsedLine, ...] = ()
@@ -54,68 +45,78 @@ def read_lines(stream: TextIO, given: Given) -> Iterator[Line]:
     require_text(start)
     if tile_engine.recognises(start):
         for number, entry in tile_engine.entries(start + stream.read(tile_engine.LONGEST_TEXT)):
-            read = partial(tile_engine.read, entry, given.dtype, given.layout)
-            yield Line(number, *_attempt(read, given.epilogue))
+            yield Line(number, *_attempt(partial(tile_engine.read, entry, given), "", given))
         return
-    reader = _LineReader(given)
+    name = PurePath(str(getattr(stream, "name", ""))).name
+    read = _LineReader(replace(given, file_name=given.file_name or name)).read
     for number, text in _joined(_physical(start, stream)):
-        try:
-            if line := reader.read(number, text):
-                yield line
-        except InputError as error:
-            yield Line(number, error=str(error))
+        for result in read(text):
+            yield Line(number, *result)
 
 
-def _attempt(
-    read: Callable[[], list[ParsedLine]], epilogue: str | None
-) -> tuple[tuple[ParsedLine, ...], str]:
+def _attempt(read: Callable[[], list[ParsedLine]], comment: str, given: Given) -> _Result:
     try:
-        return with_epilogue(read(), epilogue), ""
+        name, epilogue, note = comments.read_comment(comment, given.epilogue)
+        return tuple(each.noting(note) for each in with_epilogue(read(), epilogue)), "", name
     except InputError as error:
-        return (), str(error)
+        return (), str(error), ""
 
 
 class _LineReader:
     def __init__(self, given: Given) -> None:
         self._given = given
-        self._header: aiter.Header | None = None
-        self._remembered = lru_cache(_REMEMBERED)(self._parse)
+        self._table: Table | None = None
+        self._commands = lru_cache(_REMEMBERED)(self._read_commands)
+        self._command = lru_cache(_REMEMBERED)(self._read_command)
+        self._row = lru_cache(_REMEMBERED)(self._read_row)
 
-    def read(self, number: int, whole: str) -> Line | None:
-        text, comment = detect.split_comment(whole)
-        found: tuple[Hashable, Hashable] | None = detect.find(text)
-        if found and len(whole) > LONGEST_LINE and "=" not in text:  # a db's values may be long
-            raise InputError(f"the line is longer than the limit of {LONGEST_LINE:,} characters")
-        if not found:
-            if not text.strip(' \t,;"`'):
-                return None
-            if header := aiter.Header.find(text):
-                self._header = None
-                header.check()
-                self._header = header
-            if header or not self._header:
-                return Line(number)
-            found = None, self._header.row(text)
-        name, epilogue = detect.read_comment(comment, self._given.epilogue)
-        return Line(number, *self._remembered(*found, epilogue), name)
+    def read(self, line: str) -> tuple[_Result, ...]:
+        if commands := detect.from_first_command(line):
+            if len(line) <= _LONGEST_REMEMBERED:
+                return self._commands(commands)
+            if len(line) > LONGEST_LINE and not detect.may_be_long(detect.split(commands)[0]):
+                return (((), _TOO_LONG, ""),)
+            return self._read_commands(commands)
+        text, comment = comments.split_comment(line)
+        if not text.strip(' \t,;"`'):
+            return ()
+        if table := Table.from_header(text):
+            self._table = table
+            return _NO_PROBLEM
+        try:
+            if not self._table:
+                refuse_stray_row(text)
+                return _NO_PROBLEM
+            row = self._table.row(text)
+        except InputError as error:
+            return (((), str(error), ""),)
+        return _NO_PROBLEM if row is None else (self._row(self._table.reader, row, comment),)
 
-    def _parse(
-        self, reader: detect.Reader | None, part: str | aiter.Row, epilogue: str | None
-    ) -> tuple[tuple[ParsedLine, ...], str]:
-        if isinstance(part, str):
-            assert reader
-            return _attempt(partial(reader, detect.split_words(part)), epilogue)
-        return _attempt(partial(aiter.read, part, self._given.dtype), epilogue)
+    def _read_commands(self, text: str) -> tuple[_Result, ...]:
+        """The comment is about the last of them."""
+        (*others, last), comment = detect.split(text)
+        return *(self._command(each, "") for each in others), self._command(last, comment)
+
+    def _read_command(self, command: detect.Command, comment: str) -> _Result:
+        return _attempt(partial(command.reader, command.text, self._given), comment, self._given)
+
+    def _read_row(self, reader: RowReader, row: Row, comment: str) -> _Result:
+        return _attempt(partial(reader, dict(row), self._given), comment, self._given)
 
 
 def _physical(start: str, stream: TextIO) -> Iterator[str]:
-    """Each line, cut a little past the limit."""
-    is_rest = False
+    """Each line, cut a little past the limit. Of the rest, the first command stays in view."""
+    line = command = previous = ""
     for source in (StringIO(start + stream.readline(LONGEST_LINE + 2)), stream):
         for piece in iter(partial(source.readline, LONGEST_LINE + 2), ""):
-            if not is_rest:
-                yield piece
-            is_rest = piece[-1] != "\n"
+            if line:  # a program's name may lie across two pieces
+                command = command or detect.from_first_command(previous[-100:] + piece)
+            line, previous = line or piece, piece
+            if piece[-1] == "\n":
+                yield line + command
+                line = command = ""
+    if line:
+        yield line + command
 
 
 def _joined(physical: Iterator[str]) -> Iterator[tuple[int, str]]:
@@ -127,11 +128,15 @@ def _joined(physical: Iterator[str]) -> Iterator[tuple[int, str]]:
         if text and not piece:
             continue
         first = first if text else number
-        goes_on = piece.endswith("\\") and not detect.split_comment(piece)[1]
-        if goes_on and len(text) <= LONGEST_LINE:
+        if piece.endswith("\\") and _goes_on(piece) and len(text) <= LONGEST_LINE:
             text += piece[:-1] + " "
         else:
             yield first, text + piece
             text = ""
     if text:
         yield first, text
+
+
+def _goes_on(piece: str) -> bool:
+    """A backslash in a comment continues nothing."""
+    return not comments.split_comment(detect.from_first_command(piece) or piece)[1]

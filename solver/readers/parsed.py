@@ -1,6 +1,6 @@
 """What a line means, which may be more than a `Problem` can hold."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,9 +8,11 @@ from typing import Any
 from cktune.solver.errors import InputError
 from cktune.solver.model.problem import Problem
 from cktune.solver.model.tensor import DTYPE_BYTES
-from cktune.solver.ops.gemm.problem import Gemm
+from cktune.solver.ops.gemm.problem import SCALES, Gemm
 
 _SHAPE_ONLY = "fp32"  # fills the place of a type that `unsupported` overrules
+_OPEN = {"dtype": "--dtype", "a_layout": "--layout", "scale": "--scale"}
+ONE_SCALE = "a scale for a whole tensor is read as rowwise: repeat it for each row and column"
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,9 @@ class ParsedLine:
     shape: Problem
     unsupported: Mapping[str, object] = field(default_factory=dict)
     split_k: int | None = None  # how the line's tool ran it, which is no part of the problem
+    calls: int = 1  # 0 for a line that names the problem without calling it
+    log: str = ""  # the kind of log, where several kinds can record one call
+    notes: tuple[str, ...] = ()  # what was assumed
 
     @cached_property
     def obstacle(self) -> str | None:
@@ -30,9 +35,8 @@ class ParsedLine:
             f"{key}={value}" for key, value in self.unsupported.items() if value is not None
         ]:
             return f"cktune has no kernel for {', '.join(stated)}"
-        options = {"dtype": "--dtype", "a_layout": "--layout"}
-        missing = " and ".join(option for key, option in options.items() if key in self.unsupported)
-        return f"the file leaves the type or layout open; give {missing}" if missing else None
+        missing = " and ".join(option for key, option in _OPEN.items() if key in self.unsupported)
+        return f"the line does not say which GEMM it is; give {missing}" if missing else None
 
     @property
     def problem(self) -> Problem:
@@ -48,10 +52,16 @@ class ParsedLine:
             raise two_epilogues({own, str(epilogue)})
         return replace(self, shape=replace(self.shape, epilogue=str(epilogue)))
 
+    def noting(self, *notes: str) -> "ParsedLine":
+        return replace(self, notes=(*self.notes, *filter(None, notes))) if any(notes) else self
+
     def to_json(self) -> dict[str, Any]:
         fields = self.shape.to_json() | dict(self.unsupported)
         if self.unsupported:
             fields |= {"text": None, "cannot_tune": self.obstacle}
+        if "scale" in self.unsupported:
+            fields["scaled"] = fields["scale"] and True
+        fields |= {"call": self.calls > 0, "calls": self.calls, "notes": self.notes}
         return fields if self.split_k is None else fields | {"split_k": self.split_k}
 
 
@@ -73,6 +83,8 @@ def gemm_reading(
     strides: tuple[int | None, ...] = (None, None, None),
     batch: int = 1,
     epilogue: str = "none",
+    scale: str | None = "none",
+    preshuffle: bool = False,
     unsupported: Mapping[str, object] | None = None,
 ) -> ParsedLine:
     """A row-major GEMM of any type. A stride of None means packed."""
@@ -80,11 +92,17 @@ def gemm_reading(
     for key, name in (("dtype", dtype), ("out_dtype", out_dtype)):
         if name not in DTYPE_BYTES:
             unsupported[key] = name
+    if scale not in SCALES:
+        unsupported["scale"] = scale
     if layout is None:
         unsupported |= {key: None for x in "abc" for key in (f"{x}_layout", f"stride_{x}")}
         unsupported["layout"] = None
     packed = Gemm.packed_strides(layout or "rrr", *lengths)
-    a, b, c = (least if own is None else own for own, least in zip(strides, packed, strict=True))
+    # A matrix of one row never steps by its leading dimension, which may then be anything.
+    a, b, c = (
+        least if own is None or (rows == 1 and own < least) else own
+        for own, least, rows in zip(strides, packed, _rows(layout or "rrr", *lengths), strict=True)
+    )
     for name, length in zip("MNK", lengths, strict=True):
         if length < 1:
             raise InputError(f"{name} is {length}, so there is nothing to compute")
@@ -98,8 +116,34 @@ def gemm_reading(
         dtype=held_type(dtype),
         out_dtype=held_type(out_dtype),
         epilogue=epilogue,
+        scale=scale if scale in SCALES else "none",
+        preshuffle=preshuffle,
     )
     return ParsedLine(shape, unsupported)
+
+
+def _rows(layout: str, m: int, n: int, k: int) -> tuple[int, int, int]:
+    """How many times each matrix steps by its leading dimension."""
+    return Gemm.packed_strides(layout.translate(str.maketrans("rc", "cr")), m, n, k)
+
+
+def with_batch_strides(reading: ParsedLine, steps: Sequence[int | None]) -> ParsedLine:
+    """`steps` lead from each matrix of a batch to the next, and None means no gap."""
+    shape = reading.shape
+    assert isinstance(shape, Gemm)
+    if shape.batch == 1:
+        return reading
+    rows, packed = (each(shape.layout, *shape.gemm) for each in (_rows, Gemm.packed_strides))
+    # Between matrices of one row, the step is the leading dimension.
+    a, b, c = (
+        step if count == 1 and step and step >= least else stride
+        for step, count, least, stride in zip(steps, rows, packed, shape.strides, strict=True)
+    )
+    sizes = [count * stride for count, stride in zip(rows, (a, b, c), strict=True)]
+    steps = [size if step is None else step for step, size in zip(steps, sizes, strict=True)]
+    if steps != sizes:
+        return replace(reading, unsupported={**reading.unsupported, "batch_strides": steps})
+    return replace(reading, shape=replace(shape, strides=(a, b, c)))
 
 
 def held_type(name: str | None) -> str:

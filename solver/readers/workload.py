@@ -1,7 +1,8 @@
 """A workload: the distinct problems of a file, each with how often it occurs."""
 
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TextIO
 
 from cktune.solver.errors import InputError
@@ -29,7 +30,8 @@ class Layer:
 
 @dataclass(frozen=True, order=True)
 class Refusal:
-    """`count` lines, from `line` on, that cannot be read or tuned for one reason."""
+    """`count` lines, from `line` on, that cannot be read or tuned for one reason, or that
+    were read on one assumption."""
 
     line: int
     reason: str
@@ -45,6 +47,7 @@ class Workload:
     layers: tuple[Layer, ...]
     refusals: tuple[Refusal, ...] = ()
     ignored: int = 0  # titles, headers and unrelated output
+    notes: tuple[Refusal, ...] = ()
 
     @classmethod
     def of_line(cls, problems: Iterable[Problem]) -> "Workload":
@@ -58,38 +61,51 @@ def read_workload(stream: TextIO, given: Given | None = None) -> Workload:
 @dataclass
 class _Tally:
     line: int
-    count: int = 0
+    calls: Counter[str] = field(default_factory=Counter)  # by the kind of log
     names: tuple[str, ...] = ()
+
+    @property
+    def weight(self) -> int:
+        """A trace, a bench log and a profile of one run record the same calls."""
+        logged = max((count for log, count in self.calls.items() if log), default=0)
+        return max(self.calls[""] + logged, 1)
+
+
+class _Reasons:
+    def __init__(self) -> None:
+        self._first_lines: dict[str, int] = {}
+        self._counts: Counter[str] = Counter()
+
+    def add(self, number: int, reason: str) -> None:
+        if reason not in self._counts and len(self._counts) >= _MOST_REASONS:
+            reason = f"further reasons, past the first {_MOST_REASONS:,}"
+        self._first_lines.setdefault(reason, number)
+        self._counts[reason] += 1
+
+    def listed(self) -> tuple[Refusal, ...]:
+        return tuple(Refusal(line, x, self._counts[x]) for x, line in self._first_lines.items())
 
 
 def gather(lines: Iterable[Line]) -> Workload:
     problems: dict[Problem, _Tally] = {}
-    reasons: dict[str, _Tally] = {}
-
-    def refuse(number: int, reason: str) -> None:
-        if reason not in reasons and len(reasons) >= _MOST_REASONS:
-            reason = f"further reasons, past the first {_MOST_REASONS:,}"
-        reasons.setdefault(reason, _Tally(number)).count += 1
-
-    ignored = 0
+    refusals, notes, ignored = _Reasons(), _Reasons(), 0
     for number, readings, error, name in lines:
         if error:
-            refuse(number, error)
+            refusals.add(number, error)
         ignored += not (error or readings)
         for reading in readings:
             if reading.obstacle:
-                refuse(number, reading.obstacle)
+                refusals.add(number, reading.obstacle)
                 continue
             tally = problems.get(reading.shape) or problems.setdefault(
                 reading.shape, _Tally(number)
             )
-            tally.count += 1
+            tally.calls[reading.log] += reading.calls
+            for note in reading.notes:
+                notes.add(number, note)
             if name and name not in tally.names and len(tally.names) < _MOST_NAMES:
                 tally.names += (name,)
         if len(problems) > MOST_PROBLEMS:
             raise InputError(f"the file has more than {MOST_PROBLEMS:,} distinct problems")
-    return Workload(
-        tuple(Layer(problem, x.count, x.line, x.names) for problem, x in problems.items()),
-        tuple(Refusal(x.line, reason, x.count) for reason, x in reasons.items()),
-        ignored,
-    )
+    layers = tuple(Layer(problem, x.weight, x.line, x.names) for problem, x in problems.items())
+    return Workload(layers, refusals.listed(), ignored, notes.listed())

@@ -90,7 +90,7 @@ def test_a_line_means_the_same_alone_and_in_a_file(line):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("ckProfiler gemm_add_relu 1 1 1 1 0 1 8 8 8 8 8 8 8", "does not read .*gemm_add_relu"),
+        ("ckProfiler gemm_add_silu 1 1 1 1 0 1 8 8 8 8 8 8 8", "does not read .*gemm_add_silu"),
         ("ckProfiler gemm 1 1 1 1 0 1 8 8", "these 8 numbers"),
         ("ckProfiler gemm 1 4 1 1 0 1 8 8 8 -1 -1 -1", "layout is 4"),
         ("ckProfiler gemm 1 0 1 1 0 1 8 8 8 4 -1 -1", "stride_a is 4"),
@@ -108,15 +108,15 @@ def test_a_line_means_the_same_alone_and_in_a_file(line):
         (f"{LT} --a_type f8_r", "b_dtype=fp8"),
         (f"{LT} -r f32_r --compute_type xf32_r", "compute_dtype=tf32"),
         (f"{LT} --activation_type gelu", "activation=gelu"),
-        (f"{LT} --scaleA --scaleB", "scaled"),
+        (f"{LT} --scaleD", "output_scale"),
         (f"{LT} --batch_count 2 --stride_a 0", "batch_strides"),
         (f"{LT} --grouped_gemm -m 96", "grouped GEMM"),
         ("rocblas-bench -f axpy -r f32_r -n 8", "'axpy', which is no GEMM"),
         ("rocblas-bench -f gemm -m 8 --ldc --beta 0", "--ldc has no value"),
-        ("rocblas-bench -f gemm -r d", "dtype=fp64"),
+        ("rocblas-bench -f gemm -r d -m 8 -n 8 -k 8", "dtype=fp64"),
         ("GemmTunableOp_tf32_TN,tn_8_8_8", "dtype=tf32"),
         ("GemmTunableOp_Half_TN,nn_8_8_8", "the op says tn"),
-        ("ScaledGemmTunableOp_Float8_e5m2_Float8_e5m2_Half_TN,tn_8_8_8", "dtype=fp8_e5m2"),
+        ("ScaledGemmTunableOp_Float8_e5m2_Float8_e4m3fn_Half_TN,tn_8_8_8", "b_dtype=bf8"),
     ],
 )
 def test_a_line_that_cannot_be_tuned_says_why_and_the_rest_go_on(line, cause):
@@ -164,9 +164,11 @@ def test_a_table_as_people_save_it(text):
         ("M,N,K\n#N/A,8,8", "M takes a whole number"),
         ("M,N,K\n0,8,8", "M is 0"),
         ("M,N,K,bias\n8,8,8,maybe", "True or False"),
-        ("M,N,K,q_dtype_w\n8,8,8,torch.int8", "scaled=True"),
-        ("transA,transB,M,N,K\nN,T,8,8,8", "not AITER's"),
+        ("M,N,K,dtype\n8,8,8", "cut short"),
+        ("layout,M,N,K\nrrr,8,8,8", "neither AITER's"),
+        ("M,N,K,m\n8,8,8,8", "two columns"),
         (f"{LT} {'-v ' * 5000}", "longer than the limit"),
+        (f"{'.' * 30_000} {LT}", "longer than the limit"),
     ],
     ids=lambda value: value[:30],
 )
@@ -204,7 +206,7 @@ def test_a_file_of_another_kind_is_named():
 def test_memory_does_not_grow_with_the_log():
     def peak(count):
         log = StringIO(
-            "".join(f"{i} {LOGGED}conv -n {1 + i % 9}\nstep {i}\n" for i in range(count))
+            "".join(f"{i} {LOGGED}conv -n {1 + i % 9} -F 0\nstep {i}\n" for i in range(count))
         )
         tracemalloc.start()
         workload = read_workload(log)

@@ -49,7 +49,7 @@ def test_same_padding():
 
 
 def test_op_picks_among_directions():
-    assert read_problem("conv", op="conv-bwd-data").direction == "bwd_data"
+    assert read_problem("conv -n 1", op="conv-bwd-data").direction == "bwd_data"
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,10 @@ def test_op_picks_among_directions():
     [
         ("", "cannot read"),
         ("hello", "cannot read"),
-        ("conv", "add -F 1"),
+        ("conv", "cannot read"),
+        ("conv -n 1", "add -F 1"),
+        ("gemm", "lacks the type"),
+        ("MIOpenDriver conv -F 1; MIOpenDriver conv -F 2", "2 commands"),
         ("convfp61 -F 1", "did you mean convfp16"),
         ("conv -F 1 -W", "-W has no value"),
         ("conv -c -k 8 -F 1", "-c has no value"),

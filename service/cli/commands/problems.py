@@ -21,11 +21,13 @@ def problems(
     file: Annotated[str, Argument(help="A log, a script, a db or a table; - for standard input.")],
     dtype: options.Dtype = None,
     layout: options.Layout = None,
+    scale: options.Scale = None,
+    preshuffle: options.Preshuffle = False,
     epilogue: options.Epilogue = None,
     as_json: options.Json = False,
 ) -> None:
     """List the problems in a file, as cktune understands them."""
-    given = Given(dtype=dtype, layout=layout, epilogue=epilogue)
+    given = Given(dtype=dtype, layout=layout, scale=scale, preshuffle=preshuffle, epilogue=epilogue)
     refused = False
 
     def listed(lines: Iterable[Line]) -> Iterator[Line]:
@@ -48,10 +50,12 @@ def problems(
 def say_what_was_read(workload: Workload) -> None:
     if not (workload.layers or workload.refusals):
         raise NotFoundError(
-            "no line holds a problem: cktune reads MIOpenDriver, ckProfiler, hipblaslt-bench and "
-            "rocblas-bench commands, MIOpen db keys, TunableOp lines, rows under a header with "
+            "no line holds a problem: cktune reads MIOpenDriver and ckProfiler commands, MIOpen db "
+            "keys, the logs of hipBLASLt, rocBLAS, TunableOp and AITER, rows under a header with "
             "M, N and K, and Tile Engine's problem lists"
         )
+    for note in workload.notes:
+        say(f"Note on {note}.")
     calls = sum(layer.weight for layer in workload.layers)
     left_out = sum(refusal.count for refusal in workload.refusals)
     say(

@@ -43,12 +43,17 @@ def tune(
     html: Annotated[Path | None, _for_networks("Write the report as a page with charts.")] = None,
     dtype: options.Dtype = None,
     layout: options.Layout = None,
+    scale: options.Scale = None,
+    preshuffle: options.Preshuffle = False,
 ) -> None:
     """Build, verify and time instances for a problem or a whole network, and store the winners."""
     if (problem is None) == (workload is None):
         raise InputError("give either a PROBLEM or --workload FILE")
-    if problem is not None and (dtype or layout):
-        raise InputError("--dtype and --layout are for a --workload; a PROBLEM says its own")
+    if problem is not None and (dtype or layout or scale or preshuffle):
+        raise InputError(
+            "--dtype, --layout, --scale and --preshuffle are for a --workload; "
+            "a PROBLEM says its own"
+        )
     inputs, outputs = [workload, baseline, search.space_file], [header, csv, html]
     if inputs.count("-") > 1:
         raise InputError("only one of --workload, --baseline and --space can be standard input")
@@ -58,8 +63,11 @@ def tune(
         options.warn_of_mismatch(config, layers.layers[0].problem)
     else:
         dtype, layout = dtype or config.dtype, layout or config.layout
+        given = Given(
+            dtype=dtype, layout=layout, scale=scale, preshuffle=preshuffle, epilogue=epilogue
+        )
         with options.open_text(workload) as stream:
-            layers = read_workload(stream, Given(dtype=dtype, layout=layout, epilogue=epilogue))
+            layers = read_workload(stream, given)
         say_what_was_read(layers)
     is_report = bool(workload or layers.layers[1:] or pick or baseline or any(outputs))
     if is_report and form:

@@ -8,48 +8,38 @@ from cktune.solver.errors import InputError, quoted
 from cktune.solver.model.short_form import whole_number
 from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, CHANNELS_LAST, GROUPS_FIRST, layout_name
 from cktune.solver.ops.conv.problem import Conv
-from cktune.solver.readers.parsed import ParsedLine, gemm_reading
-from cktune.solver.readers.tools.miopen import ck_layout
+from cktune.solver.readers.parsed import ParsedLine
+from cktune.solver.readers.tools import ckprofiler_gemm
+from cktune.solver.readers.tools.ckprofiler_gemm import PLAIN, Types
+from cktune.solver.readers.tools.miopen import ck_layout, with_one_layout
 
 T = TypeVar("T")
-Types = tuple[str, dict[str, str]]  # the first input's type, and the others where they differ
 
-_PLAIN: list[Types] = [(name, {}) for name in ("fp32", "fp16", "bf16", "int8")]
 _TF32: Types = ("fp32", {"compute_dtype": "tf32"})
 _TYPES: dict[str, list[Types]] = {
-    "gemm": [*_PLAIN, ("fp8", {})],
-    "gemm_universal": [
-        *_PLAIN,
-        ("fp8", {"b_dtype": "fp16", "out_dtype": "fp16"}),
-        ("fp16", {"b_dtype": "fp8"}),
-        ("fp16", {"compute_dtype": "fp8"}),
-        ("fp8", {"out_dtype": "bf16"}),
-        ("fp16", {"b_dtype": "int4"}),
-        ("bf16", {"b_dtype": "int4"}),
-    ],
     "grouped_conv_fwd": [
-        *_PLAIN,
+        *PLAIN,
         ("fp8", {}),
         ("bf8", {"out_dtype": "fp8"}),
         ("fp8", {"weight_dtype": "bf8"}),
         ("bf8", {"weight_dtype": "fp8", "out_dtype": "fp8"}),
         _TF32,
     ],
-    "grouped_conv_bwd_data": [*_PLAIN[:3], _TF32],
+    "grouped_conv_bwd_data": [*PLAIN[:3], _TF32],
     "grouped_conv_bwd_weight": [
-        *_PLAIN[:2],
+        *PLAIN[:2],
         ("bf16", {"weight_dtype": "fp32"}),
         ("fp16", {"compute_dtype": "bf8_fp8"}),
         ("int8", {}),
         ("bf16", {}),
         _TF32,
     ],
-    "conv_fwd": _PLAIN,
-    "conv_bwd_data": _PLAIN,
-    "conv2d_fwd": _PLAIN,
-    "conv_fwd_bias_relu": _PLAIN[:2],
+    "conv_fwd": PLAIN,
+    "conv_bwd_data": PLAIN,
+    "conv2d_fwd": PLAIN,
+    "conv_fwd_bias_relu": PLAIN[:2],
 }
-OPERATIONS = tuple(_TYPES)
+OPERATIONS = (*ckprofiler_gemm.OPERATIONS, *_TYPES)
 _GROUPED_LAYOUTS = (GROUPS_FIRST, CHANNELS_LAST, "NGCHW_GKYXC_NGKHW", CHANNELS_FIRST)
 # For the operations that end in `ndim G N K C ...`: the direction and the layouts.
 _CONVS = {
@@ -90,7 +80,7 @@ def read_command(words: Sequence[str]) -> Command:
     if operation == "grouped_conv_bwd_weight" and arguments[-1:] == ["all"]:
         arguments[-1] = "-1"
     numbers = [whole_number(f"argument {i} of {operation}", x) for i, x in enumerate(arguments, 1)]
-    if operation.startswith("gemm"):
+    if operation in ckprofiler_gemm.OPERATIONS:
         return _gemm(operation, numbers)
     return _conv(operation, numbers) if operation in _CONVS else _conv2d(operation, numbers)
 
@@ -106,23 +96,13 @@ def _miscounted(operation: str, numbers: list[int], usage: str) -> InputError:
 
 
 def _gemm(operation: str, numbers: list[int]) -> Command:
-    is_universal = operation == "gemm_universal"
-    if len(numbers) not in ((13, 16) if is_universal else (12, 14)):
-        tail = "KBatch [warmup iterations rotating]" if is_universal else "[warmup iterations]"
-        usage = f"type layout {_CONTROL} M N K StrideA StrideB StrideC {tail}"
-        raise _miscounted(operation, numbers, usage)
-    dtype, others = _choice("type", numbers[0], _TYPES[operation])
-    reading = gemm_reading(
-        (numbers[6], numbers[7], numbers[8]),
-        _choice("layout", numbers[1], ("rrr", "rcr", "crr", "ccr")),
-        dtype,
-        others.get("out_dtype", dtype),
-        strides=tuple(stride if stride > 0 else None for stride in numbers[9:12]),
-        unsupported={name: other for name, other in others.items() if name != "out_dtype"},
-    )
-    if is_universal:
-        reading = replace(reading, split_k=numbers.pop(12))
-    return Command(operation, reading, *numbers[2:6], *numbers[12:14])
+    known = ckprofiler_gemm.OPERATIONS[operation]
+    if (given := known.named(numbers)) is None:
+        raise _miscounted(operation, numbers, known.usage)
+    verify, init, log, time = (given[name] for name in _CONTROL.split())
+    runs = given.get("warmup"), given.get("iterations")
+    reading = ckprofiler_gemm.read_gemm(known, given)
+    return Command(operation, reading, verify, init, log, time, *runs)
 
 
 def _conv(operation: str, numbers: list[int]) -> Command:
@@ -153,7 +133,7 @@ def _conv2d(operation: str, numbers: list[int]) -> Command:
         raise _miscounted(operation, numbers, f"type in wei out {_CONTROL} {shape}")
     dtype, _ = _choice("type", numbers[0], _TYPES[operation])
     layout = ck_layout([_choice("layout", each, ("NCHW", "NHWC")) for each in numbers[1:4]], 2)
-    reading = ParsedLine(_shape([1, *numbers[8:]], 2, dtype, layout))
+    reading = ParsedLine(with_one_layout(_shape([1, *numbers[8:]], 2, dtype, layout)))
     epilogue = "bias_relu" if operation.endswith("bias_relu") else None
     return Command(operation, reading.with_epilogue(epilogue), *numbers[4:8])
 

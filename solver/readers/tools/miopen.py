@@ -1,12 +1,16 @@
 """MIOpenDriver command lines, bare or as MIOpen logs them."""
 
+import re
 from dataclasses import replace
+from math import prod
 
 from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.model.short_form import whole_number
 from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, CHANNELS_LAST, DIRECTIONS, layout_name
 from cktune.solver.ops.conv.problem import Conv
+from cktune.solver.readers.given import Given
 from cktune.solver.readers.parsed import ParsedLine
+from cktune.solver.readers.tokens import split_words
 
 _DTYPES = {
     "conv": "fp32",
@@ -73,13 +77,26 @@ _LETTERS = {name: letter for name, (letter, _) in (_SHAPE | _UNSUPPORTED).items(
 _FLAGS = {flag: name for name, letter in _LETTERS.items() for flag in (f"-{letter}", f"--{name}")}
 
 
-def read_logged(words: list[str]) -> list[ParsedLine]:
-    """In transposed mode, MIOpen logs the -k of one group, although its driver reads a total."""
-    return read(words, is_logged=True)
+def read_logged(text: str, _: Given) -> list[ParsedLine]:
+    """`text` starts with the name of the function that logged the command. MIOpen's Find tries a
+    layer before the layer's first run, and is no call."""
+    function, command = re.split(r"(?i)\]\s+\S*?miopendriver(?:\.exe)?", text, maxsplit=1)
+    words = split_words(command)
+    if words[0].lower().startswith("conv"):
+        # MIOpen logs -F after every flag that shapes the problem. Other output may follow.
+        if not (ends := [i for i, word in enumerate(words) if word in ("-F", "--forw")]):
+            raise InputError("the line is cut short: MIOpen's log lines end with -F and -t")
+        others = (i for i in range(ends[0], len(words), 2) if not words[i].startswith("-"))
+        words = words[: next(others, len(words))]
+    calls = int("find" not in function.lower())
+    return [replace(each, calls=calls) for each in read(words, is_logged=True)]
 
 
 def read(words: list[str], *, is_logged: bool = False) -> list[ParsedLine]:
-    """One problem for each direction that the line asks for. `words` start with the operation."""
+    """One problem for each direction that the line asks for. `words` start with the operation.
+
+    In transposed mode, MIOpen logs the -k of one group, although its driver reads a total.
+    """
     base, arguments = words[0].lower(), words[1:]
     if not base.startswith("conv"):
         raise InputError(f"MIOpenDriver's {quoted(base)} is not a convolution")
@@ -134,6 +151,7 @@ def read(words: list[str], *, is_logged: bool = False) -> list[ParsedLine]:
     )
     if flags["mode"] == "trans" and forward.output != spatial("in"):
         raise InputError("a transposed convolution's output pad must be less than its stride")
+    forward = with_one_layout(forward)
     bits = number("forw") or 7
     # The driver adds the bias in the layer's forward pass alone.
     epilogues = ["bias" if number("bias") else "none", "none", "none"]
@@ -184,3 +202,17 @@ def ck_layout(layouts: list[str], ndim: int) -> str:
             raise unknown("layout", layout, known)
         names.append(layout_name(known[given], ndim).split("_")[i])
     return "_".join(names)
+
+
+def with_one_layout(conv: Conv) -> Conv:
+    """A tensor of one channel or one position is the same memory in either layout, as a depthwise
+    or a 1x1 filter is. Such a tensor takes the layout that the other tensors have."""
+    channels = (conv.G * conv.C, conv.C, conv.G * conv.K)
+    positions = map(prod, (conv.input, conv.filter, conv.output))
+    is_either = [1 in pair for pair in zip(channels, positions, strict=True)]
+    layouts = [layout_name(each, conv.ndim) for each in (CHANNELS_LAST, CHANNELS_FIRST)]
+    for layout in () if conv.layout in layouts else layouts:
+        names = zip(is_either, conv.layout.split("_"), layout.split("_"), strict=True)
+        if all(either or own == other for either, own, other in names):
+            return replace(conv, layout=layout)
+    return conv

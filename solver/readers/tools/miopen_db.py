@@ -9,7 +9,7 @@ from cktune.solver.errors import InputError, quoted
 from cktune.solver.model.short_form import whole_number
 from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.readers.parsed import ParsedLine, held_type
-from cktune.solver.readers.tools.miopen import ck_layout
+from cktune.solver.readers.tools.miopen import ck_layout, with_one_layout
 
 Lengths = tuple[int, ...]
 
@@ -111,6 +111,5 @@ def _reading(
     )
     named = zip(("dtype", "weight_dtype", "out_dtype"), types, strict=True)
     unsupported = {name: dtype for name, dtype in named if dtype != shape.dtype}
-    return ParsedLine(
-        shape, unsupported | {"casts": key["rest"][1:]} if key["rest"] else unsupported
-    )
+    casts = {"casts": key["rest"][1:]} if key["rest"] else {}
+    return ParsedLine(with_one_layout(shape), unsupported | casts)

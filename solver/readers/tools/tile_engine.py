@@ -7,6 +7,7 @@ from typing import Any
 
 from cktune.solver.errors import InputError, NotFoundError
 from cktune.solver.ops.gemm.problem import usual_output
+from cktune.solver.readers.given import Given
 from cktune.solver.readers.parsed import ParsedLine, gemm_reading
 from cktune.solver.readers.tokens import length_in_cell, require_text
 
@@ -51,9 +52,13 @@ def entries(text: str) -> Iterator[tuple[int, object]]:
         yield line, entry
 
 
-def read(entry: object, dtype: str | None, layout: str | None) -> list[ParsedLine]:
+def read(entry: object, given: Given) -> list[ParsedLine]:
     fields = {key.upper(): value for key, value in entry.items()} if isinstance(entry, dict) else {}
     if not fields.keys() >= set("MNK"):
         raise InputError('a problem is like {"M": 512, "N": 512, "K": 256}')
     m, n, k = (length_in_cell(name, str(fields[name])) for name in "MNK")
-    return [gemm_reading((m, n, k), layout, dtype, dtype and usual_output(dtype))]
+    out, scale = given.dtype and usual_output(given.dtype), given.scale or "none"
+    reading = gemm_reading(
+        (m, n, k), given.layout, given.dtype, out, scale=scale, preshuffle=given.preshuffle
+    )
+    return [reading]
