@@ -1,13 +1,15 @@
 """A workload: the distinct problems of a file, each with how often it occurs."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TextIO
 
 from cktune.solver.errors import InputError
 from cktune.solver.model.problem import Problem
 from cktune.solver.readers.files import Given, Line, read_lines
+from cktune.solver.readers.parsed import ParsedLine
 
 MOST_PROBLEMS = 200_000
 _MOST_REASONS = 1000
@@ -60,8 +62,10 @@ def read_workload(stream: TextIO, given: Given | None = None) -> Workload:
 
 @dataclass
 class _Tally:
-    line: int
-    calls: Counter[str] = field(default_factory=Counter)  # by the kind of log
+    line: int = 0
+    calls: defaultdict[str, int] = field(
+        default_factory=lambda: defaultdict(int)
+    )  # by the kind of log
     names: tuple[str, ...] = ()
 
     @property
@@ -87,8 +91,14 @@ class _Reasons:
 
 
 def gather(lines: Iterable[Line]) -> Workload:
-    problems: dict[Problem, _Tally] = {}
+    problems: defaultdict[Problem, _Tally] = defaultdict(_Tally)
     refusals, notes, ignored = _Reasons(), _Reasons(), 0
+
+    @lru_cache(maxsize=2**15)
+    def tally_of(reading: ParsedLine) -> _Tally:
+        """A repeated line is the same object, which is quicker to find than an equal problem."""
+        return problems[reading.shape]
+
     for number, readings, error, name in lines:
         if error:
             refusals.add(number, error)
@@ -97,9 +107,8 @@ def gather(lines: Iterable[Line]) -> Workload:
             if reading.obstacle:
                 refusals.add(number, reading.obstacle)
                 continue
-            tally = problems.get(reading.shape) or problems.setdefault(
-                reading.shape, _Tally(number)
-            )
+            tally = tally_of(reading)
+            tally.line = tally.line or number
             tally.calls[reading.log] += reading.calls
             for note in reading.notes:
                 notes.add(number, note)

@@ -30,8 +30,8 @@ def read(words: list[str]) -> list[ParsedLine]:
 
 def _cut_before(flags: list[str], arguments: Arguments, is_lt: bool) -> str | None:
     """What a whole line would have. The bench's defaults would make up another problem."""
-    if 0 < len(lacking := [name for name in "mnk" if name not in arguments]) < 3:
-        return f"-{lacking[0]}"
+    if flags[-1:] in (["m"], ["n"]) and "k" not in arguments:
+        return "-k"
     if is_lt:  # hipBLASLt's log starts with --api_method, and has no -r
         is_logged = flags[:1] == ["api_method"] and "r" not in arguments
         return "--compute_type" if is_logged and "compute_type" not in arguments else None
