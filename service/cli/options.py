@@ -55,9 +55,7 @@ Backend = Annotated[
 ProblemArgument = Annotated[str, Argument(help=PROBLEM_HELP)]
 Arch = Annotated[str, Option(help=ARCH_HELP)]
 Family = Annotated[str | None, Option(help="Only this kernel family, such as dl or xdl.")]
-Epilogue = Annotated[
-    str | None, Option(help="none, bias, bias_relu, bias_gelu or residual_relu.")
-]
+Epilogue = Annotated[str | None, Option(help="none, bias, bias_relu, bias_gelu or residual_relu.")]
 Dtype = Annotated[str | None, Option(help="The type, where the file does not say: fp16.")]
 Layout = Annotated[str | None, Option(help="A GEMM's layout, where the file does not say: rcr.")]
 Scale = Annotated[

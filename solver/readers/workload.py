@@ -63,9 +63,7 @@ def read_workload(stream: TextIO, given: Given | None = None) -> Workload:
 @dataclass
 class _Tally:
     line: int = 0
-    calls: defaultdict[str, int] = field(
-        default_factory=lambda: defaultdict(int)
-    )  # by the kind of log
+    calls: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))  # by `log`
     names: tuple[str, ...] = ()
 
     @property
