@@ -26,6 +26,9 @@ def _problem(rng: random.Random, family: Family) -> str:
         m, n = (rng.choice([1, 133, 200, 768, 3840, 3840]) for _ in "MN")
         k, layout = rng.choice([133, 3000, 6144, 6144]), rng.choice(["rr", "rc", "cr", "cc"])
         return f"gemm {dtype} M={m} N={n} K={k} layout={layout}r"
+    if op == "gemm-gemm":
+        m, n, k, o = (rng.choice([3, 134, 200, 768, 768, 768]) for _ in "MNKO")
+        return f"{op} fp16 M={m} N={n} K={k} O={o} batch=6 layout={rng.choice(['rcrr', 'rccr'])}"
     ndim = rng.choice([1, 2, 2, 2, 3])
     layout = rng.choice([CHANNELS_LAST, CHANNELS_LAST, GROUPS_FIRST, CHANNELS_FIRST])
     channels = f"C={rng.choice([3, 12, 192, 192, 192])} K={rng.choice([3, 48, 192, 192])}"
@@ -56,6 +59,9 @@ def proposals(
             }
         if family.name == "tile":
             pins = dict(zip(("tile_m", "tile_n"), pins.values(), strict=True))
+        if family.op == "gemm-gemm":
+            pins = {f"Gemm0{name}": length for name, length in pins.items()}
+            pins["Gemm1NPerBlock"] = rng.choice([16, 32, 48, 64])
         if not _has(target, family):
             continue
         try:
@@ -77,7 +83,8 @@ def _mutate(rng: random.Random, instance: Instance) -> Instance:
 
     if rng.random() < 0.02 and instance.family.name != "tile":
         return replace(
-            instance, signature=replace(instance.signature, padding=rng.choice(PADDINGS))
+            instance,
+            signature=replace(instance.signature, padding=rng.choice([*PADDINGS.values()])),
         )
     parameter = rng.choice(instance.family.parameters)
     old = instance.params[parameter.name]

@@ -59,7 +59,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--random", type=int, default=100)
     count = parser.parse_args().random
-    widths = product(OPS, ARCHS, WIDTHS)
+    ops = (name for name, op in OPS.items() if "NPerBlock" in op.families[0].by_name)
+    widths = product(ops, ARCHS, WIDTHS)
     report("widths", (f"--op {op} --arch {arch} --set NPerBlock={n}" for op, arch, n in widths))
     report("random", islice(random_queries(1), count))
 

@@ -23,6 +23,7 @@ _TOKEN = re.compile(
 _DEVICE_OP = re.compile(r"Device\w*(Conv|Gemm)\w*|TileGemm")
 # The abstract classes that a source file holds instances by.
 _INTERFACES = (
+    "DeviceBatchedGemmMultipleDGemmMultipleD",
     "DeviceGemm",
     "DeviceGemmV2",
     "DeviceGroupedConvBwdDataMultipleD",

@@ -26,6 +26,8 @@ def ckprofiler_report(operation: str, answer: Answer) -> str:
             f"{' '.join(f'{name} = {size}' for name, size in sizes.items())} : "
             f"{figures(answer)}, {instance_line(instance)}"
         )
+    if operation.startswith("batched_gemm"):
+        return f"Best Perf: {figures(answer)}, {instance_line(instance)}"
     split = f", SplitK {instance.split}" if operation.startswith("grouped_conv_bwd") else ""
     return (
         f"Best configuration parameters:\nname: {instance_line(instance)}\navg_time: {ms:.6g}\n"

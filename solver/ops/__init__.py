@@ -2,9 +2,9 @@
 
 from cktune.solver.errors import InputError, unknown
 from cktune.solver.model.family import Family
-from cktune.solver.ops import conv, gemm
+from cktune.solver.ops import conv, gemm, gemm_gemm
 
-OPS = {op.name: op for op in (*conv.OPS, *gemm.OPS)}
+OPS = {op.name: op for op in (*conv.OPS, *gemm.OPS, *gemm_gemm.OPS)}
 FAMILIES = tuple(family for op in OPS.values() for family in op.families)
 BY_DEVICE_OP = {family.device_op: family for family in FAMILIES}
 

@@ -20,11 +20,15 @@ LAYERS = {
         "tile",
         {"tile_m": 32, "tile_n": 32, "tile_k": 32, "pipeline": "compv3", "epilogue": "default"},
     ),
+    "gemm-gemm fp16 M=3 N=24 K=8 O=16 batch=2 layout=rccr": (
+        "xdl",
+        {f"Gemm{axis}PerBlock": 16 for axis in ("0M", "0N", "0K", "1N")},
+    ),
 }
 
 
 @pytest.mark.compiles
-def test_a_header_runs_both_gradients_and_a_tile_gemm(build_settings, tmp_path, monkeypatch):
+def test_a_header_runs_layers_of_several_ops(build_settings, tmp_path, monkeypatch):
     target = find_target("gfx1201")
     choices = {
         Layer(read_problem(text)): solve(text, arch=target, family=family, pins=pins, limit=1)[0]
@@ -35,4 +39,5 @@ def test_a_header_runs_both_gradients_and_a_tile_gemm(build_settings, tmp_path, 
     with LocalExecutor.open(target, "cpu", settings=build_settings) as executor:
         _, output = run_program(executor, (HERE / "training.cpp").read_text(), tmp_path)
     ours = [line for line in output.splitlines() if not line.startswith("arg.")]  # CK prints those
-    assert ours == ["forward: no instance", "data: right", "weight: right", "tile: right"]
+    right = [f"{name}: right" for name in ("data", "weight", "tile", "fused")]
+    assert ours == ["forward: no instance", *right]

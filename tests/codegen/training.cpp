@@ -1,4 +1,4 @@
-// Both gradients of a convolution and a CK Tile GEMM, through a workload's header.
+// Both gradients of a convolution, a CK Tile GEMM and two fused GEMMs, through a workload's header.
 #include <cstdio>
 #include <vector>
 
@@ -20,6 +20,27 @@ void check(const char *name, const auto &shape, const auto &a, const auto &b,
   auto got = numbers(expected.size());
   const bool ran = cktune::run(shape, {.a = a.data(), .b = b.data(), .e = got.data()});
   std::printf("%s: %s\n", name, !ran ? "no instance" : got == expected ? "right" : "WRONG");
+}
+
+// At another M than the header's layer has.
+void check_fused() {
+  constexpr int M = 19, N = 24, K = 8, O = 16;
+  const cktune::GemmGemm shape{
+      .type = Type::fp16, .layout = Layout::rccr, .M = M, .N = N, .K = K, .O = O, .batch = 2};
+  const auto a0 = numbers(2 * M * K), b0 = numbers(2 * N * K), d0 = numbers(2 * M * N);
+  const auto b1 = numbers(2 * O * N), d1 = numbers(2 * M * O);
+  auto expected = d1, got = numbers(2 * M * O);
+  for (int row = 0; row < 2 * M; ++row)
+    for (int n = 0; n < N; ++n) {
+      float first = d0[row * N + n];
+      for (int k = 0; k < K; ++k)
+        first += a0[row * K + k] * b0[(row / M * N + n) * K + k];
+      for (int o = 0; o < O; ++o)
+        expected[row * O + o] += std::fmax(first, 0) * b1[(row / M * O + o) * N + n];
+    }
+  const bool ran =
+      cktune::run(shape, {a0.data(), b0.data(), d0.data(), b1.data(), d1.data(), got.data()});
+  std::printf("fused: %s\n", ran && got == expected ? "right" : "WRONG");
 }
 
 int main() {
@@ -58,4 +79,5 @@ int main() {
   for (int i = 0; i < 5 * 32 * 64; ++i)
     product[i / 64] += a[i / 64 / 32 * 64 + i % 64] * b[i % (32 * 64)];
   check("tile", gemm, a, b, product);
+  check_fused();
 }

@@ -24,6 +24,7 @@ _TILE = {"MPerBlock": 32, "NPerBlock": 32, "KPerBlock": 32}
 _K0 = {"MPerBlock": 32, "NPerBlock": 32, "K0PerBlock": 4}
 _V1 = _TILE | {"BlkGemmPipelineVer": "v1"}
 _CK_TILE = {"tile_m": 32, "tile_n": 32, "tile_k": 64, "pipeline": "compv3", "persistent": 1}
+_FUSED = {f"Gemm{axis}PerBlock": 16 for axis in ("0M", "0N", "0K", "1N")}
 _CONV, _GEMM = "conv-fwd {} filter=3 pad=1".format, "gemm {} M=40 N=56 K=168".format
 _DATA, _WEIGHT = (f"conv-bwd-{x} {{}} filter=3 pad=1".format for x in ("data", "weight"))
 # Between them they have every type, layout, epilogue and generation of matrix instruction but one.
@@ -44,6 +45,7 @@ CASES = {
     "gemm-xdl": ("gfx1201", _GEMM("fp16 layout=rrr"), _TILE),
     "gemm-xdl-v3": ("gfx942", _GEMM("fp16 layout=rcr"), _V1 | {"KBatch": 2}),
     "gemm-tile": ("gfx942", "gemm fp8 M=40 N=48 K=240 layout=rrr", _CK_TILE | {"KBatch": 2}),
+    "fused-xdl": ("gfx942", "gemm-gemm fp16 M=20 N=44 K=40 O=24 batch=2 stride_d0=48", _FUSED),
 }
 # The rows in each family's stock files of the pinned CK, of the types that cktune has.
 SHIPPED = {
@@ -62,6 +64,7 @@ SHIPPED = {
     "gemm-wmma-v3": 106,
     "gemm-xdl": 474,
     "gemm-xdl-v3": 196,
+    "fused-xdl": 23,
 }
 
 MISCOMPILED = read_instance(
@@ -71,7 +74,8 @@ MISCOMPILED = read_instance(
 
 
 def name_of(family):
-    return f"{family.op.split('-')[-1]}-{family.name}"
+    op = "fused" if family.op == "gemm-gemm" else family.op.split("-")[-1]
+    return f"{op}-{family.name}"
 
 
 def test_every_family_has_a_case():

@@ -20,6 +20,7 @@ _AWKWARD = {
         "M=128 N=128 K=133 layout=rrr",
         "M=1 N=3 K=133 layout=ccr",
     ],
+    "gemm-gemm": ["M=1 N=133 K=3 O=5 batch=7", "M=133 N=1 K=133 O=1 layout=rccr"],
 }
 
 

@@ -9,7 +9,7 @@ from cktune.solver.model.short_form import whole_number
 from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, CHANNELS_LAST, GROUPS_FIRST, layout_name
 from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.readers.parsed import ParsedLine
-from cktune.solver.readers.tools import ckprofiler_gemm
+from cktune.solver.readers.tools import ckprofiler_gemm, ckprofiler_gemm_gemm
 from cktune.solver.readers.tools.ckprofiler_gemm import PLAIN, Types
 from cktune.solver.readers.tools.miopen import ck_layout, with_one_layout
 
@@ -39,7 +39,7 @@ _TYPES: dict[str, list[Types]] = {
     "conv2d_fwd": PLAIN,
     "conv_fwd_bias_relu": PLAIN[:2],
 }
-OPERATIONS = (*ckprofiler_gemm.OPERATIONS, *_TYPES)
+OPERATIONS = (*ckprofiler_gemm.OPERATIONS, ckprofiler_gemm_gemm.OPERATION, *_TYPES)
 _GROUPED_LAYOUTS = (GROUPS_FIRST, CHANNELS_LAST, "NGCHW_GKYXC_NGKHW", CHANNELS_FIRST)
 # For the operations that end in `ndim G N K C ...`: the direction and the layouts.
 _CONVS = {
@@ -80,6 +80,8 @@ def read_command(words: Sequence[str]) -> Command:
     if operation == "grouped_conv_bwd_weight" and arguments[-1:] == ["all"]:
         arguments[-1] = "-1"
     numbers = [whole_number(f"argument {i} of {operation}", x) for i, x in enumerate(arguments, 1)]
+    if operation == ckprofiler_gemm_gemm.OPERATION:
+        return Command(operation, ckprofiler_gemm_gemm.read_numbers(numbers), *numbers[2:6])
     if operation in ckprofiler_gemm.OPERATIONS:
         return _gemm(operation, numbers)
     return _conv(operation, numbers) if operation in _CONVS else _conv2d(operation, numbers)
