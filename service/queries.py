@@ -12,6 +12,7 @@ from cktune import solver
 from cktune.codegen import Entry, instance_json, instance_line, read_instances
 from cktune.codegen.formats import Format, Selection
 from cktune.solver import InputError, Instance, Problem, Space, Target, Verdict
+from cktune.solver.engine.nearest_pins import offering_nearest_pins
 from cktune.solver.model.parameter import show
 
 BYTE_ORDER_MARK = "\ufeff"  # a file's text may start with one
@@ -39,7 +40,8 @@ def solve(
     form: Format | None,
     **space_options: Any,
 ) -> Proposals:
-    space = Space(problem, **space_options)
+    with offering_nearest_pins():
+        space = Space(problem, **space_options)
     if sample:
         instances = space.sample(sample, seed)[:limit]
     else:

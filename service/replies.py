@@ -24,6 +24,7 @@ class Reply(BaseModel):
 class Refusal(Reply):
     detail: str
     violations: list[Violation] = []
+    nearest_pins: list[dict[str, str]] = []  # each a change to `set` that leaves a legal instance
 
 
 class InstanceReply(Reply):
@@ -137,6 +138,60 @@ class WorkloadReply(Reply):
     header: str | None
 
 
+class TileThreads(Reply):
+    """Thread `rows[i] + columns[j]` of the block computes the tile's output at (i, j)."""
+
+    rows: list[int]
+    columns: list[int]
+    k: int  # the block's step along K
+    wave: int  # threads in a wave
+
+
+class Description(Reply):
+    needs: str | None  # this and `tile` are None for an illegal instance
+    tile: TileThreads | None
+    notes: list[str]  # what an answer rests on
+
+
+class ListedLayer(Reply):
+    problem: str
+    weight: int
+    line: int
+    names: tuple[str, ...]
+
+
+class LeftOut(Reply):
+    """`count` calls from `line` on, left out for one reason. `lines` may stop short."""
+
+    line: int
+    reason: str
+    count: int
+    lines: list[int]
+
+
+class Problems(Reply):
+    layers: list[ListedLayer]
+    left_out: list[LeftOut]
+    ignored: int  # lines with no problem: titles, headers and unrelated output
+
+
+class PreviewLayer(ListedLayer):
+    families: list[str] | None  # that the job would search; None if there was no time to find out
+    error: str | None  # why the job would leave the layer out
+
+
+class Preview(Reply):
+    title: str
+    layers: list[PreviewLayer]
+    left_out: list[LeftOut]
+
+
+class ReportNotes(Reply):
+    notes: list[str]
+    row_numbers: list[int]  # for each layer, which of the result's `rows` serves it, from 1
+    left_out: list[LeftOut]
+
+
 class Unanswered(Reply):
     problem: str
     error: str
@@ -167,6 +222,9 @@ class JobProgress(Reply):
     phase: str = "searching"
     done: int = 0
     total: int = 0
+    failed: int = 0  # of `done`
+    compiling: int = 0  # instances, at this moment
+    running: int = 0
     trials: int = 0
     seconds: float = 0
     best_ms: float | None = None

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from cktune.hip.results import Backend
 from cktune.solver import CktuneError, InputError, Instance, NotFoundError, Problem, Space, Target
+from cktune.solver.engine.nearest_pins import offering_nearest_pins
 from cktune.solver.engine.pins import Pins
 from cktune.solver.errors import quoted
 from cktune.solver.model.accuracy import checked_max_error
@@ -58,7 +59,8 @@ class Request:
 
     def check(self, target: Target) -> None:
         """Raise now, before any compiler runs, if no layer can be tuned."""
-        self.sift(lambda problem: self.space(problem, target), first_only=True)
+        with offering_nearest_pins():
+            self.sift(lambda problem: self.space(problem, target), first_only=True)
 
     def sift(
         self, open_space: Callable[[Problem], Space], *, first_only: bool = False

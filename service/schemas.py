@@ -11,14 +11,24 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt
 from cktune.codegen import instance_json, instance_line
 from cktune.codegen.formats import FORMATS, Output
 from cktune.service import queries
-from cktune.service.request import BACKEND_NAMES, MOST_LAYERS, MOST_TRIALS, Request, read_budget
+from cktune.service.request import (
+    BACKEND_NAMES,
+    MOST_LAYERS,
+    MOST_TRIALS,
+    Request,
+    merged,
+    read_budget,
+)
 from cktune.solver import InputError, Problem, find_target, read_problem
 from cktune.solver.model.accuracy import LARGEST_MAX_ERROR
-from cktune.solver.readers import EXAMPLE, LONGEST_LINE, read_directions
+from cktune.solver.ops import find_families
+from cktune.solver.readers import EXAMPLE, LONGEST_LINE, detect, read_directions
 from cktune.solver.readers.files import Given
-from cktune.solver.readers.workload import Layer, Workload, read_workload
+from cktune.solver.readers.workload import Layer, Refusal, Workload, read_workload
 
 LARGEST_BODY = 2**20
+LARGEST_UPLOAD = 2**27
+MOST_LISTED_LINES = 10_000  # the numbers of lines that were left out
 MOST_INSTANCES = 200  # in one answer of the solver, or in a baseline
 MOST_PROBLEMS = 1000  # in a batch; also the most instances in a check
 LARGEST_PAGE = 200
@@ -33,10 +43,16 @@ Name = Annotated[str, Field(max_length=200)]
 Arch = Annotated[Name, Field(examples=["gfx1030"])]
 ProblemLine = Annotated[str, Field(max_length=LONGEST_LINE, examples=[EXAMPLE])]
 _Count = Annotated[StrictInt, Field(ge=0, le=MOST_TRIALS)]
+_LineNumber = Annotated[StrictInt, Field(ge=0, le=10**12)]
+_Calls = Annotated[StrictInt, Field(ge=1, le=10**12)]
+# The page shows a key's description under its field.
+_Epilogue = Annotated[Name, Field(description="Where the problem does not say.")]
+_Dtype = Annotated[Name, Field(description="Where the input does not say.")]
+_Layout = Annotated[Name, Field(description="A GEMM's, such as rcr, where the input does not say.")]
 _Limit = Annotated[StrictInt, Field(ge=1, le=MOST_INSTANCES)]
 _MaxError = Annotated[
     float,
-    Field(ge=1, le=LARGEST_MAX_ERROR, description="A multiple of the unsplit kernel's rms error."),
+    Field(ge=1, le=LARGEST_MAX_ERROR, description="Times the unsplit kernel's error. Default: 2."),
 ]
 _Pins = dict[Name, StrictInt | str | list[StrictInt] | list[str] | list[list[StrictInt]]]
 
@@ -50,8 +66,8 @@ class Asker(BaseModel):
     """The GPU and the toolchain of whoever asks for a winner."""
 
     arch: Arch
-    epilogue: Name | None = None
-    compute_units: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    epilogue: _Epilogue | None = None
+    compute_units: Annotated[int, Field(ge=1, le=10_000, description="Your GPU's.")] | None = None
     compiler: Annotated[Name | None, Field(description="A part of the compiler's version.")] = None
     ck: Annotated[Name | None, Field(description="The digest of CK's headers.")] = None
     backend: Annotated[
@@ -76,14 +92,14 @@ class SolveRequest(Body):
     problem: ProblemLine | None = None
     op: Name | None = None
     family: Name | None = None
-    dtype: Name | None = None
-    layout: Name | None = None
-    epilogue: Name | None = None
+    dtype: _Dtype | None = None
+    layout: _Layout | None = None
+    epilogue: _Epilogue | None = None
     set: _Pins = {}
     max_error: _MaxError | None = None
-    limit: _Limit | None = None
-    sample: _Limit | None = None
-    seed: StrictInt = 0
+    limit: _Limit | None = Field(default=None, description="Instances to list. Default: 20.")
+    sample: _Limit | None = Field(default=None, description="Draw this many at random instead.")
+    seed: StrictInt = Field(default=0, description="For a sample.")
     format: FormatName | None = None
 
     def solve(self) -> dict[str, Any] | Output:
@@ -110,11 +126,28 @@ class CheckRequest(Body):
         return {"verdicts": [each.to_json() | {"changed": each.changed} for each in checks]}
 
 
+class ProblemsQuery(Body):
+    """The options of `cktune problems`."""
+
+    dtype: _Dtype | None = None
+    layout: _Layout | None = None
+    epilogue: _Epilogue | None = None
+
+
 class LayerRequest(Body):
     problem: ProblemLine
-    weight: Annotated[StrictInt, Field(ge=1, le=10**12)] = 1
-    line: Annotated[StrictInt, Field(ge=0, le=10**12)] = 0
+    weight: _Calls = 1
+    line: _LineNumber = 0
     names: Annotated[list[str], Field(max_length=8)] = []
+
+
+class LeftOutRequest(Body):
+    """Lines of the file that gave no layer, for the report to name."""
+
+    line: _LineNumber
+    reason: str
+    count: _Calls = 1
+    lines: Annotated[list[_LineNumber], Field(max_length=MOST_LISTED_LINES)] = []
 
 
 class JobRequest(Body):
@@ -122,16 +155,23 @@ class JobRequest(Body):
 
     problem: ProblemLine | None = None
     workload: str | Annotated[list[LayerRequest], Field(max_length=MOST_LAYERS)] | None = None
+    left_out: list[LeftOutRequest] = []
+    title: Name | None = Field(default=None, description="Default: the first problems.")
     arch: Arch
-    epilogue: Name | None = None
+    op: Name | None = None
     family: Name | None = None
+    dtype: _Dtype | None = None
+    layout: _Layout | None = None
+    epilogue: _Epilogue | None = None
     set: _Pins = {}
-    backend: BackendName | None = None
-    trials: _Count | None = None
-    budget: Name | None = None
-    stock: _Count | Literal["all"] | None = None
+    backend: BackendName | None = Field(default=None, description="Default: the server's.")
+    trials: _Count | None = Field(default=None, description="New rows to try, besides CK's own.")
+    budget: Name | None = Field(default=None, description="A time limit, such as 10m.")
+    stock: _Count | Literal["all"] | None = Field(
+        default=None, description="How many of CK's own instances to try, or all."
+    )
     max_error: _MaxError | None = None
-    pick: Annotated[_Count, Field(ge=1)] | None = None
+    pick: Annotated[_Count, Field(ge=1, description="Ship at most this many rows.")] | None = None
     baseline: str | None = None
 
     @classmethod
@@ -157,7 +197,7 @@ class JobRequest(Body):
             raise InputError("`pick` and `baseline` are for a `workload`, which may be one line")
         baseline = self.baseline
         return Request(
-            workload=self._workload(),
+            workload=self._of_op(self._workload()),
             target=find_target(self.arch),
             family=self.family and self.family.lower(),
             pins=self.set,
@@ -174,6 +214,10 @@ class JobRequest(Body):
         """Raises what the job would raise at its start."""
         self.to_request().check(find_target(self.arch))
 
+    @property
+    def left_out_lines(self) -> dict[str, list[int]]:
+        return {each.reason: each.lines for each in self.left_out}
+
     def digest(self) -> str:
         """Equal for two bodies that ask the same, however each spells it."""
         pins = {name: str(re.findall(r"\w+", str(self.set[name]))) for name in sorted(self.set)}
@@ -181,14 +225,32 @@ class JobRequest(Body):
         request = replace(self.to_request(), pins=pins, target=target)
         return hashlib.sha256(repr((self.problem is None, request)).encode()).hexdigest()
 
+    def _of_op(self, workload: Workload) -> Workload:
+        """The layers of other ops join the lines that are left out."""
+        refusals = [Refusal(each.line, each.reason, each.count) for each in self.left_out]
+        kept = tuple(each for each in workload.layers if self.op in (None, each.problem.op))
+        if self.op is not None:
+            find_families(self.op, self.family)
+            if workload.layers and not kept:
+                ops = dict.fromkeys(each.problem.op for each in workload.layers)
+                raise InputError(f"the problem is {', '.join(ops)}, not {self.op}")
+            refusals += [
+                Refusal(each.line, f"the problem is {each.problem.op}, not {self.op}", each.weight)
+                for each in workload.layers
+                if each.problem.op != self.op
+            ]
+        return Workload(kept, tuple(merged([*workload.refusals, *refusals])), workload.ignored)
+
     def _workload(self) -> Workload:
-        if self.problem is not None:
+        given = Given(dtype=self.dtype, layout=self.layout, epilogue=self.epilogue)
+        if self.problem is not None and not _has_several(self.problem):
             return Workload.of_line(read_directions(self.problem, epilogue=self.epilogue))
-        if isinstance(self.workload, str):
-            text = io.StringIO(self.workload.removeprefix(queries.BYTE_ORDER_MARK), newline=None)
-            return read_workload(text, Given(epilogue=self.epilogue))
+        text = self.problem or self.workload
+        if isinstance(text, str):
+            stream = io.StringIO(text.removeprefix(queries.BYTE_ORDER_MARK), newline=None)
+            return read_workload(stream, given)
         layers: dict[Problem, Layer] = {}
-        for number, each in enumerate(self.workload or (), 1):
+        for number, each in enumerate(text or [], 1):
             try:
                 problem = read_problem(each.problem, epilogue=self.epilogue)
             except InputError as error:
@@ -196,3 +258,7 @@ class JobRequest(Body):
             first = layers.get(problem, Layer(problem, 0, each.line or number, tuple(each.names)))
             layers[problem] = replace(first, weight=first.weight + each.weight)
         return Workload(tuple(layers.values()))
+
+
+def _has_several(text: str) -> bool:
+    return sum(bool(detect.find(line)) for line in text.splitlines()) > 1

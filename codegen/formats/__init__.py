@@ -42,6 +42,7 @@ class Format:
     render: Callable[[Selection], Output]
     is_list: bool = False  # whether `solve` should give many instances by default, or one
     takes_workloads: bool = True
+    suffix: str = ".txt"  # of a downloaded file
 
     def check_workload(self) -> None:
         if not self.takes_workloads:
@@ -89,8 +90,10 @@ FORMATS = {
     each.name: each
     for each in (
         Format("row", "instance lines", _rows, is_list=True),
-        Format("header", "a C++ header", _header),
-        Format("builder", "a header for CK Builder", _builder, takes_workloads=False),
-        Format("config", "a Tile Engine config", _config, takes_workloads=False),
+        Format("header", "a C++ header", _header, suffix=".hpp"),
+        Format(
+            "builder", "a header for CK Builder", _builder, takes_workloads=False, suffix=".hpp"
+        ),
+        Format("config", "a Tile Engine config", _config, takes_workloads=False, suffix=".json"),
     )
 }

@@ -10,6 +10,7 @@ from typing import Any
 from cktune.hip.processes import Processes, StoppedError
 from cktune.service.jobs.queue import JobQueue, new_holder
 from cktune.service.jobs.run import JobRun
+from cktune.service.jobs.wording import in_rest_words
 from cktune.service.replies import State
 from cktune.service.store.database import Database, DatabaseError
 from cktune.service.tuning.executors import ExecutorPool, UnavailableError
@@ -87,17 +88,18 @@ class JobRunner:
 
     def _supervise(self, run: JobRun) -> None:
         """Renews the job's lease while the job runs, and stops the job if the lease is lost."""
-        job, holder, processes = run.job, run.holder, Processes()
+        job, holder, progress, processes = run.job, run.holder, run.progress, Processes()
         try:
             with ThreadPoolExecutor(1) as pool:
                 future = pool.submit(run.run, processes)
                 try:
                     while not wait([future], POLL_SECONDS).done:
-                        if self._closing.is_set() or not self._queue.report(job.id, holder):
+                        if self._closing.is_set() or not progress.write():
                             break
                 finally:
                     processes.stop()
             ending = _ending(future)
+            progress.write()
             self._on_result()
             if self._queue.report(job.id, holder, **ending):
                 cause = ending.get("error") or ending.get("waiting_for")
@@ -120,7 +122,7 @@ def _ending(future: Future[dict[str, Any] | None]) -> dict[str, Any]:
     except DatabaseError as error:
         return {"state": State.QUEUED, "waiting_for": f"the database ({error})"}
     except (CktuneError, OSError) as error:
-        return {"state": State.FAILED, "error": str(error).replace("\0", "")}
+        return {"state": State.FAILED, "error": in_rest_words(str(error)).replace("\0", "")}
     except Exception:
         log.exception("A job failed")
         return {"state": State.FAILED, "error": "an internal error; see the server's log"}

@@ -17,7 +17,7 @@ _PLACES = {
 def answer_notes(answer: Answer) -> list[str]:
     notes = [_evidence(answer)]
     if answer.stock is None:
-        notes.append("There is no baseline: no stock instance was compared with the best.")
+        notes.append(f"There is no baseline: {_why_no_stock([answer])}.")
     else:
         if answer.stock.instance == answer.best.instance:
             notes.append("Nothing beat CK's stock instance.")
@@ -37,7 +37,7 @@ def report_notes(report: Report) -> list[str]:
             where = "each layer" if count == len(layers) else some
             notes.append(f"In total, {speedup:.2f}x the speed of {whose} for {where}.")
     if not report.has("stock"):
-        notes.append("No layer has a stock instance to compare with.")
+        notes.append(f"Nothing is compared with CK: {_why_no_stock(answers)}.")
     elif any(each.stock_tried < each.stock_shipped for each in answers):
         notes.append(_stock_coverage(answers))
     if unbeaten := [each.layer.label for each in layers if each.gained is False]:
@@ -57,6 +57,15 @@ def _evidence(answer: Answer) -> str:
     if where.backend == Backend.CUDA:
         return f"Verified and timed on {where.device}. These are not AMD times."
     return f"Verified and timed on {where.device} ({where.compute_units} compute units)."
+
+
+def _why_no_stock(answers: Sequence[Answer]) -> str:
+    whose = "these layers" if answers[1:] else "the problem"
+    if not any(each.stock_shipped for each in answers):
+        return f"no stock instance supports {whose}"
+    if not any(each.stock_tried for each in answers):
+        return f"the stock instances that support {whose} were not tried"
+    return "no stock instance was compared with the best"
 
 
 def _stock_coverage(answers: Sequence[Answer]) -> str:

@@ -2,34 +2,32 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
-from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, JSONResponse, PlainTextResponse
+from fastapi import FastAPI, Response
+from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from cktune.service.jobs.queue import JobQueue, QueueFullError
+from cktune.service.jobs.queue import JobQueue
 from cktune.service.jobs.scheduler import JobRunner
 from cktune.service.replies import Refusal, Workers
 from cktune.service.rest.auth import AccessMiddleware
 from cktune.service.rest.cache import AnswerCache, CacheMiddleware
 from cktune.service.rest.metrics import Gauges, MetricsMiddleware
+from cktune.service.rest.refusals import handle_errors
 from cktune.service.rest.routes.best import lookup_routes
+from cktune.service.rest.routes.describe import describe_routes
 from cktune.service.rest.routes.jobs import job_routes
+from cktune.service.rest.routes.model import model_routes
 from cktune.service.rest.routes.solve import solver_routes
-from cktune.service.rest.solver_pool import BusyError, SolverPool
-from cktune.service.store.database import Database, DatabaseError
+from cktune.service.rest.solver_pool import SolverPool
+from cktune.service.store.database import Database
 from cktune.service.store.store import Store
-from cktune.service.tuning.executors import ExecutorPool, UnavailableError
-from cktune.solver import CktuneError, ConflictError
+from cktune.service.tuning.executors import ExecutorPool
 
 _PAGE = Path(__file__).parent / "static"
-_STATUS = {QueueFullError: 429, BusyError: 429, DatabaseError: 503}
 
 
 def create_app(database: Database, executors: ExecutorPool, *, token: str | None = None) -> FastAPI:
@@ -52,9 +50,7 @@ def create_app(database: Database, executors: ExecutorPool, *, token: str | None
     app.add_middleware(CacheMiddleware, cache)
     app.add_middleware(AccessMiddleware, token)
     app.add_middleware(MetricsMiddleware)  # the last added is the first to see a request
-    app.exception_handler(CktuneError)(_refuse)
-    app.exception_handler(UnavailableError)(_refuse_unavailable)
-    app.exception_handler(RequestValidationError)(_refuse_malformed)
+    handle_errors(app)
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:
@@ -73,31 +69,11 @@ def create_app(database: Database, executors: ExecutorPool, *, token: str | None
     def page() -> Response:
         return FileResponse(_PAGE / "index.html")
 
+    app.include_router(model_routes())
     app.include_router(solver_routes(solvers))
+    app.include_router(describe_routes())
     app.include_router(lookup_routes(store, cache, solvers))
     app.include_router(job_routes(queue, solvers))
     # An editable install may be a tree of links.
     app.mount("/page", StaticFiles(directory=_PAGE, follow_symlink=True))
     return app
-
-
-def _refuse(_: Request, error: CktuneError) -> JSONResponse:
-    body: dict[str, Any] = {"detail": _printable(str(error))}
-    if isinstance(error, ConflictError):
-        body["violations"] = [asdict(violation) for violation in error.violations]
-    return JSONResponse(body, _STATUS.get(type(error), 422))
-
-
-def _refuse_unavailable(_: Request, error: UnavailableError) -> JSONResponse:
-    return JSONResponse({"detail": f"waiting for {error}"}, 503)
-
-
-def _refuse_malformed(_: Request, error: RequestValidationError) -> JSONResponse:
-    if isinstance(error.body, bytes):  # FastAPI parses no other type of content
-        return JSONResponse({"detail": "send the header `Content-Type: application/json`"}, 415)
-    causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:10])
-    return JSONResponse({"detail": _printable("; ".join(causes))}, 422)
-
-
-def _printable(text: str) -> str:
-    return text.encode(errors="replace").decode()

@@ -5,10 +5,10 @@ import ipaddress
 import secrets
 
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
+from starlette.responses import HTMLResponse, JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from cktune.service.schemas import LARGEST_BODY
+from cktune.service.schemas import LARGEST_BODY, LARGEST_UPLOAD
 
 # A browser runs only this server's scripts, and lets no other page frame or embed an answer.
 _POLICY = [
@@ -17,6 +17,13 @@ _POLICY = [
     (b"x-content-type-options", b"nosniff"),
     (b"cache-control", b"no-cache"),
 ]
+_SIGN_IN = """<!doctype html>
+<html lang="en"><meta name="color-scheme" content="light dark">
+<meta name="viewport" content="width=device-width, initial-scale=1"><title>cktune</title>
+<h1>cktune needs its token</h1>
+<p><a href="">Try again</a> with any user name: the token is the password.
+Whoever started this server gave it the token as <code>CKTUNE_TOKEN</code>.</p></html>
+"""
 
 
 def is_loopback(host: str) -> bool:
@@ -41,7 +48,12 @@ class AccessMiddleware:
         app = self._app
         if scope["type"] == "http" and (refusal := self._refusal(scope)):
             status, reason = refusal
-            app = response = JSONResponse({"detail": reason}, status)
+            is_person = status == 401 and "text/html" in Headers(scope=scope).get("accept", "")
+            app = response = (
+                HTMLResponse(_SIGN_IN, status)
+                if is_person
+                else JSONResponse({"detail": reason}, status)
+            )
             if status == 401:  # `Basic` makes a browser ask for the token, as the password
                 response.headers.append("WWW-Authenticate", "Bearer")
                 response.headers.append("WWW-Authenticate", 'Basic realm="cktune"')
@@ -60,14 +72,18 @@ class AccessMiddleware:
         if self._token:
             given = _token_in(headers.get("authorization", ""))
             if not secrets.compare_digest(given, self._token.encode()):
-                return 401, "send the header `Authorization: Bearer TOKEN`"
+                return 401, (
+                    "send the header `Authorization: Bearer TOKEN`; "
+                    "in a browser, the token is the password"
+                )
         # A web page can reach loopback by pointing its own domain there, but not hide that name.
         elif not is_loopback(_host_name(host)):
             return 403, "without a token, the service answers only as localhost"
         if "transfer-encoding" in headers:
             return 411, "a body needs a Content-Length"
-        if int(headers.get("content-length", 0)) > LARGEST_BODY:
-            return 413, f"a body is at most {LARGEST_BODY} bytes"
+        largest = LARGEST_UPLOAD if scope["path"] == "/v1/problems" else LARGEST_BODY
+        if int(headers.get("content-length", 0)) > largest:
+            return 413, f"the request is larger than the limit of {largest >> 20} MiB"
         return None
 
 

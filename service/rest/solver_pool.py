@@ -1,6 +1,5 @@
 """The solver runs in child processes, where it can be stopped and does not slow the look-ups."""
 
-import copyreg
 import faulthandler
 import os
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from typing import TypeVar, TypeVarTuple
 import anyio
 from anyio import to_process
 
-from cktune.solver import CktuneError, ConflictError
+from cktune.solver import CktuneError
 
 SOLVER_SECONDS = 20
 SOLVERS = 2
@@ -26,10 +25,6 @@ class BusyError(CktuneError):
 
 class SolverTimeoutError(CktuneError):
     """The solver ran out of time."""
-
-
-# By default, an error is rebuilt from its message alone when it comes back from a child.
-copyreg.pickle(ConflictError, lambda error: (ConflictError, (str(error), error.violations)))
 
 
 class SolverPool:

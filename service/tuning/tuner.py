@@ -228,5 +228,10 @@ class Tuner:
         if failures := [each for each in history.results.values() if not each.ok]:
             last = failures[-1]
             return f"no instance was verified; the last was {last.outcome}: {last.message}"
+        if self._request.trials == 0 and not history.results:
+            return (
+                "with 0 trials, a job tries only stock instances and stored results, and there is "
+                "none to try for this problem; ask for 1 trial or more"
+            )
         limit = "--budget" if self._request.budget_seconds else "--trials"
         return f"no instance was verified within {limit}; a build takes about half a minute"

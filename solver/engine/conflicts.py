@@ -16,11 +16,25 @@ MUCH_EFFORT = 300_000
 
 
 class ConflictError(NotFoundError):
-    """No instance is legal. In its family, each of `violations` is needed to show it."""
+    """No instance is legal. In its family, each of `violations` is needed to show it. Each of
+    `nearest_pins` is a change to the pins that leaves a legal instance."""
 
-    def __init__(self, message: str, violations: list[Violation]) -> None:
+    # For `offering_nearest_pins`: what has no solution, and all that the violated rules read.
+    models: Sequence[StagedProblem] = ()
+    suspects: frozenset[str] = frozenset()
+
+    def __init__(
+        self,
+        message: str,
+        violations: list[Violation],
+        nearest_pins: Sequence[dict[str, str]] = (),
+    ) -> None:
         super().__init__(message)
-        self.violations = violations
+        self.violations, self.nearest_pins = violations, list(nearest_pins)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """By default, an error that comes from another process keeps only its message."""
+        return type(self), (str(self), self.violations, self.nearest_pins)
 
 
 def explain_conflict(models: Sequence[StagedProblem]) -> ConflictError:
@@ -31,15 +45,20 @@ def explain_conflict(models: Sequence[StagedProblem]) -> ConflictError:
         for model in models
         if not any(rule.kind is Kind.TARGET for rule in broken_outright(model, FACTS))
     ]
-    lines, violations = [], []
-    for model in (present or models)[:MOST_EXPLAINED]:
+    explained = (present or models)[:MOST_EXPLAINED]
+    lines, violations, suspects = [], [], set[str]()
+    for model in explained:
         found = _explain(model)
+        names = {violation.rule for violation in found}
+        suspects.update(*(rule.over for rule in model.rules if rule.name in names))
         pins = ", ".join(f"{name}={show(value)}" for name, value in pins_of(model).items())
         reason = "these rules conflict" if len(found) > 1 else "this rule forbids it"
         lines.append(f"no legal {model.family.name} instance{pins and ' has '}{pins}; {reason}:")
         lines += [f"  {violation.rule}: {violation.message}" for violation in found]
         violations += found
-    return ConflictError("\n".join(lines), violations)
+    error = ConflictError("\n".join(lines), violations)
+    error.models, error.suspects = explained, frozenset(suspects)
+    return error
 
 
 def pins_of(model: StagedProblem) -> Values:

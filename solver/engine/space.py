@@ -10,6 +10,7 @@ from math import inf, prod
 from typing import Any
 
 from cktune.solver.engine.csp import StagedProblem
+from cktune.solver.engine.nearest_pins import offering_nearest_pins
 from cktune.solver.engine.pins import Pins, families_with, pin_lists
 from cktune.solver.engine.relax import loosen_all
 from cktune.solver.engine.stage import StageCache
@@ -221,6 +222,7 @@ def solve(
 ) -> list[Instance]:
     """Legal instances, best first. The `options` are those of `Space`, and include `arch`.
 
-    Raises `ConflictError`, naming the rules, if no instance is legal.
+    Raises `ConflictError`, with the rules and the nearest pins that work, if no instance is legal.
     """
-    return list(islice(Space(problem, **options).ranked(), limit))
+    with offering_nearest_pins():
+        return list(islice(Space(problem, **options).ranked(), limit))

@@ -59,7 +59,7 @@ def test_the_limits_refuse_with_their_cause(service, monkeypatch):
     assert refusal("/v1/jobs", content=iter([b"{}"]))[0] == 411
     for path, body, cause in [
         ("/v1/best", {"problems": ["x"] * (MOST_PROBLEMS + 1)}, "at most 1000 items"),
-        ("/v1/solve", {"limit": 10**6}, "body.limit"),
+        ("/v1/solve", {"limit": 10**6}, "`limit` must be at most 200"),
         ("/v1/solve", {"problem": "conv-fwd fp16 C=9999999999 K=1 input=1 filter=1"}, "C must be"),
         ("/v1/check", {"instances": "x\n" * 2000}, "takes 1 to 1000"),
     ]:

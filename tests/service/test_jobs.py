@@ -229,10 +229,14 @@ def test_a_bad_job_is_refused_with_its_cause(service):
         ({"set": {"NPerBlok": 64}}, "did you mean NPerBlock"),
         ({"set": {"NPerBlock": "64>; #include <other>"}}, "whole number"),
         ({"set": {"BlockSize": 384}}, "launch-bound"),
-        ({"trials": 10**6}, "body.trials"),
+        ({"trials": 10**6}, "`trials` must be at most 2,000"),
+        ({"trials": -1}, "`trials` must be at least 0"),
+        ({"stock": "few"}, "`stock` must be a whole number, or must be 'all'"),
+        ({"op": "gemm"}, "the problem is conv-fwd, not gemm"),
+        ({"workload": [{"problem": "", "weight": 0}]}, "`workload.0.weight` must be at least 1"),
         ({"budget": "soon"}, "a budget is like"),
-        ({"backend": "../cpu"}, "body.backend"),
-        ({"flags": ["-fplugin=x"]}, "body.flags"),
+        ({"backend": "../cpu"}, "`backend` must be 'rocm'"),
+        ({"flags": ["-fplugin=x"]}, "`flags` is not known"),
     ]:
         response = service.post("/v1/jobs", json=JOB | change)
         assert response.status_code == 422 and cause in response.json()["detail"], change

@@ -6,8 +6,9 @@ from fastapi.responses import PlainTextResponse
 
 from cktune.codegen.formats import Output
 
+Responses = dict[int | str, dict[str, Any]]
 # For the OpenAPI spec of a route that takes `format`.
-OR_TEXT: dict[int | str, dict[str, Any]] = {200: {"content": {"text/plain": {}}}}
+OR_TEXT: Responses = {200: {"content": {"text/plain": {}}}}
 
 
 def text_response(output: Output) -> PlainTextResponse:

@@ -1,37 +1,26 @@
 """The routes that ask the solver, and need no store."""
 
-from typing import Any
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
 
-from fastapi import APIRouter, Response
+import anyio
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
 
 from cktune.codegen.formats import Output
-from cktune.service.replies import Solution, Verdicts
+from cktune.service.jobs.preview import read_problems
+from cktune.service.replies import Problems, Solution, Verdicts
 from cktune.service.rest.routes import OR_TEXT, text_response
 from cktune.service.rest.solver_pool import SolverPool
-from cktune.service.schemas import CheckRequest, SolveRequest
-from cktune.solver import Family
-from cktune.solver.hardware.targets import TARGETS
-from cktune.solver.model.parameter import show
-from cktune.solver.model.problem import EPILOGUES
-from cktune.solver.model.tensor import DTYPE_BYTES
-from cktune.solver.ops import FAMILIES
-from cktune.solver.readers import EXAMPLE
+from cktune.service.schemas import CheckRequest, ProblemsQuery, SolveRequest
+from cktune.solver.readers.files import Given
+
+_FILE = {"requestBody": {"content": {"text/plain": {"schema": {"type": "string"}}}}}
 
 
 def solver_routes(solvers: SolverPool) -> APIRouter:
     router = APIRouter()
-
-    @router.get("/v1/model")
-    def model() -> dict[str, Any]:
-        """All that a form needs to offer: the targets, and the families with their parameters."""
-        return {
-            "targets": [{"name": x.name, "products": x.products} for x in TARGETS.values()],
-            "dtypes": list(DTYPE_BYTES),
-            "epilogues": list(EPILOGUES),
-            "example": EXAMPLE,
-            "families": list(map(_family_json, FAMILIES)),
-        }
 
     @router.post("/v1/solve", response_model=Solution, responses=OR_TEXT)
     async def solve(body: SolveRequest) -> Response:
@@ -44,14 +33,14 @@ def solver_routes(solvers: SolverPool) -> APIRouter:
         """For each instance, the rules that it breaks and the nearest legal instance."""
         return JSONResponse(await solvers.ask(body.check))
 
+    @router.post("/v1/problems", openapi_extra=_FILE)
+    async def problems(request: Request, query: Annotated[ProblemsQuery, Query()]) -> Problems:
+        """The problems of the file that is the body, ready for a job, and the lines left out."""
+        given = Given(**query.model_dump())
+        with TemporaryDirectory() as folder:
+            async with await anyio.open_file(path := Path(folder, "upload"), "wb") as file:
+                async for piece in request.stream():
+                    await file.write(piece)
+            return await solvers.ask(read_problems, path, given)
+
     return router
-
-
-def _family_json(family: Family) -> dict[str, Any]:
-    own = {key: getattr(family, key) for key in ("name", "op", "device_op", "summary")}
-    parameters = [
-        {key: getattr(each, key) for key in ("name", "meaning", "is_runtime")}
-        | {"usual": list(map(show, each.usual[:20]))}
-        for each in family.parameters
-    ]
-    return own | {"parameters": parameters}
