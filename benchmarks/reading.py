@@ -1,6 +1,6 @@
 """Time `cktune problems` on logs of a million lines, and show its peak memory.
 
-Every line has its own process id and time, and one in ten is not a command.
+Every line has its own process id, time or pointer, and one in ten is not a command.
 """
 
 import os
@@ -22,6 +22,12 @@ FORMS = {
         "[{line}] hipblaslt-bench --api_method c -m {size} -n 512 -k 1024 --lda 1024 --ldb 1024 "
         "--alpha 1.000000 --beta 0.000000 --transA T --transB N --batch_count 1 --a_type f16_r "
         "--b_type f16_r --c_type f16_r --d_type f16_r --compute_type f32_r --solution_index 7\n"
+    ),
+    "hipBLASLt's trace": (
+        "[{line}][Trace][rocblaslt_matmul] A=0x{line:x} Adesc=[type=R_16F rows=64 cols={size} "
+        "ld=64] Bdesc=[type=R_16F rows=64 cols=8 ld=64] Cdesc=[type=R_16F rows={size} cols=8 "
+        "ld={size}] Ddesc=[type=R_16F rows={size} cols=8 ld={size}] computeDesc=[computeType="
+        "COMPUTE_32F transA=OP_T transB=OP_N epilogue=EPILOGUE_DEFAULT] alpha=1 beta=0\n"
     ),
 }
 OTHER = "MIOpen(HIP) {line}.5: Info [FindSolutionImpl] ConvHipImplicitGemmGroupFwdXdlops\n"

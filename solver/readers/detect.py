@@ -28,7 +28,7 @@ Reader = Callable[[str, Given], list[ParsedLine]]
 
 
 class Command(NamedTuple):
-    """A reader and its part of a line. Times and process ids stay outside that part, so that the
+    """A reader and its part of a line. That part has no time, process id or pointer, so that the
     calls of a log come out equal."""
 
     reader: Reader
@@ -125,11 +125,14 @@ _MATCH = re.compile(
 _SHELL_END = re.compile(rf"(?:\s[12])?>|[|;&)`]|{comments.MARK.pattern}")
 # What a program's name has in front of it: a path, or the start of a log line.
 _NEXT_START = re.compile(r"(?:\.{0,2}/\S*|\[.*|MIOpen[(:].*)$")
+_POINTER = re.compile(r"0x(?<=[=,]0x)[0-9a-f]+")
 
 
 def _folded(line: str) -> str:
-    """In lower case, with every character in its place."""
-    return line.lower() if line.isascii() else line.encode("ascii", "replace").decode().lower()
+    """In lower-case ASCII, with every character in its place."""
+    if line.isascii():
+        return line.lower()
+    return re.sub(r"\s", " ", line).encode("ascii", "replace").decode().lower()
 
 
 def from_first_command(line: str) -> str:
@@ -174,7 +177,7 @@ def split(line: str) -> tuple[list[Command], str]:
                 following = lead.start()
             ending = _SHELL_END.search(line, end, following)
             end = ending.start() if ending else following
-        commands.append(Command(form.reader, line[start:end]))
+        commands.append(Command(form.reader, _POINTER.sub("0x0", line[start:end])))
     return commands, line[limit:].partition("#")[2]
 
 

@@ -13,6 +13,8 @@ from cktune.solver.readers.tools import aiter, blas, blas_logs
 _HEADER = re.compile(r"""(?:^|[,;\t|])[\s"]*(?:k|model_dim|rocblas-gflops)[\s"]*(?:[,;\t|]|$)""")
 _NUMBERED = re.compile(r"^.*\[[0-9]+\]:")  # hipblaslt-bench numbers its headers
 _LAYOUT = re.compile(r".*layout.*|trans(pose)?_?[ab]|ld[abcd]|stride_?[abcd]")
+# A column may be "scaleAB" or "Scale AB".
+_SPELLINGS = {x.replace("_", ""): x for x in (*aiter.COLUMNS, *blas.ARGUMENTS, *blas.SYNONYMS)}
 _BENCH_ROW = re.compile(r"\s*[NTC],[NTC](?:,[0-9]+){4}")
 
 Row = tuple[tuple[str, str], ...]  # the cells that say something about the problem, by column
@@ -33,7 +35,8 @@ class Table:
     def from_header(cls, line: str) -> "Table | None":
         line = line.lower()
         for delimiter in ",;\t|" if _HEADER.search(line) else "":
-            columns = tuple(_cells(_NUMBERED.sub("", line), delimiter))
+            cells = _cells(_NUMBERED.sub("", line), delimiter)
+            columns = tuple(_SPELLINGS.get(re.sub("[ _-]", "", name), name) for name in cells)
             if {"model_dim", "inter_dim"} <= set(columns):
                 return cls(delimiter, columns, refusal=aiter.NO_MOE)
             if {"m", "n", "k"} <= set(columns):

@@ -147,6 +147,8 @@ def test_repeats_become_weights_and_comments_names():
     [
         TABLE,
         TABLE.replace(",", ";").upper(),
+        TABLE.replace("outdtype", "Out Dtype"),
+        "| M | N | K | bias | dtype | outdtype |\n|--|--|--|:-:|--|--|\n|16|48|80|1|bf16|fp32|\n",
         TABLE.replace(",", "\t").replace("16,", "16.0,"),
         f"Shapes of the model,,\n,,\n{TABLE},,,\n".replace("\n", "\r\n"),
         'cu_num,"dtype",OutDtype, K ,n,m,bias,name\n80,bfloat16,float,80.0,48,16,1,"a,b"\n',

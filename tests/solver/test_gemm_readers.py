@@ -157,6 +157,7 @@ def test_another_computation_is_refused_by_name(line, cause):
         ),
         (table(), "a8w8_blockscale_untuned_gemm_mine.csv", f"fp8 {BLOCK}"),
         (table(B=4), "a8w8_untuned_batched_gemm.csv", f"int8 {ROWWISE} batch=4"),
+        (table(kernelName="other_f8_bf16"), "a8w8_blockscale_tuned_gemm.csv", f"fp8 {BLOCK}"),
         (table(kernelName=""), "a8w8_bpreshuffle_tuned_gemm.csv", f"fp8 {ROWWISE} preshuffle=1"),
     ],
     ids=lambda text: text[-30:],

@@ -79,6 +79,11 @@ def test_no_prefix_hides_a_line_and_a_comment_does(line):
     assert found == [(number, "", meaning) for number in range(1, len(PREFIXES) + 1)]
 
 
+@pytest.mark.parametrize("line", LINES, ids=lambda line: line[:40])
+def test_a_line_copied_from_a_web_page_reads_alike(line):
+    assert weights(line.replace(" ", "\xa0")) == {read_problem(LINES[line]): 1}
+
+
 def lines_of(text):
     return list(read_lines(StringIO(text), Given()))
 

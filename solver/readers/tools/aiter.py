@@ -56,7 +56,9 @@ def module_of(name: str) -> Module | None:
         return Module("rowwise", ("fp8", "int8") if preshuffle else ("int8", "fp8"), preshuffle)
     if "bf16_batched" in name:
         return Module("none", ("bf16",))
-    return Module("none", ("bf16", "fp16", "fp32"), preshuffle) if "bf16" in name else None
+    if re.search("^bf16_|bf16gemm", name):  # elsewhere in a name, bf16 may be the output's type
+        return Module("none", ("bf16", "fp16", "fp32"), preshuffle)
+    return None
 
 
 def _table_module(text: str) -> Module | None:
@@ -71,7 +73,7 @@ def read_row(cells: Mapping[str, str], given: Given) -> list[ParsedLine]:
 
 def read_logged(text: str, given: Given) -> list[ParsedLine]:
     """A look-up in a tuned table, found or not, or the choice of a default that follows one."""
-    text = text.lower()
+    text = " ".join(text.lower().split())
     is_default = text.startswith("using")
     if not re.search(r"scaleab=(true|false)" if is_default else "tuned|found padded", text):
         raise InputError("the line is cut short: AITER's names a tuned table after the shape")

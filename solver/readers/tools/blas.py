@@ -41,7 +41,7 @@ _TYPES = TORCH_TYPES | {
     "f6_r": "fp6",
     "bf6_r": "bf6",
 }
-_SYNONYMS = {
+SYNONYMS = {
     "sizem": "m",
     "sizen": "n",
     "sizek": "k",
@@ -53,8 +53,6 @@ _SYNONYMS = {
     "rocblas_function": "f",
     "transposea": "transa",
     "transposeb": "transb",
-    "trans_a": "transa",
-    "trans_b": "transb",
     "batch": "batch_count",
     "swizzle_a": "swizzlea",
     "swizzle_b": "swizzleb",
@@ -76,7 +74,7 @@ ARGUMENTS = (
 
 
 def usual_name(name: str) -> str:
-    return _SYNONYMS.get(name, name)
+    return SYNONYMS.get(name, name)
 
 
 class Arguments:
