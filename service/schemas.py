@@ -261,4 +261,4 @@ class JobRequest(Body):
 
 
 def _has_several(text: str) -> bool:
-    return sum(bool(detect.find(line)) for line in text.splitlines()) > 1
+    return sum(bool(detect.from_first_command(line)) for line in text.splitlines()) > 1
