@@ -80,6 +80,15 @@ def test_n_is_padded_only_if_both_gemms_pad_it():
     assert "PadGemm1K" in entry.note and list(broken(entry.instance, SHORT)) == ["whole-tiles-n"]
 
 
+def test_another_epilogue_is_judged_as_the_ops_own_but_another_type_is_not():
+    (instance,) = solve(SHORT, arch=GFX942, limit=1)
+    text = cpp_type(instance).replace("AddRelu", "AddAddGelu")
+    (entry,) = read_instances(text.replace("Tuple<ck::half_t>", "Tuple<F16, F16>", 1))
+    assert entry.instance == instance and "AddRelu in place of 'AddAddGelu'" in entry.note
+    (entry,) = read_instances(text.replace("Tuple<ck::half_t>", "Tuple<float>", 1))
+    assert entry.error.startswith("D0sDataType is")
+
+
 @pytest.mark.parametrize("arch", ["gfx942", "gfx1201"])
 def test_proposals_are_ranked_and_have_small_legal_problems(arch):
     space = Space("gemm-gemm fp16 M=4000 N=3000 K=1000 O=200 batch=16 stride_d0=3008", arch=arch)

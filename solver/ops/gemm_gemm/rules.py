@@ -26,11 +26,19 @@ from cktune.solver.ops.gemm_gemm.problem import GemmGemm
 from cktune.solver.ops.gemm_gemm.signature import B1, D0
 
 # The shared rules that those here take the place of.
-REPLACED = ("types", "tile-m", "tile-n", "c-types", "true-repeats", "wave-shape", "thread-load")
+REPLACED = (
+    *("target", "types", "tile-m", "tile-n", "c-types"),
+    *("true-repeats", "wave-shape", "thread-load"),
+)
 
 
 @rule_set
 def own_rules(rules: RuleBook) -> None:
+    @rules.target("target", ["target"], "device_prop.hpp")
+    def _(target: Target) -> Complaint:
+        """The GPU has matrix cores. CK has no DL kernel that fuses two GEMMs."""
+        return not target.matrix and f"{target.name} has no matrix cores, which this op needs"
+
     @rules.template("fp16-only", ["signature"], "binary_element_wise_operation.hpp")
     def _(signature: Signature) -> Complaint:
         """The type is fp16, the only one that CK ships this op for. CK has no AddRelu of a bf16 to

@@ -1,9 +1,11 @@
 """The signature of the instances that fuse two GEMMs."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from cktune.solver.errors import unknown
+from cktune.solver.errors import quoted, unknown
 from cktune.solver.model.cpp_names import ELEMENTWISE, LAYOUT, TYPES, Arguments
 from cktune.solver.model.parameter import FLAGS
 from cktune.solver.model.signature import Signature
@@ -43,8 +45,10 @@ class GemmGemmSignature(Signature):
         dtype = given.choice("A0DataType", {"half_t": "fp16"}, self.dtype)
         layouts = {MAJORS[layout[2]]: layout for layout in LAYOUTS}
         flags = {flag: _take_flag(given, flag) for flag in _PADS}
+        notes = list(_replace_epilogues(given))
         if flags["PadGemm0N"] != flags["PadGemm1K"]:
-            given.note = "judged with no padding of N, which takes both PadGemm0N and PadGemm1K"
+            notes.append("no padding of N, which takes both PadGemm0N and PadGemm1K")
+        given.note = "judged with " + " and ".join(notes) if notes else ""
         unpadded = {_PADS[flag] for flag, is_set in flags.items() if not is_set}
         return replace(
             self,
@@ -58,6 +62,19 @@ class GemmGemmSignature(Signature):
 
     def contiguous_name(self, operand: int) -> str:
         return "N" if operand == B1 and self.runs_along_k(B1) else "KKOONO"[operand]
+
+
+def _replace_epilogues(given: Arguments) -> Iterator[str]:
+    """The tuning rules depend neither on what an epilogue computes nor on how many row-major fp16
+    matrices it takes. So another epilogue gives way to the op's own."""
+    for gemm, ours in enumerate(("AddRelu", "Add")):
+        name = f"CDE{gemm}ElementwiseOperation"
+        if (own := given.values.get(name, ours)) != ours:
+            given.explained.add(name)
+            for kind, each in ((f"D{gemm}sLayout", "RowMajor"), (f"D{gemm}sDataType", "half_t")):
+                if re.fullmatch(f"Tuple<{each}(,{each})*>", given.values.get(kind, "")):
+                    given.explained.add(kind)
+            yield f"the epilogue {ours} in place of {quoted(own)}"
 
 
 def _take_flag(given: Arguments, name: str) -> bool:

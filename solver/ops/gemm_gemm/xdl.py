@@ -72,7 +72,10 @@ _both = replace(
         *(*_LOOP.leading, *kernel.TILE_PARAMETERS, *a0.parameters, *b0.parameters),
         *(D0_DIM, D0_LOAD, *b1.parameters, *_SHUFFLE.parameters, *_LOOP.trailing),
     ),
-    tile=("BlockSize", kernel.M, kernel.N, kernel.N1, kernel.ROWS, kernel.COLUMNS),
+    tile=(
+        *("BlockSize", kernel.M, kernel.N, kernel.N1, kernel.ROWS, kernel.COLUMNS),
+        *(kernel.N_REPEATS, kernel.N1_REPEATS),
+    ),
     mode=(
         *(kernel.K, kernel.K1),
         *(name for copy in _COPIES for name in (copy.k1, copy.dim, copy.extra)),
@@ -81,8 +84,7 @@ _both = replace(
     parts=(
         *(copy.names for copy in _COPIES),
         tuple(parameter.name for parameter in _SHUFFLE.parameters),
-        *((D0_DIM.name,), (D0_LOAD.name,)),
-        *((kernel.M_REPEATS,), (kernel.N_REPEATS,), (kernel.N1_REPEATS,)),
+        *((D0_DIM.name,), (D0_LOAD.name,), (kernel.M_REPEATS,)),
     ),
     summary=("BlockSize", kernel.M, kernel.N, kernel.K, kernel.N1, kernel.K1, kernel.ROWS),
     tile_lengths=lambda values: Mnk(values[kernel.M], values[kernel.N1], values[kernel.N]),
