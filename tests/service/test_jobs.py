@@ -16,6 +16,7 @@ from cktune.service.jobs.run import JobRun
 from cktune.service.schemas import JobRequest
 from cktune.service.store.store import Store
 from cktune.service.tuning.executors import LocalPool
+from cktune.solver import find_target
 from fakes import FEW, JOB, STOCK
 from samples import DENOISER
 from servers import eventually
@@ -241,3 +242,18 @@ def test_a_bad_job_is_refused_with_its_cause(service):
         response = service.post("/v1/jobs", json=JOB | change)
         assert response.status_code == 422 and cause in response.json()["detail"], change
     assert service.get("/v1/jobs").json()["jobs"] == []
+
+
+def test_a_workload_may_mix_a_fused_op_with_others(service, use_executor):
+    executor = use_executor(arch="gfx942")
+    executor.device = replace(executor.device, target=find_target("gfx942"))
+    executor.time_of = executor.final_time_of = lambda instance: instance.tile.m
+    fused = "batched_gemm_add_relu_gemm_add 1 1 1 1 0 1 64 64 32 32 2"
+    body = {"workload": f"{fused}\ngemm fp16 M=64 N=64 K=64\n", "arch": "gfx942", "family": "xdl"}
+    job = service.post("/v1/jobs", json=body | {"trials": 2, "stock": 0}).json()
+    assert wait_for(service, job)["state"] == "succeeded"
+    header = service.get(f"/v1/jobs/{job['id']}", params={"format": "header"}).text
+    assert "prepare_gemm_gemm<Instance" in header and "prepare_gemm<Instance" in header
+    served = service.get("/v1/best", params={"problem": fused, "arch": "gfx942"}).json()
+    line = served["best"]["cpp"]
+    assert served["match"] == "exact" and "MultipleDGemmMultipleD" in line

@@ -120,6 +120,13 @@ def test_profile_ends_as_ckprofiler_does(run, executor):
     assert executor.repeats == [("integers", 1, 5), ("random", 1, 10), ("zeros", 3, 40)]
 
 
+def test_profile_counts_both_gemms_of_a_fused_op(run, executor):
+    executor.device = replace(executor.device, target=find_target("gfx942"))
+    result = run("profile batched_gemm_add_relu_gemm_add 1 0 1 1 0 1 --trials 1 --stock 0")
+    own = result.stdout.splitlines()[-2]
+    assert own.startswith("Best Perf: 2 ms, 0.805306 TFlops, 6.29146 GB/s, ") and "AddRelu" in own
+
+
 def test_profile_keeps_to_the_split_of_k_that_it_is_given(run, executor):
     line = "profile gemm_universal 1 1 1 1 0 1 512 512 4096 -1 -1 -1"
     assert " KBatch = 1 : " in run(f"{line} 1 {SEARCH}").stdout
