@@ -7,25 +7,50 @@ from dataclasses import replace
 from itertools import count
 from math import prod
 
-from cktune.solver import ConflictError, Family, Instance, Space, Target
+from cktune.solver import ConflictError, Family, Instance, Space, Target, read_problem
 from cktune.solver.engine.checking import violations
 from cktune.solver.model.parameter import Value
 from cktune.solver.model.rules import Kind
 from cktune.solver.model.signature import PADDINGS
 from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, CHANNELS_LAST, GROUPS_FIRST, layout_name
+from cktune.solver.ops.gemm.problem import SCALES
 
 Case = tuple[Target, Instance]
 _TYPES = ("fp16", "fp16", "bf16", "fp32", "int8")
 _MOST_MISSES = 300
 _TILE_TYPES = ("fp16", "bf16", "fp8")
+_BIASES = ("bias", "bias", "bias_relu", "bias_gelu", "residual_relu")
+
+
+def _gemm(rng: random.Random, family: Family, dtype: str) -> str:
+    """One that the family is meant for."""
+    while True:
+        m, n = (rng.choice([1, 133, 200, 768, 3840, 3840]) for _ in "MN")
+        k, layout = rng.choice([133, 3000, 6144, 6144]), rng.choice(["rr", "rc", "cr", "cc"])
+        text = f"gemm {dtype} M={m} N={n} K={k} layout={layout}r"
+        if family.is_meant_for(read_problem(text)):
+            return text
+        scale, preshuffle = rng.choice(SCALES), rng.choice([0, 1])
+        if preshuffle or scale != "none":
+            dtype = "fp8" if scale == "block" else rng.choice(["fp8", "fp8", "int8"])
+            kind = f"{dtype} scale={scale} out={rng.choice(['fp16', 'bf16'])}"
+            epilogue = rng.choice(["none", "bias"]) if scale == "rowwise" else "none"
+        else:
+            kind, epilogue = rng.choice(_TYPES), rng.choice(["none", *_BIASES])
+        if preshuffle or (scale != "none" and rng.random() < 0.7):
+            n, k, layout = (n, k, "rc") if not preshuffle else (3840, 6144, "rc")
+        text = (
+            f"gemm {kind} M={m} N={n} K={k} layout={layout}r preshuffle={preshuffle} "
+            f"batch={rng.choice([1, 1, 16])} epilogue={epilogue}"
+        )
+        if family.is_meant_for(read_problem(text)):
+            return text
 
 
 def _problem(rng: random.Random, family: Family) -> str:
     op, dtype = family.op, rng.choice(_TILE_TYPES if family.name == "tile" else _TYPES)
     if op == "gemm":
-        m, n = (rng.choice([1, 133, 200, 768, 3840, 3840]) for _ in "MN")
-        k, layout = rng.choice([133, 3000, 6144, 6144]), rng.choice(["rr", "rc", "cr", "cc"])
-        return f"gemm {dtype} M={m} N={n} K={k} layout={layout}r"
+        return _gemm(rng, family, dtype)
     if op == "gemm-gemm":
         m, n, k, o = (rng.choice([3, 134, 200, 768, 768, 768]) for _ in "MNKO")
         return f"{op} fp16 M={m} N={n} K={k} O={o} batch=6 layout={rng.choice(['rcrr', 'rccr'])}"

@@ -31,7 +31,7 @@ def template_arguments(instance: Instance) -> dict[str, str]:
     """Fully qualified C++, in CK's order. Optional ones are left out as in the instance's row."""
     family, filled = instance.family, instance.signature.arguments()
     if TYPE in instance.params:
-        filled[TYPE] = filled["AccDataType" if instance.params[TYPE] == WIDE else "ADataType"]
+        filled[TYPE] = filled["AccDataType" if instance.params[TYPE] == WIDE else "CDataType"]
 
     def argument(name: str) -> str:
         if text := filled.get(instance.signature.synonyms.get(name, name)):
@@ -44,7 +44,7 @@ def template_arguments(instance: Instance) -> dict[str, str]:
 
 
 def _in_ck_tile(name: str) -> str:
-    return name.replace("ck::", "ck_tile::").replace("bhalf_t", "bf16_t")
+    return name.replace("ck::", "ck_tile::").replace("bhalf_t", "bf16_t").replace("f8_t", "fp8_t")
 
 
 def _template_name(instance: Instance) -> str:
@@ -112,6 +112,12 @@ def launch(instance: Instance) -> tuple[str, str]:
     return OPS[instance.family.op].launch(instance)
 
 
+def _definitions(instances: Iterable[Instance]) -> list[str]:
+    """The files that define what the instances need beyond CK."""
+    names = (name for x in instances for name in (x.family.definition, x.signature.definition))
+    return list(dict.fromkeys(filter(None, names)))
+
+
 def _launch_source(instance: Instance) -> str:
     return _source("launch.hpp", OPS[instance.family.op].package)
 
@@ -136,7 +142,9 @@ def _environment() -> "Environment":
     environment.filters.update(
         cpp_type=cpp_type, template_name=_template_name, arguments=template_arguments
     )
-    environment.filters.update(launch=launch, launch_source=_launch_source)
+    environment.filters.update(
+        launch=launch, launch_source=_launch_source, definitions=_definitions
+    )
     environment.globals.update(verbatim=_source, dtypes=DTYPE_BYTES, epilogues=EPILOGUES)
     return environment
 

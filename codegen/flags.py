@@ -10,6 +10,8 @@ Option = tuple[str, ...]  # a flag with its argument
 # clang 21 miscompiles WMMA kernels with its "true16" instructions, which it uses on gfx1100 to
 # gfx1103. Later clangs use them on all of gfx11 and gfx12.
 _NO_TRUE16 = ("-Xclang", "-target-feature", "-Xclang", "-real-true16")
+# These choose the format that `ck::f8_t` stands for. CK's CMake sets them for the same targets.
+_FP8_MACROS = {"-DCK_USE_OCP_FP8": ("gfx12", "gfx950"), "-DCK_USE_FNUZ_FP8": ("gfx90a", "gfx94")}
 _ROCM_ONLY: Option = ("-mllvm", "-amdgpu-coerce-illegal-types=1")
 _INLINING: tuple[Option, ...] = (
     ("-mllvm", "-amdgpu-early-inline-all=true"),
@@ -57,6 +59,7 @@ def _without(flags: Sequence[str], options: Iterable[Option]) -> list[str]:
 def compile_flags(target: Target, flags: Sequence[str] | None = None) -> list[str]:
     """The whole command line but for its paths. `flags` default to CK's options."""
     base = ["-x", "hip", "-std=c++20", "-O3", f"--offload-arch={target.name}"]
+    base += [macro for macro, names in _FP8_MACROS.items() if target.name.startswith(names)]
     return [*base, *backend_flags(target, default_flags() if flags is None else flags)]
 
 

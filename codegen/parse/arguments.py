@@ -34,7 +34,8 @@ def fill(
     given |= runtime
     filled = {n: term for n, term in given.items() if n not in family.by_name and OPEN not in term}
     signature, note = _read_signature(
-        family.short_form, filled if is_whole else {"ADataType": "half_t"} | filled
+        family.short_form,
+        filled if is_whole else {"ADataType": bare(TYPES[family.short_form.dtype][0])} | filled,
     )
 
     choices = [_values(p, given.get(p.name), signature) for p in family.parameters]
@@ -70,8 +71,10 @@ def _values(parameter: Parameter, term: str | None, signature: Signature) -> tup
     if term == OPEN and (parameter.is_choice or "ScalarPerVector" in parameter.name):
         return parameter.usual
     if parameter.name == TYPE:
-        data, accumulator = map(bare, TYPES[signature.dtype])
-        types = {accumulator: WIDE, data: NARROW}
+        output, accumulator = bare(TYPES[signature.output][0]), bare(TYPES[signature.dtype][1])
+        if term == output == accumulator:
+            return parameter.usual[:1]
+        types = {accumulator: WIDE, output: NARROW}
         if term not in types:
             raise unknown(TYPE, term, types)
         return (types[term],)

@@ -10,6 +10,8 @@ from cktune.solver import Family, Instance, Problem
 def stock_instances(ck: Path, family: Family, problem: Problem) -> list[Instance]:
     """The rows of CK's table for the problem, with the problem's specialisations. Not all of them
     will support the problem."""
+    if not family.is_meant_for(problem):
+        return []
     table = problem.signature.stock_table
     fitting = (each for each in _rows(ck, family) if each.signature.stock_table == table)
     # ckProfiler tries each with several splits of K.

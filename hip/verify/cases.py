@@ -107,8 +107,9 @@ class Case:
             return equal
         # How much larger than the result a value can be when it is rounded to the output's type:
         # by the bias or residual, and with split-K by what partial sums wander.
+        scales = sum(tensor.is_scale for tensor in self.problem.tensors)
         larger = _LARGEST[self.name] * (self.problem.epilogue != "none")
-        wander = sqrt(terms) * _MEAN_SQUARE[self.name] * (split > 1)
+        wander = sqrt(terms) * _MEAN_SQUARE[self.name] * _LARGEST[self.name] ** scales * (split > 1)
         # Where A is itself a rounded sum, the kernel rounds a few of A's elements the other way.
         inner = sqrt(self.problem.inner_k) * _MEAN_SQUARE[self.name] * (8 + sqrt(terms) / 8)
         size, ulp = abs(expected) + larger + inner, _ULP[dtype]
@@ -116,7 +117,7 @@ class Case:
             # fp32 roundings add up like a random walk, over sums of about sqrt(terms).
             2.0**-21 * terms
         )
-        if self.name == "random":
+        if self.name == "random" or not self.problem.keeps_integers:
             return np.asarray(near)
         is_rounded_early = bool(larger or wander) & (size + 6 * wander > 2 / ulp)
         return np.asarray(equal | (near & is_rounded_early))
@@ -138,7 +139,11 @@ def _generate(problem: Problem, name: str) -> list[Array]:
         values = rng.random(count, np.float32) * 2 - 1
         # Clear of the subnormals, which some GPUs flush to zero.
         least = 2**-6 if dtype == "fp8" else 2**-10
-        return encode(np.copysign(np.maximum(abs(values), least), values), dtype)
+        values = np.copysign(np.maximum(abs(values), least), values)
+        # A scale brings int8 into the range of the other types' values.
+        return encode(
+            values / 128 if tensor.is_scale and problem.dtype == "int8" else values, dtype
+        )
 
     *sources, output = problem.tensors
     inputs = {tensor: draw(tensor) for tensor in sources}

@@ -18,6 +18,7 @@ from cktune.codegen import cpp_type
 from cktune.hip.results import Measurement, NvidiaResources, Outcome, Resources
 from cktune.solver import Family, Instance, Signature
 from cktune.solver.errors import InputError, quoted, unknown
+from cktune.solver.model.signature import ALWAYS_STORED
 from cktune.solver.ops import BY_DEVICE_OP
 
 _NAME = "[A-Za-z0-9_]{0,200}"
@@ -46,7 +47,7 @@ class InstanceRecord(Record):
                 field.name: value
                 for field in fields(instance.signature)
                 if (value := getattr(instance.signature, field.name)) != field.default
-                or field.name in Signature.__dataclass_fields__
+                or field.name in ALWAYS_STORED
             },
             params=dict(instance.params),
         )

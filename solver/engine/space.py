@@ -60,6 +60,7 @@ class Space:
         self.problem = resolve_problem(problem, op, family, dtype, layout, epilogue)
         self._has_problem = problem is not None
         families = families_with(find_families(self.problem.op, family), pins or {})
+        families = [each for each in families if each.is_meant_for(self.problem)] or families
         self._pins = {each: pin_lists(each, pins or {}) for each in families}
         self._checkpoint = checkpoint
         self._limit_error(max_error)
@@ -207,7 +208,8 @@ def resolve_problem(
         with_layout = [name for name, each in OPS.items() if layout and each.usual_layout]
         first = find_families(op or [*with_layout, *named, *OPS][0], family)[0]
         own = OPS[first.op]
-        problem = f"{own.name} {dtype or 'fp16'} {own.nominal(first.short_form)}"
+        signature = replace(first.short_form, dtype=dtype or first.short_form.dtype)
+        problem = f"{own.name} {signature.dtype} {own.nominal(signature)}"
         problem += f" layout={layout or own.usual_layout}" if own.usual_layout else ""
     read = read_problem(str(problem), op=op, epilogue=epilogue)
     if dtype not in (None, read.dtype):

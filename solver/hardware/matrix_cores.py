@@ -12,10 +12,16 @@ WMMA_GENERATIONS = ("gfx11", "gfx12")
 GENERATIONS: dict[str, dict[str, tuple[int, float]]] = {
     "gfx908": {"fp16": (4, 1), "bf16": (2, 1 / 2), "fp32": (1, 1 / 4), "int8": (4, 1)},
     "gfx90a": {"fp16": (4, 1), "bf16": (4, 1), "fp32": (1, 1 / 4), "int8": (4, 1)},
-    "gfx942": {"fp16": (4, 1), "bf16": (4, 1), "fp32": (1, 1 / 8), "int8": (8, 2)},
-    "gfx950": {"fp16": (8, 1), "bf16": (8, 1), "fp32": (1, 1 / 16), "int8": (16, 2)},
+    "gfx942": {"fp16": (4, 1), "bf16": (4, 1), "fp32": (1, 1 / 8), "int8": (8, 2), "fp8": (8, 2)},
+    "gfx950": {
+        "fp16": (8, 1),
+        "bf16": (8, 1),
+        "fp32": (1, 1 / 16),
+        "int8": (16, 2),
+        "fp8": (32, 2),
+    },
     "gfx11": {"fp16": (16, 1), "bf16": (16, 1), "int8": (16, 1)},
-    "gfx12": {"fp16": (8, 1), "bf16": (8, 1), "int8": (8, 2)},
+    "gfx12": {"fp16": (8, 1), "bf16": (8, 1), "int8": (8, 2), "fp8": (8, 2)},
 }
 
 
@@ -37,6 +43,6 @@ def instruction(generation: str, dtype: str, n: int, k1: int) -> Instruction:
     """The one with `n` columns. On gfx950, CK takes gfx942's if K1 is too short for its own."""
     if generation in WMMA_GENERATIONS:
         return Instruction(1 if generation == "gfx11" else 2, GENERATIONS[generation][dtype][0])
-    older = GENERATIONS["gfx942"][dtype][0]
-    is_older = generation == "gfx950" and (k1 <= older or n == 64)
-    return Instruction(64 // n, older if is_older else GENERATIONS[generation][dtype][0])
+    own = GENERATIONS[generation][dtype][0]
+    is_older = generation == "gfx950" and (k1 < own or n == 64)
+    return Instruction(64 // n, GENERATIONS["gfx942"][dtype][0] if is_older else own)

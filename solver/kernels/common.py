@@ -105,7 +105,8 @@ def widest(signature: Signature, *lengths: int) -> int:
 
 def widest_vector(operand: int, run: int, problem: Problem) -> int:
     """As `widest`, for the vectors of A (0), B (1) or C (2) that the problem keeps aligned."""
-    return gcd(run, problem.alignment[operand], WIDEST_ACCESS // DTYPE_BYTES[problem.dtype])
+    size = DTYPE_BYTES[problem.operands[operand].dtype]
+    return gcd(run, problem.alignment[operand], WIDEST_ACCESS // size)
 
 
 def load_cost(operand: int, problem: Problem) -> int:
@@ -196,11 +197,11 @@ def no_epilogue(rules: RuleBook, source: str) -> None:
 def same_signature(rules: RuleBook) -> None:
     @rules.problem("signature", ["signature", "problem"], "")
     def _(signature: Signature, problem: Problem) -> Complaint:
-        """The instance has the problem's type, dimensions, layout and epilogue."""
+        """The instance has the problem's types, dimensions, layout, scales and epilogue."""
         wanted = problem.signature
         differences = [
             f"its {name} is {getattr(signature, name)}, the problem's is {getattr(wanted, name)}"
-            for name in ("dtype", "ndim", "layout", "elementwise")
+            for name in wanted.identity
             if getattr(signature, name) != getattr(wanted, name)
         ]
         return bool(differences) and "the instance is for other problems: " + "; ".join(differences)

@@ -63,16 +63,18 @@ def atomics_rules(rules: RuleBook, store: str, source: str) -> None:
     def _(signature: Signature, target: Target) -> Complaint:
         """Split-K needs atomic adds of the output's type. There are no such adds for int8, none on
         gfx11, and for bf16 none before gfx942."""
-        lacking = {"gfx11", *(("gfx908", "gfx90a") if signature.dtype == "bf16" else ())}
-        return (signature.dtype == "int8" or target.matrix in lacking) and (
-            f"split-K needs atomic adds of {signature.dtype}, which {target.name} lacks"
+        lacking = {"gfx11", *(("gfx908", "gfx90a") if signature.output == "bf16" else ())}
+        return (signature.output == "int8" or target.matrix in lacking) and (
+            f"split-K needs atomic adds of {signature.output}, which {target.name} lacks"
         )
 
     @rules.template("atomic-pairs", [store, "signature"], "generic_memory_space_atomic.hpp")
     def _(vector: int, signature: Signature) -> Complaint:
         """Atomic adds take 16-bit outputs in pairs at least. CK calls stores of single outputs
         supported, and then adds the outputs as integers, or launches nothing."""
-        return (signature.size == 2 and vector == 1) and f"with atomic adds, {store} cannot be 1"
+        return (
+            signature.output_size == 2 and vector == 1
+        ) and f"with atomic adds, {store} cannot be 1"
 
 
 GRID = Grid(

@@ -15,7 +15,7 @@ TYPES = {
     "bf16": ("ck::bhalf_t", "float"),
     "fp32": ("float", "float"),
     "int8": ("int8_t", "int32_t"),
-    "fp8": ("ck_tile::fp8_t", "float"),
+    "fp8": ("ck::f8_t", "float"),
 }
 PADDINGS = {"Default": ""} | {f"{x}Padding": x for x in ("M", "N", "K", "MN", "MK", "NK", "MNK")}
 
@@ -38,3 +38,6 @@ class Arguments:
         if name in self.values and self.values[name] not in known:
             raise unknown(self.own_names[name], self.values[name], known)
         return known[self.values[name]] if name in self.values else default
+
+    def dtype(self, name: str, default: str) -> str:
+        return self.choice(name, {bare(cpp): x for x, (cpp, _) in TYPES.items()}, default)

@@ -12,7 +12,7 @@ from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.rules import Rule
 from cktune.solver.model.signature import Signature
 
-_TABLE_TYPES = {"fp16": "F16", "bf16": "BF16", "fp32": "F32", "int8": "int8_t"}
+_TABLE_TYPES = {"fp16": "F16", "bf16": "BF16", "fp32": "F32", "int8": "int8_t", "fp8": "F8"}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,11 +45,15 @@ class Family:
     summary: tuple[str, ...]  # the parameters that a table has room for
     rules: tuple[Rule, ...] = field(repr=False)
     is_fallback: bool = False  # proposed only by name, or where no other family serves
+    # Whether the family is proposed for a problem, and its stock instances tried, unless named.
+    is_meant_for: Callable[[Problem], bool] = lambda _: True
     short_form: Signature  # what `DeviceOp: arguments` means
     # The signature for a problem, with all the padding that the op has.
     signature: Callable[[Problem], Signature] = attrgetter("signature")
     # The padding that a problem needs. By default, an instance keeps its signature's.
     least_padding: Callable[[Values, Problem], str] | None = None
+    # The parameters that must change for an instance to have another signature.
+    refit: Callable[[Values, Signature], Values] = lambda *_: {}
     # The piece of the GEMM that a block computes in one step.
     tile_lengths: Callable[[Values], Mnk]
     # How many steps the loop over K has under way. The values include the facts.
@@ -110,8 +114,10 @@ class Instance:
     def row_names(self) -> tuple[str, ...]:
         """The arguments after the fixed ones, without the trailing arguments that have CK's
         defaults."""
-        optional = self.family.optional
-        last = max((i + 1 for i, name in enumerate(optional) if name in self.unusual), default=0)
+        optional, stated = self.family.optional, set(self.unusual)
+        if self.signature.output != self.signature.dtype:  # CK's default is the output's type
+            stated |= {"ComputeTypeA", "ComputeDataType"}
+        last = max((i + 1 for i, name in enumerate(optional) if name in stated), default=0)
         return (*self.family.tuning, *optional[:last])
 
     @property
@@ -165,4 +171,5 @@ class Instance:
         signature, least_padding = self.family.signature(problem), self.family.least_padding
         if least_padding:
             signature = replace(signature, padding=least_padding(self.params, problem))
-        return replace(self, signature=signature)
+        changes = self.family.refit(self.params, signature)
+        return replace(self.with_params(**changes) if changes else self, signature=signature)

@@ -13,6 +13,7 @@ Value = int | Lengths | str  # a string is an enumerator, without its enum
 Values = Mapping[str, Any]  # by CK's parameter names
 
 LARGEST_VALUE = 65_536
+_LONGEST_SEQUENCE = 16
 FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1}
 
 
@@ -50,6 +51,7 @@ class Parameter:
     is_flag: bool = False
     is_order: bool = False
     is_index: bool = False  # counts from 0, where a length counts from 1
+    is_ragged: bool = False  # a sequence of any length
     is_runtime: bool = False  # an argument of MakeArgument, not of the template
 
     @property
@@ -74,7 +76,9 @@ class Parameter:
             if value in self.usual:
                 return False
             need = "one of " + ", ".join(sorted(map(show, self.usual)))
-        elif isinstance(value, str) or self.length != _length(value):
+        elif self.is_ragged and not 0 < (_length(value) or 0) <= _LONGEST_SEQUENCE:
+            need = f"a sequence of 1 to {_LONGEST_SEQUENCE} numbers"
+        elif not self.is_ragged and (isinstance(value, str) or self.length != _length(value)):
             need = f"a sequence of {self.length} numbers" if self.length else "one number"
         elif self.is_order and sorted(numbers) != list(range(len(numbers))):
             need = f"an order of the dimensions 0 to {len(numbers) - 1}, each once"

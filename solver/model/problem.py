@@ -47,7 +47,9 @@ class Problem(ABC):
     """What every op's problem has. Search, store and REST need no more than this."""
 
     # The fields of the struct in the op's launch.hpp that holds the tensors, in their order.
-    pointers: ClassVar[tuple[str, ...]] = ("a", "b", "d", "e", "workspace", "workspace_bytes")
+    pointers: ClassVar[tuple[str, ...]] = (
+        *("a", "b", "d", "e", "workspace", "workspace_bytes", "a_scale", "b_scale"),
+    )
     epilogues: ClassVar[tuple[str, ...]] = tuple(EPILOGUES)
 
     dtype: str
@@ -115,6 +117,11 @@ class Problem(ABC):
         """For each operand, what the start of every contiguous length is a multiple of."""
         pairs = zip(self.contiguous, self.operands, strict=True)
         return tuple(gcd(length, tensor.gap) for length, tensor in pairs)
+
+    @property
+    def keeps_integers(self) -> bool:
+        """Whether whole numbers as inputs give whole numbers, so that a result can be exact."""
+        return self.epilogue != "bias_gelu"
 
     @property
     def workspace_bytes(self) -> int:

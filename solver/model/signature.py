@@ -6,20 +6,24 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 from cktune.solver.errors import InputError, quoted
-from cktune.solver.model.cpp_names import DEVICE, ELEMENTWISE, PADDINGS, TYPES, Arguments, bare
+from cktune.solver.model.cpp_names import DEVICE, ELEMENTWISE, PADDINGS, TYPES, Arguments
 from cktune.solver.model.tensor import DTYPE_BYTES
+
+ALWAYS_STORED = ("dtype", "ndim", "layout", "elementwise", "specialization", "padding")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Signature(ABC):
     """Each op has a subclass. An operand is the GEMM's A (0), B (1) or result (2).
 
-    The store holds these six fields of every instance. It holds a subclass's own fields only where
+    The store holds the fields of `ALWAYS_STORED` for every instance. It holds the others only where
     they differ from their defaults, so that a new field changes no stored digest.
     """
 
     # From other names that the op's templates have, to the names that `arguments` uses.
     synonyms: ClassVar[Mapping[str, str]] = {}
+    # The attributes in which an instance's signature must equal its problem's.
+    identity: ClassVar[tuple[str, ...]] = ("dtype", "ndim", "layout", "elementwise")
 
     dtype: str = "fp16"
     ndim: int = 0  # spatial dimensions
@@ -32,6 +36,20 @@ class Signature(ABC):
     def size(self) -> int:
         """Of one element, in bytes."""
         return DTYPE_BYTES[self.dtype]
+
+    @property
+    def output(self) -> str:
+        """The output's type."""
+        return self.dtype
+
+    @property
+    def output_size(self) -> int:
+        return DTYPE_BYTES[self.output]
+
+    @property
+    def definition(self) -> str:
+        """If an argument is a type that CK lacks, the file in codegen that defines the type."""
+        return ""
 
     @property
     def length_names(self) -> tuple[str, str, str]:
@@ -52,9 +70,10 @@ class Signature(ABC):
         """Fully qualified C++, by CK's names for the template's arguments."""
         data, accumulator = TYPES[self.dtype]
         padding = next(name for name, axes in PADDINGS.items() if axes == self.padding)
-        same_type = "ADataType BDataType CDataType EDataType AComputeDataType BComputeDataType"
+        same_type = "ADataType BDataType AComputeDataType BComputeDataType"
         return {
             **dict.fromkeys([*same_type.split(), "ComputeTypeA", "ComputeTypeB"], data),
+            **dict.fromkeys(["CDataType", "EDataType"], TYPES[self.output][0]),
             **dict.fromkeys(["AccDataType", "GemmAccDataType"], accumulator),
             **{f"{x}ElementwiseOperation": ELEMENTWISE + "PassThrough" for x in "ABC"},
             "GemmSpec": f"{DEVICE}GemmSpecialization::{padding}",
@@ -64,10 +83,11 @@ class Signature(ABC):
         """The inverse of `arguments`. This signature supplies what `given` leaves out."""
         if "ADataType" not in given.values:
             raise InputError("ADataType is a template parameter here; put a type in its place")
-        if (own := given.values.get("CElementwiseOperation", "PassThrough")) != "PassThrough":
+        own = given.values.get("CElementwiseOperation", "PassThrough")
+        if own != "PassThrough" and "CElementwiseOperation" not in given.explained:
             given.explained.add("CElementwiseOperation")
             given.note = f"judged with the epilogue PassThrough in place of {quoted(own)}"
-        dtype = given.choice("ADataType", {bare(cpp): x for x, (cpp, _) in TYPES.items()}, "")
+        dtype = given.dtype("ADataType", "")
         return replace(self, dtype=dtype, padding=given.choice("GemmSpec", PADDINGS, self.padding))
 
     def other_layouts(self) -> tuple[Self, ...]:

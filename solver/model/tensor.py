@@ -17,6 +17,7 @@ class Tensor:
     order: tuple[int, ...]  # those dimensions in memory, slowest first
     gap: int = 0  # unused elements after each run of the fastest
     is_in_place: bool = False  # an input that the output overwrites
+    is_scale: bool = False  # holds factors of another input
 
     @property
     def stored_lengths(self) -> tuple[int, ...]:

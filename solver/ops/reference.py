@@ -20,4 +20,6 @@ def finish(problem: Problem, total: Array, extra: Array) -> Array:
     total = total + extra
     if problem.tensors[-1].dtype == "int8":  # as in CK, a sum that overflows wraps before the ReLU
         total = total.astype(np.int64).astype(np.int8)
+    if problem.epilogue == "bias_gelu":  # the approximation by tanh
+        total = total / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (total + 0.044715 * total**3)))
     return np.maximum(total, 0) if problem.epilogue.endswith("relu") else total

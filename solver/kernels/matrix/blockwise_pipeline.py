@@ -12,7 +12,7 @@ The Interwave scheduler gives a wave priority while it multiplies, so that the w
 turns. Intrawave interleaves the instructions within each wave.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from cktune.solver.hardware.matrix_cores import WMMA_GENERATIONS
@@ -54,10 +54,14 @@ def prefetch_stages(
     return min(max(-(-in_flight // ((m + n) * k * signature.size)), 2), 8)
 
 
-def loop(pipelines: Pipelines, stages: Derived = prefetch_stages) -> Loop:
-
+def loop(
+    pipelines: Pipelines,
+    stages: Derived = prefetch_stages,
+    two_buffers: tuple[str, ...] = ("v4",),
+    introduction: str | None = __doc__,
+) -> Loop:
     def lds_buffers(version: str) -> int:
-        return 2 if version == "v4" else 1
+        return 2 if version in two_buffers else 1
 
     @derived(VERSION.name, stages)
     def buffers(version: str, count: int) -> Buffers:
@@ -70,7 +74,7 @@ def loop(pipelines: Pipelines, stages: Derived = prefetch_stages) -> Loop:
         buffers=buffers,
         lds_buffers=derived(VERSION.name)(lds_buffers),
         rules=partial(_rules, pipelines, stages),
-        introduction=__doc__,
+        introduction=introduction,
     )
 
 
@@ -84,7 +88,8 @@ def _rules(rules: RuleBook, pipelines: Pipelines, stages: Derived, kernel: Kerne
         return scheduler not in pipelines[version] and f"pipeline {version} has no {scheduler}"
 
     both = " and ".join(name for name, own in pipelines.items() if own == _BOTH)
-    exists.__doc__ = f"The pipeline is one of {', '.join(pipelines)}. Only {both} can be Interwave."
+    which = f"Only {both}" if both else "None"
+    exists.__doc__ = f"The pipeline is one of {', '.join(pipelines)}. {which} can be Interwave."
     rules.template("pipeline", [VERSION.name, SCHEDULER.name], source)(exists)
 
     @rules.problem("enough-steps", [VERSION.name, stages, "KPerBlock", gemm], source)
@@ -109,22 +114,23 @@ def _rules(rules: RuleBook, pipelines: Pipelines, stages: Derived, kernel: Kerne
         return not fits and "a pipeline for other tiles"
 
 
+def _is_scheduled(version: str, target: Target) -> bool:
+    return version in ("v4", "v5") or (version == "v3" and target.matrix not in WMMA_GENERATIONS)
+
+
 @rule_set
-def loads_to_schedule(rules: RuleBook, copy: Copy, vector: Operand) -> None:
+def loads_to_schedule(
+    rules: RuleBook, copy: Copy, vector: Operand, is_scheduled: Callable[..., bool] = _is_scheduled
+) -> None:
     """For the XDL pipelines. `vector` is the length of one load."""
-
-    def is_scheduled(version: str, target: Target) -> bool:
-        is_wmma = target.matrix in WMMA_GENERATIONS
-        return version in ("v4", "v5") or (version == "v3" and not is_wmma)
-
     scheduled = rules.where([VERSION.name, "target"], is_scheduled)
     name, source = f"{copy.prefix}-loads-to-schedule", "blkgemmpipe_scheduler.hpp"
 
     @scheduled.template(name, [vector, copy.rows, "KPerBlock", "BlockSize"], source)
     def _(length: int, rows: int, k: int, block: int) -> Complaint:
-        """Pipelines v4 and v5, and with MFMA also v3, spread their other instructions among the
-        loads, and divide by the number of loads. So the tile is 1 to 256 loads for every thread of
-        the block."""
+        """Some pipelines spread their other instructions among the loads, and divide by the number
+        of loads: v4, v5, with MFMA also v3, and those with block scales. So the tile is 1 to 256
+        loads for every thread of the block."""
         return not 1 <= rows * k // (block * length) <= 256 and (
             f"{copy.rows}={rows} x KPerBlock={k} is {rows * k / (block * length):g} loads of "
             f"{length} for each of {block} threads"

@@ -75,7 +75,7 @@ class Kernel:
                 *(block_transfer.__doc__, loop.introduction, shuffle.__doc__),
             ),
             parameters=(
-                *(shuffle.TYPE_PARAMETER, *loop.leading, *tile.parameters, *a.parameters),
+                *(self.shuffle.type_parameter, *loop.leading, *tile.parameters, *a.parameters),
                 *(*b.parameters, *self.shuffle.parameters, *loop.trailing, *with_shuffle, *more),
             ),
             tile=tile.names,
@@ -146,7 +146,8 @@ def _rules(rules: RuleBook, kernel: Kernel) -> None:
 
     @rules.target("lds-size", takes, source)
     def _(in_a: int, in_b: int, buffers: int, signature: Signature, target: Target) -> Complaint:
-        """A step's tiles of A and B, with their padding, fit in LDS: twice in pipeline v4."""
+        """A step's tiles of A and B, with their padding, fit in LDS: twice if the pipeline has two
+        buffers."""
         size = buffers * (in_a + in_b) * signature.size
         return size > target.lds_bytes and (
             f"{buffers} x ({in_a} + {in_b}) {signature.dtype} of A and B take {size} bytes of "

@@ -6,12 +6,12 @@ round back by rows, applies the epilogue, and stores the result.
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from math import prod
+from math import gcd, prod
 from operator import mod
 
 from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels import common
-from cktune.solver.kernels.common import VECTOR_LENGTHS, named, widest
+from cktune.solver.kernels.common import VECTOR_LENGTHS, WIDEST_ACCESS, named
 from cktune.solver.kernels.matrix.waves import MatrixTile, Sides
 from cktune.solver.model.parameter import Lengths, Parameter, Values, show
 from cktune.solver.model.rules import Complaint, Derived, RuleBook, derived, rule_set
@@ -20,11 +20,9 @@ from cktune.solver.model.signature import Signature
 _GROUP = "thread_group_tensor_slice_transfer_v7.hpp"
 TYPE = "CShuffleDataType"
 NARROW, WIDE = "Output", "Accumulator"
-TYPE_PARAMETER = Parameter(
-    TYPE,
+_TYPE_MEANING = (
     "The type of the outputs in LDS: the output's own, or the accumulator's. The output's type "
-    "also rounds them before the epilogue. This argument stands among the types, not in a row.",
-    (NARROW, WIDE),
+    "also rounds them before the epilogue. This argument stands among the types, not in a row."
 )
 _THREADS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 3, 6, 12, 24, 48)
 _CLUSTERS = tuple((1, m, 1, n) for m, n in product(_THREADS, repeat=2) if m * n <= 256)
@@ -40,7 +38,9 @@ class Shuffle:
     run: Derived = RUN  # the `Run` of the stores
     alignment: Derived = ALIGNMENT  # proposed stores divide this
     is_exchanged: Derived | None = None  # whether this stage sees M and N exchanged
+    types: tuple[str, str] = (NARROW, WIDE)  # the usual one first
 
+    type_parameter = property(lambda self: Parameter(TYPE, _TYPE_MEANING, self.types))
     along_m = named("CShuffleM{0.tile.shuffle_unit}PerShuffle")
     along_n = named("CShuffleN{0.tile.shuffle_unit}PerShuffle")
     cluster = named("{0.stem}ClusterLengths_MBlock_MPerBlock_NBlock_NPerBlock")
@@ -62,6 +62,10 @@ class Shuffle:
             return 1
         per_round: int = values[self.along_m] * values[self.along_n]
         return max(sides[0].repeats * sides[1].repeats // per_round, 1)
+
+
+def _widest(signature: Signature, *lengths: int) -> int:
+    return gcd(WIDEST_ACCESS // signature.output_size, *lengths)
 
 
 @rule_set
@@ -121,14 +125,14 @@ def shuffle_rules(rules: RuleBook, shuffle: Shuffle, buffers: Derived, source: s
     def _(kind: str, signature: Signature) -> Complaint:
         """CK has no Add or AddRelu from int32 to int8."""
         has_epilogue = signature.elementwise != "PassThrough"
-        return (kind == WIDE and signature.dtype == "int8" and has_epilogue) and (
+        return (kind == WIDE and signature.output == "int8" and has_epilogue) and (
             f"with {signature.elementwise}, {TYPE} must be int8_t"
         )
 
     @rules.target("c-lds-size", (round_, TYPE, buffers, "signature", "target"), source)
     def _(tile: Lengths, kind: str, count: int, signature: Signature, target: Target) -> Complaint:
         """A round fits in LDS, where the round takes the place of A and B."""
-        size = count * prod(tile) * (4 if kind == WIDE else signature.size)
+        size = count * prod(tile) * (4 if kind == WIDE else signature.output_size)
         return size > target.lds_bytes and (
             f"a round of {tile[1]} x {tile[3]} takes {size} bytes of LDS, "
             f"but {target.name} has {target.lds_bytes}"
@@ -136,10 +140,21 @@ def shuffle_rules(rules: RuleBook, shuffle: Shuffle, buffers: Derived, source: s
 
     rules.include(common.aligned("c-store-aligned", store, shuffle.run, source))
 
-    @rules.advice("c-narrow", [TYPE])
-    def _(kind: str) -> Complaint:
+    @rules.template("output-type", ["signature"], source)
+    def _(signature: Signature) -> Complaint:
+        """The output is no 8-bit float."""
+        return signature.output == "fp8" and "cktune knows no kernel whose output is fp8"
+
+    def narrow(kind: str) -> Complaint:
         """Outputs pass through LDS in their own type, as in CK's instances."""
         return kind != NARROW and "twice the LDS traffic"
+
+    def wide(kind: str) -> Complaint:
+        """Sums reach the epilogue in the accumulator's type, and so are rounded once."""
+        return kind != WIDE and "an early rounding"
+
+    usual_type = narrow if shuffle.types[0] == NARROW else wide
+    rules.advice(f"c-{usual_type.__name__}", [TYPE])(usual_type)
 
     @rules.advice("c-short-rounds", [shuffle.along_m])
     def _(per_round: int) -> Complaint:
@@ -154,10 +169,10 @@ def shuffle_rules(rules: RuleBook, shuffle: Shuffle, buffers: Derived, source: s
     @rules.advice("c-wide-stores", (store, width, shuffle.alignment, "signature"))
     def _(vector: int, columns: int, alignment: int, signature: Signature) -> Complaint:
         """Stores are as wide as a thread's columns and the problem allow."""
-        return vector != widest(signature, columns, alignment) and "narrow stores"
+        return vector != _widest(signature, columns, alignment) and "narrow stores"
 
     @rules.advice("c-coalesced", (width, shuffle.alignment, "signature"))
     def _(columns: int, alignment: int, signature: Signature) -> Complaint:
         """A thread's columns are about one store wide, so that neighbours store together."""
-        vector = widest(signature, alignment)
+        vector = _widest(signature, alignment)
         return not vector <= 2 * columns <= 4 * vector and "scattered or narrow stores"

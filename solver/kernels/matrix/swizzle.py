@@ -3,6 +3,7 @@ row's number, which avoids bank conflicts at no cost in space. For an operand th
 its way to LDS, the permutation also depends on the cluster that copies the operand.
 """
 
+from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels.matrix.block_transfer import Copy, Route, Way
 from cktune.solver.kernels.matrix.blockwise_pipeline import VERSION
 from cktune.solver.model.parameter import Lengths, show
@@ -18,6 +19,16 @@ def route(extra: int, version: str) -> Route:
 
 def usual_route(copy: Copy) -> Derived:
     return derived(copy.extra, VERSION.name)(route)
+
+
+def multi_d_route(copy: Copy) -> Derived:
+    """In the V3 gridwise GEMM with D tensors, gfx950 pads LDS whatever the parameters say."""
+
+    @derived(copy.extra, VERSION.name, "target")
+    def padded(extra: int, version: str, target: Target) -> Route:
+        return route(1 if target.matrix == "gfx950" else extra, version)
+
+    return padded
 
 
 def _xor_stays_within(rows: int, length: int) -> bool:
@@ -41,6 +52,28 @@ def along_k_rules(rules: RuleBook, copy: Copy, source: str) -> None:
             return f"the swizzle joins {joined} rows, which do not divide {copy.rows}={rows}"
         return not _xor_stays_within(rows // joined, k0 * joined) and (
             f"the swizzle permutes {k0 * joined} K1s, not a power of two; set {copy.extra}=1"
+        )
+
+
+@rule_set
+def unjoined_rules(rules: RuleBook, copy: Copy, source: str) -> None:
+    """In place of `along_k_rules`, for the ops with block scales or a preshuffled B."""
+
+    @rules.template(f"{copy.prefix}-unpadded", [copy.extra], source)
+    def _(extra: int) -> Complaint:
+        """LDS is not padded. This op would pad each row by one element, which misaligns the
+        vectors of most rows."""
+        return extra != 0 and f"{copy.extra} is {extra}, not 0"
+
+    along_k = rules.where(["signature"], lambda signature: signature.runs_along_k(copy.operand))
+
+    @along_k.template(f"{copy.prefix}-row-swizzle", [copy.tile], source)
+    def _(tile: Lengths) -> Complaint:
+        """A row's K1s are a power of two, or the XOR leaves the row. CK does not check this, and
+        computes garbage."""
+        k0, rows, _ = tile
+        return not _xor_stays_within(rows, k0) and (
+            f"the swizzle permutes {k0} K1s, not a power of two"
         )
 
 

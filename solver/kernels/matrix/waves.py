@@ -52,6 +52,7 @@ class MatrixTile:
     rules: Rules
     introduction: str | None
     ignored: tuple[str, ...] = ()  # parameters that CK works out again for itself
+    longest_step: int = 256  # of a proposal, in bytes
 
     @property
     def step(self) -> tuple[str, ...]:
@@ -131,10 +132,11 @@ def tile_rules(rules: RuleBook, tile: MatrixTile, gemm: Derived, source: str) ->
             """Beyond 32, the tile is under twice as long as the problem, in every dimension."""
             return length > 32 and length >= 2 * whole[axis] and "mostly padding"
 
-    @rules.advice("step-length", ["KPerBlock", "signature"])
-    def _(k: int, signature: Signature) -> Complaint:
-        """A step reads 32 to 256 bytes of each row."""
-        return not 32 <= k * signature.size <= 256 and "too short or too long a step"
+    def step_length(k: int, signature: Signature) -> Complaint:
+        return not 32 <= k * signature.size <= tile.longest_step and "too short or too long a step"
+
+    step_length.__doc__ = f"A step reads 32 to {tile.longest_step} bytes of each row."
+    rules.advice("step-length", ["KPerBlock", "signature"])(step_length)
 
     @rules.advice("staging", ["KPerBlock", "BlockSize", "MPerBlock", "NPerBlock", "signature"])
     def _(k: int, block: int, m: int, n: int, signature: Signature) -> Complaint:

@@ -5,18 +5,22 @@ So that one instance can serve both, CK ignores NXdlPerWave. CK takes the waves 
 MXdlPerWave, lays the block's other waves along N, and works out the repeats along N itself.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
 from math import lcm
+from typing import NamedTuple
 
 from cktune.solver.hardware import matrix_cores
 from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels.matrix import waves
 from cktune.solver.kernels.matrix.waves import REPEATS, MatrixTile, Side, Sides
-from cktune.solver.model.parameter import Parameter
-from cktune.solver.model.rules import Complaint, RuleBook, derived, rule_set
+from cktune.solver.model.parameter import Lengths, Parameter
+from cktune.solver.model.rules import Complaint, Derived, RuleBook, derived, rule_set
 from cktune.solver.model.signature import Signature
 
 _BASE, _XDLOPS = "device_base.hpp", "xdlops_gemm.hpp"
 GRID = ("BlockSize", "MPerBlock", "NPerBlock", "MPerXDL", "NPerXDL", "MXdlPerWave")
+_LONGEST_PACK = 32
 _wave = derived("target")(lambda target: target.wave)
 
 
@@ -32,23 +36,51 @@ def sides(
     return None if rest else (Side(repeats, m_waves, rows), Side(n_repeats, n_waves, columns))
 
 
+@derived("signature", "target")
+def _sizes(signature: Signature, target: Target) -> tuple[tuple[int, int], ...] | None:
+    return matrix_cores.sizes(target.matrix, signature.dtype) or None
+
+
+@derived("NPerXDL", _sizes)
+def _columns(n: int, sizes: tuple[tuple[int, int], ...]) -> int | None:
+    return n if any(n == size[1] for size in sizes) else None
+
+
+class Packing(NamedTuple):
+    """How the lanes of a wave share out a step along K."""
+
+    groups: int
+    per_lane: int  # what one instruction takes from a lane
+    pack: int  # what a lane reads at a time
+
+
+def packing(is_double_rate: Callable[[str, int, int], bool] = lambda *_: False) -> Derived:
+    """gfx950 has instructions that take more of K. CK uses them where AK1 or BK1 is long enough,
+    and in some ops wherever `is_double_rate(type, KPerBlock, NPerXDL)`."""
+
+    @derived("KPerBlock", "AK1", "BK1", _columns, "signature", "target")
+    def found(k: int, a: int, b: int, n: int, signature: Signature, target: Target) -> Packing:
+        offered = _LONGEST_PACK if is_double_rate(signature.dtype, k, n) else lcm(a, b)
+        groups, per_lane = matrix_cores.instruction(target.matrix, signature.dtype, n, offered)
+        return Packing(groups, per_lane, max(lcm(a, b), per_lane))
+
+    return found
+
+
 @rule_set
-def _rules(book: RuleBook) -> None:
+def _rules(book: RuleBook, packs: Derived) -> None:
     book.include(waves.has_matrix_cores("device_prop.hpp"))
     rules = book.where(["target"], lambda target: target.matrix)
 
     @rules.template("types", ["signature", "target"], "device_prop.hpp")
     def _(signature: Signature, target: Target) -> Complaint:
-        """The type is fp16, bf16 or int8, or with MFMA also fp32."""
+        """The type is fp16, bf16 or int8; with MFMA also fp32; and from gfx942 and gfx12 on,
+        fp8."""
         return not matrix_cores.sizes(target.matrix, signature.dtype) and (
             f"cktune knows no matrix instruction of {target.name} for {signature.dtype}"
         )
 
-    @derived("signature", "target")
-    def known(signature: Signature, target: Target) -> tuple[tuple[int, int], ...] | None:
-        return matrix_cores.sizes(target.matrix, signature.dtype) or None
-
-    @rules.target("instruction", ["MPerXDL", "NPerXDL", known], _XDLOPS)
+    @rules.target("instruction", ["MPerXDL", "NPerXDL", _sizes], _XDLOPS)
     def _(m: int, n: int, sizes: tuple[tuple[int, int], ...]) -> Complaint:
         """The instruction is 16 x 16. With MFMA the instruction may also be 32 x 32, and for fp16
         and fp32 4 x 64."""
@@ -85,20 +117,13 @@ def _rules(book: RuleBook) -> None:
     def _(n: int, size: int) -> Complaint:
         return n % size != 0 and f"NPerBlock={n} is no multiple of NPerXDL={size}"
 
-    @derived("NPerXDL", known)
-    def known_columns(n: int, sizes: tuple[tuple[int, int], ...]) -> int | None:
-        return n if any(n == size[1] for size in sizes) else None
-
-    takes = ("KPerBlock", "AK1", "BK1", known_columns, "signature", "target")
-
-    @rules.template("tile-k", takes, "blockwise_gemm_xdlops.hpp")
-    def _(k: int, a: int, b: int, n: int, signature: Signature, target: Target) -> Complaint:
+    @rules.template("tile-k", ("KPerBlock", "AK1", "BK1", packs), "blockwise_gemm_xdlops.hpp")
+    def _(k: int, a: int, b: int, lanes: Packing) -> Complaint:
         """The lanes of a wave share out a step in groups: 64 / NPerXDL groups with MFMA, 2 on gfx12
         and 1 on gfx11. Each group takes its share in packs as long as the longest of AK1, BK1 and
         what the instruction takes from one lane. KPerBlock is a multiple of the groups x the
         pack."""
-        groups, per_lane = matrix_cores.instruction(target.matrix, signature.dtype, n, lcm(a, b))
-        pack = max(lcm(a, b), per_lane)
+        groups, per_lane, pack = lanes
         return k % (groups * pack) != 0 and (
             f"KPerBlock={k} is no multiple of {groups} groups of lanes x packs of {pack} "
             f"(AK1={a}, BK1={b}, and the instruction takes {per_lane})"
@@ -133,10 +158,19 @@ TILE = MatrixTile(
     repeats=("MXdlPerWave", "NXdlPerWave"),
     sides=sides,
     shuffle_unit="XdlPerWave",
-    rules=_rules(),
+    rules=_rules(packing()),
     introduction=__doc__,
     ignored=("NXdlPerWave",),
 )
+V3_PACKING = packing(lambda dtype, k, n: dtype == "fp8" and (k >= 128 or n != 16))
+V3_TILE = replace(TILE, rules=_rules(V3_PACKING))
+
+
+def long_tile(packs: Derived) -> MatrixTile:
+    """For the ops of language models, whose few rows gain from steps of up to 512 bytes."""
+    step = replace(waves.STEP, usual=(*waves.STEP.usual, 512))
+    parameters = tuple(step if p is waves.STEP else p for p in TILE.parameters)
+    return replace(TILE, parameters=parameters, rules=_rules(packs), longest_step=512)
 
 
 @rule_set
@@ -149,9 +183,10 @@ def v3_rules(book: RuleBook) -> None:
     def _(k: int, a: int, b: int, signature: Signature) -> Complaint:
         """CK compiles the host code as for gfx908, whatever the GPU. So a step holds a pack for
         each of gfx908's 4 groups of lanes."""
-        if not matrix_cores.sizes("gfx908", signature.dtype):
+        host = "gfx942" if signature.dtype == "fp8" else "gfx908"
+        if not matrix_cores.sizes(host, signature.dtype):
             return False
-        groups, per_lane = matrix_cores.instruction("gfx908", signature.dtype, 16, 0)
+        groups, per_lane = matrix_cores.instruction(host, signature.dtype, 16, 0)
         pack = max(lcm(a, b), per_lane)
         return k < groups * pack and f"KPerBlock={k} is less than {groups} packs of {pack}"
 
@@ -172,3 +207,17 @@ def waves_along_n(block: int, n: int, both: Sides, wave: int) -> int:
     if count and n % (count * size) == 0:
         return count
     return n // size if wave == 64 else 0
+
+
+def readers(operand: int) -> Derived:
+    """For `swizzle.transposed_rules`. CK compiles the layout of LDS for waves of 64, and for waves
+    of 32 where they fit."""
+
+    @derived("BlockSize", "NPerBlock", sides, "target")
+    def lanes(block: int, n: int, both: Sides, target: Target) -> Lengths:
+        others = (waves_along_n(block, n, both, wave) for wave in {32, 64} - {target.wave})
+        widths = [target.wave, *(block // (both[0].waves * count) for count in others if count)]
+        size = both[operand].size
+        return size, *(wave // size for wave in widths)
+
+    return lanes

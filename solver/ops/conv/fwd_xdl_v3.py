@@ -18,10 +18,9 @@ GRIDWISE = "gridwise_gemm_xdl_cshuffle_v3_multi_d.hpp"
 
 
 def routing(copy: Copy) -> Derived:
-    @derived(copy.extra, VERSION.name, DIRECT_LOAD.name, "target")
-    def route(extra: int, version: str, is_direct: int, target: Target) -> Route:
-        padding = 1 if target.matrix == "gfx950" else extra
-        return Route(Way.DIRECT) if is_direct else swizzle.route(padding, version)
+    @derived(swizzle.multi_d_route(copy), DIRECT_LOAD.name)
+    def route(usual: Route, is_direct: int) -> Route:
+        return Route(Way.DIRECT) if is_direct else usual
 
     return route
 

@@ -17,7 +17,7 @@ DEVICE_OP = "device_gemm_dl.hpp"
 GRIDWISE = "gridwise_gemm_dl_v1r3.hpp"
 
 kernel = Kernel(header=DEVICE_OP, gridwise=GRIDWISE, any_layout=True)
-rules = RuleBook(plain_output_rules(GRIDWISE), shared.gemm_rules(DEVICE_OP))
+rules = RuleBook(plain_output_rules(GRIDWISE), shared.plain_rules(DEVICE_OP))
 
 
 @rules.target("target", ["target"], DEVICE_OP)
@@ -64,6 +64,7 @@ FAMILY = kernel.family(
         *("ADataType", "BDataType", "CDataType", "AccDataType"),
         *("ALayout", "BLayout", "CLayout", *shared.OPERATIONS),
     ),
+    is_meant_for=shared.meant_for("plain"),
     short_form=replace(shared.SHORT_FORM, padding="MN"),
     signature=lambda problem: replace(problem.signature, padding="MN"),
     least_padding=_least_padding,

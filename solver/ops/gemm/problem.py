@@ -1,7 +1,8 @@
 """A matrix product."""
 
 import re
-from dataclasses import dataclass, fields
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,18 +11,14 @@ from cktune.solver.model.parameter import FLAGS
 from cktune.solver.model.problem import EPILOGUES, Enumerator, Mnk, Problem
 from cktune.solver.model.short_form import read_fields, unusual_fields, whole_number
 from cktune.solver.model.tensor import DTYPE_BYTES, Tensor
-from cktune.solver.ops.gemm.signature import GemmSignature
+from cktune.solver.ops.gemm.signature import GemmSignature, usual_output
 
 EXAMPLE = "gemm fp16 M=3840 N=4096 K=4096 layout=rcr"
 SCALES = ("none", "rowwise", "block")
 SCALE_BLOCK = 128  # the length along N and K of the blocks that share a scale
 PIECE = 16  # the length along N and K of a preshuffled B's pieces
+_ORDERS = {"r": (0, 1, 2), "c": (0, 2, 1)}  # of a batch of matrices in memory
 _STRIDES = ("stride_a", "stride_b", "stride_c")
-
-
-def usual_output(dtype: str) -> str:
-    """A GEMM's, where nothing says otherwise."""
-    return "fp16" if dtype in ("fp8", "bf8") else dtype
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,8 +75,12 @@ class Gemm(Problem):
     @cached_property
     def signature(self) -> GemmSignature:
         return GemmSignature(
-            dtype=self.dtype, layout=self.layout, elementwise=EPILOGUES[self.epilogue]
-        )
+            dtype=self.dtype,
+            layout=self.layout,
+            elementwise=EPILOGUES[self.epilogue],
+            scale=self.scale,
+            preshuffle=self.preshuffle,
+        ).with_output(self.out_dtype)
 
     @property
     def gemms(self) -> int:
@@ -92,23 +93,48 @@ class Gemm(Problem):
     @cached_property
     def tensors(self) -> tuple[Tensor, ...]:
         def matrix(name: str, dtype: str, operand: int, *lengths: int) -> Tensor:
-            order = (0, 1, 2) if self.layout[operand] == "r" else (0, 2, 1)
+            order = _ORDERS[self.layout[operand]]
             gap = self.strides[operand] - lengths[order[-1] - 1]
             return Tensor(name, dtype, (self.batch, *lengths), order, gap)
 
-        a, b = (
-            matrix("a", self.dtype, 0, self.M, self.K),
-            matrix("b", self.dtype, 1, self.K, self.N),
-        )
+        a = matrix("a", self.dtype, 0, self.M, self.K)
+        b = matrix("b", self.dtype, 1, self.K, self.N)
+        if self.preshuffle:
+            lengths = (self.batch, self.K // PIECE, PIECE, self.N // PIECE, PIECE)
+            b = Tensor("b", self.dtype, lengths, (0, 3, 1, 4, 2))
         e = matrix("e", self.out_dtype, 2, self.M, self.N)
-        bias = Tensor("d", self.out_dtype, (1, 1, self.N), (0, 1, 2))
-        return (a, b, e) if self.epilogue == "none" else (a, b, bias, e)
+        d = Tensor("d", self.out_dtype, (1, 1, self.N), (0, 1, 2))
+        if self.epilogue == "residual_relu":
+            d = replace(e, name="d", is_in_place=True)
+        return (a, b, *self._scales(), *[d] * (self.epilogue != "none"), e)
+
+    def _scales(self) -> Iterator[Tensor]:
+        """Each is a matrix with the layout of its operand."""
+        if self.scale == "none":
+            return
+        k, n = (-(-length // SCALE_BLOCK) for length in (self.K, self.N))
+        shapes = ((self.M, k), (k, n)) if self.scale == "block" else ((self.M, 1), (1, self.N))
+        majors = "cc" if self.preshuffle else self.layout
+        for name, lengths, major in zip(("a_scale", "b_scale"), shapes, majors, strict=False):
+            yield Tensor(name, "fp32", (self.batch, *lengths), _ORDERS[major], is_scale=True)
 
     @property
     def launch_fields(self) -> tuple[int | Enumerator, ...]:
         dtype, layout, epilogue = self.kind_fields
         out = Enumerator.of("Type", self.out_dtype, DTYPE_BYTES)
-        return dtype, out, layout, epilogue, *self.gemm, *self.strides
+        more = self.batch, Enumerator.of("Scale", self.scale, SCALES), int(self.preshuffle)
+        return dtype, out, layout, epilogue, *self.gemm, *self.strides, *more
+
+    @property
+    def kind(self) -> str:
+        """What sets the problem apart from a plain GEMM the most, and so picks the device ops."""
+        if self.batch > 1:
+            return "batched"
+        if self.preshuffle:
+            return "preshuffled block" if self.scale == "block" else "preshuffled"
+        if self.scale != "none":
+            return self.scale
+        return "plain" if self.epilogue == "none" else "biased"
 
     @property
     def is_resizable(self) -> bool:

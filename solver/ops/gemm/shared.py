@@ -1,23 +1,26 @@
-"""What CK's plain GEMMs share: C[M, N] = A[M, K] x B[K, N], with C row-major."""
+"""What CK's GEMMs share: C[M, N] = A[M, K] x B[K, N], with C row-major."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import lcm
 
+from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels import common, split_k
 from cktune.solver.kernels.common import TWO_GIB, rounded_up
 from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.model.family import Instance
 from cktune.solver.model.parameter import Values
 from cktune.solver.model.problem import Problem
-from cktune.solver.model.rules import Complaint, RuleBook, rule_set
+from cktune.solver.model.rules import Complaint, Operand, RuleBook, rule_set
 from cktune.solver.model.signature import Signature
 from cktune.solver.model.tensor import DTYPE_BYTES
-from cktune.solver.ops.gemm.problem import Gemm, usual_output
-from cktune.solver.ops.gemm.signature import GemmSignature
+from cktune.solver.ops.gemm.problem import Gemm
+from cktune.solver.ops.gemm.signature import GemmSignature, usual_output
 
 STOCK = "library/src/tensor_operation_instance/gpu/"
 SHORT_FORM = GemmSignature()
 OPERATIONS = ("AElementwiseOperation", "BElementwiseOperation", "CElementwiseOperation", "GemmSpec")
+CDE_OPERATIONS = (*OPERATIONS[:2], "CDEElementwiseOperation", "GemmSpec")
+BIAS_FOLDERS = ("gemm_add", "gemm_add_relu", "gemm_add_fastgelu")  # of CK's library
 V3_OPTIONAL = ("ComputeTypeA", "ComputeTypeB", "PermuteA", "PermuteB")
 
 
@@ -27,9 +30,56 @@ def fixed(accumulator: str) -> tuple[str, ...]:
     return ("ALayout", "BLayout", "CLayout", *types, *OPERATIONS)
 
 
+def meant_for(*kinds: str) -> Callable[[Problem], bool]:
+    return lambda problem: isinstance(problem, Gemm) and problem.kind in kinds
+
+
 def least_padding(values: Values, problem: Problem) -> str:
     lengths = zip("MNK", problem.gemm, strict=True)
     return "".join(letter for letter, length in lengths if length % values[f"{letter}PerBlock"])
+
+
+@rule_set
+def plain_rules(
+    rules: RuleBook, source: str, rows: str = "MPerBlock", converts: bool = False
+) -> None:
+    """For an op with no D tensors. With `converts`, the op can have an unusual output."""
+    rules.include(gemm_rules(source, rows), common.no_epilogue(source))
+    rules.include(one_gemm(source), inputs_rule(source, ("none",)))
+
+    def usual_type(signature: Signature) -> Complaint:
+        """The output has the inputs' type, or fp16 where the inputs are fp8."""
+        usual = usual_output(signature.dtype)
+        return signature.output != usual and (
+            f"the output is {signature.output}, but for {signature.dtype} inputs it must be {usual}"
+        )
+
+    if not converts:
+        rules.template("usual-output", ["signature"], source)(usual_type)
+
+
+@rule_set
+def inputs_rule(
+    rules: RuleBook, source: str, scales: tuple[str, ...], preshuffle: bool = False
+) -> None:
+    @rules.template("inputs", ["signature"], source)
+    def _(signature: GemmSignature) -> Complaint:
+        """The device op is one for this kind of scales, and for a B that is preshuffled or not."""
+        if signature.scale not in scales:
+            return f"this op takes scale={' or '.join(scales)}, not scale={signature.scale}"
+        return signature.preshuffle != preshuffle and (
+            f"this op {'needs a' if preshuffle else 'takes no'} preshuffled B"
+        )
+
+
+@rule_set
+def one_gemm(rules: RuleBook, source: str) -> None:
+    @rules.problem("one-gemm", ["problem"], source)
+    def _(problem: Gemm) -> Complaint:
+        """The problem is not batched."""
+        return problem.batch > 1 and (
+            f"the problem is a batch of {problem.batch}, and this op computes one GEMM"
+        )
 
 
 @rule_set
@@ -40,25 +90,20 @@ def gemm_rules(rules: RuleBook, source: str, rows: str = "MPerBlock") -> None:
         B exchanged."""
         return not signature.layout.endswith("r") and "C is column-major; exchange A and B"
 
-    rules.include(common.no_epilogue(source), common.same_signature())
+    rules.include(common.same_signature())
 
-    @rules.problem("one-plain-gemm", ["problem"], source)
-    def _(problem: Gemm) -> Complaint:
-        """The problem is not batched. The output has the inputs' type, or fp16 where the inputs are
-        fp8."""
-        if problem.batch > 1:
-            return f"the problem is a batch of {problem.batch}, and this op computes one GEMM"
-        if problem.scale != "none" or problem.preshuffle:
-            return "this op has no scales and no preshuffled B"
-        usual = usual_output(problem.dtype)
-        return problem.out_dtype != usual and (
-            f"the output is {problem.out_dtype}, but for {problem.dtype} inputs it must be {usual}"
+    @rules.template("conversion", ["signature"], "unary_element_wise_operation.hpp")
+    def _(signature: GemmSignature) -> Complaint:
+        """Without scales, the output is int8 exactly where the inputs are."""
+        is_mixed = (signature.dtype == "int8") != (signature.output == "int8")
+        return (is_mixed and signature.scale == "none") and (
+            f"without scales, {signature.dtype} inputs give no {signature.output} output"
         )
 
     def fits(tile_m: int, problem: Gemm) -> Complaint:
         """Byte offsets are 32 bits, and the top bit marks a store to drop. So each matrix, and C
         with its padded rows, is at most 2 GiB. CK does not always check this."""
-        a, b, _ = problem.tensor_bytes
+        a, b, _ = (size // problem.batch for size in problem.tensor_bytes)
         c = rounded_up(problem.M, tile_m) * problem.strides[2] * DTYPE_BYTES[problem.out_dtype]
         size, name = max((a, "A"), (b, "B"), (c, "the padded C"))
         return size > TWO_GIB and f"{name} is {size:,} bytes, more than 2 GiB"
@@ -72,24 +117,27 @@ def _unpadded(signature: Signature) -> str:
     return "".join(letter for operand, letter in enumerate("MN") if signature.runs_along_k(operand))
 
 
-def split_least_padding(values: Values, problem: Problem) -> str:
-    needed = least_padding({**values, "KPerBlock": values["KPerBlock"] * values["KBatch"]}, problem)
+def v3_least_padding(values: Values, problem: Problem) -> str:
+    step = values["KPerBlock"] * values.get("KBatch", 1)
+    needed = least_padding({**values, "KPerBlock": step}, problem)
     return "".join(letter for letter in needed if letter not in _unpadded(problem.signature))
 
 
-def split_multiples(instance: Instance) -> Iterator[tuple[str, int]]:
+def v3_multiples(instance: Instance) -> Iterator[tuple[str, int]]:
     for name, length in common.unpadded_multiples(instance, _unpadded(instance.signature)):
         yield name, length * (instance.split if name == "K" else 1)
 
 
 @rule_set
-def split_rules(rules: RuleBook, kernel: Kernel) -> None:
-    """For the V3 GEMMs, which can split K."""
-    source, split = kernel.gridwise, rules.where([split_k.is_split])
+def v3_rules(rules: RuleBook, kernel: Kernel) -> None:
+    """For the V3 GEMMs, of which most can split K."""
+    source, can_split = kernel.gridwise, kernel.grid is split_k.GRID
+    rules.include(_split_rules(kernel) if can_split else ())
     for letter in "MN":
         transposed = rules.where(["signature"], lambda s, x=letter: x not in _unpadded(s))
         transposed.include(common.whole_tiles(letter, source))
-    takes = ["KBatch", "KPerBlock", *kernel.tile.k1, "signature", "problem"]
+    shares: Operand = "KBatch" if can_split else common.ONE
+    takes = [shares, "KPerBlock", *kernel.tile.k1, "signature", "problem"]
 
     @rules.problem("whole-tiles-k", takes, source)
     def _(split: int, step: int, a: int, b: int, signature: Signature, problem: Gemm) -> Complaint:
@@ -105,6 +153,10 @@ def split_rules(rules: RuleBook, kernel: Kernel) -> None:
             f"{split - 1} shares of {each} leave nothing of K={problem.K} for the last"
         )
 
+
+@rule_set
+def _split_rules(rules: RuleBook, kernel: Kernel) -> None:
+    source, split = kernel.gridwise, rules.where([split_k.is_split])
     split.include(split_k.atomics_rules(kernel.shuffle.store, source))
 
     @split.problem("packed-output", ["problem"], source)
@@ -113,4 +165,19 @@ def split_rules(rules: RuleBook, kernel: Kernel) -> None:
         whatever the stride, and so adds to what was there."""
         return problem.strides[2] != problem.N and (
             f"with KBatch above 1, stride_c={problem.strides[2]} must equal N={problem.N}"
+        )
+
+
+@rule_set
+def atomic_length(rules: RuleBook, kernel: Kernel) -> None:
+    """For the XDL V3 GEMMs that have a split-K kernel."""
+    store = kernel.shuffle.store
+
+    @rules.template("atomic-length", [store, "signature", "target"], kernel.gridwise)
+    def _(vector: int, signature: Signature, target: Target) -> Complaint:
+        """CK compiles the split-K kernel whatever KBatch is, and its atomic adds end at 16 bytes.
+        gfx11 has no such kernel."""
+        size = vector * signature.output_size
+        return (size > 16 and target.matrix != "gfx11") and (
+            f"{store}={vector} is {size} bytes, more than 16"
         )

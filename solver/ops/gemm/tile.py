@@ -73,7 +73,7 @@ PARAMETERS = (
 
 rules = RuleBook(
     warp_gemm.tile_rules(),
-    shared.gemm_rules(KERNEL, rows="tile_m"),
+    shared.plain_rules(KERNEL, rows="tile_m"),
     *(tile_distribution.copy_rules(operand, warp_gemm.pack) for operand in (0, 1)),
     epilogue.epilogue_rules(),
     split_k.advice("tile_m", "tile_n"),
@@ -216,6 +216,7 @@ FAMILY = Family(
     parts=(("epilogue", "pad_m", "pad_n", "pad_k"), ("persistent",), ("k_block_per_cu",)),
     summary=(*(each.name for each in PARAMETERS[:12] if each.name != "warp_k"), "KBatch"),
     rules=tuple(rules),
+    is_meant_for=shared.meant_for("plain"),
     short_form=replace(shared.SHORT_FORM, padding=""),
     signature=lambda problem: replace(problem.signature, padding=""),
     tile_lengths=lambda values: Mnk(values["tile_m"], values["tile_n"], values["tile_k"]),

@@ -78,7 +78,7 @@ kernel = Kernel(
     loop=gridwise_pipeline.loop(is_wmma=True, prefetch=PREFETCH),
 )
 rules = RuleBook(
-    shared.gemm_rules(DEVICE_OP),
+    shared.plain_rules(DEVICE_OP),
     common.whole_tiles("MNK", GRIDWISE),
     *(_bypass_rules(copy) for copy in (a, b)),
 )
@@ -92,6 +92,7 @@ FAMILY = kernel.family(
     stock=(shared.STOCK + "gemm/device_gemm_wmma_*.cpp",),
     fixed=shared.fixed("AccDataType"),
     optional=("LoopSched", "PipelineVer"),
+    is_meant_for=shared.meant_for("plain"),
     short_form=shared.SHORT_FORM,
     least_padding=shared.least_padding,
 )

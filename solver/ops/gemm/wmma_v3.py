@@ -71,7 +71,7 @@ def _copy_rules(rules: RuleBook, copy: Copy) -> None:
 tile = wmma.tile(COMMON, waves.k1_parameter("AK1", "A"), waves.k1_parameter("BK1", "B"))
 a, b = Copy(0, "AK1", routing=swizzle.usual_route), Copy(1, "BK1", routing=swizzle.usual_route)
 # int8 is stored singly: see the rule atomic-length.
-alignment = derived("problem")(lambda p: 1 if p.dtype == "int8" else p.alignment[2])
+alignment = derived("problem")(lambda p: 1 if p.signature.output == "int8" else p.alignment[2])
 kernel = Kernel(
     header=DEVICE_OP,
     gridwise=GRIDWISE,
@@ -82,54 +82,55 @@ kernel = Kernel(
     grid=split_k.GRID,
     checks_dim=False,
 )
-rules = RuleBook(
-    shared.gemm_rules(DEVICE_OP), shared.split_rules(kernel), *map(_copy_rules, (a, b))
-)
 
 
-@rules.template("tile-k", ["KPerBlock", "AK1", "BK1"], GRIDWISE)
-def _(k: int, a: int, b: int) -> Complaint:
-    """A step is a whole number of packs, each as long as the longest of 16, AK1 and BK1. CK does
-    not check this, and drops the rest of each step."""
-    pack = max(lcm(a, b), SIZE)
-    return k % pack != 0 and f"KPerBlock={k} is no multiple of the pack, {pack}"
+@rule_set
+def kernel_rules(rules: RuleBook, kernel: Kernel) -> None:
+    """The rules that hold with D tensors too."""
+    rules.include(*map(_copy_rules, kernel.copies))
 
+    @rules.template("tile-k", ["KPerBlock", "AK1", "BK1"], GRIDWISE)
+    def _(k: int, a: int, b: int) -> Complaint:
+        """A step is a whole number of packs, each as long as the longest of 16, AK1 and BK1. CK
+        does not check this, and drops the rest of each step."""
+        pack = max(lcm(a, b), SIZE)
+        return k % pack != 0 and f"KPerBlock={k} is no multiple of the pack, {pack}"
 
-@rules.target("half-packs", ["AK1", "BK1", "target"], "blockwise_gemm_pipeline_wmmaops_base.hpp")
-def _(a: int, b: int, target: Target) -> Complaint:
-    """On gfx12 each half of a wave reads half of a pack, so AK1 and BK1 are at most 8."""
-    return (target.matrix == "gfx12" and max(a, b) > 8) and f"AK1={a} or BK1={b} is above 8"
-
-
-@rules.target("same-k1", ["AK1", "BK1", "target"], THREAD_TILES)
-def _(a: int, b: int, target: Target) -> Complaint:
-    """On gfx12 the halves of a wave take K1s in turn, so AK1 equals BK1. Otherwise CK compiles, and
-    multiplies elements of A and B that do not belong together."""
-    return (target.matrix == "gfx12" and a != b) and f"AK1={a} differs from BK1={b}"
-
-
-@rules.template("atomic-length", [kernel.shuffle.store, "signature", "target"], GRIDWISE)
-def _(vector: int, signature: Signature, target: Target) -> Complaint:
-    """With stores of an even length, CK compiles the split-K kernel whatever KBatch is. That
-    kernel's atomic adds end at 16 bytes, and there are none for int8. gfx11 has no such kernel for
-    16-bit types."""
-    longest = 1 if signature.dtype == "int8" else 16 if target.matrix == "gfx11" else 8
-    return vector > longest and (
-        f"{kernel.shuffle.store} is {vector}, but for {signature.dtype} at most {longest}"
+    @rules.target(
+        "half-packs", ["AK1", "BK1", "target"], "blockwise_gemm_pipeline_wmmaops_base.hpp"
     )
+    def _(a: int, b: int, target: Target) -> Complaint:
+        """On gfx12 each half of a wave reads half of a pack, so AK1 and BK1 are at most 8."""
+        return (target.matrix == "gfx12" and max(a, b) > 8) and f"AK1={a} or BK1={b} is above 8"
+
+    @rules.target("same-k1", ["AK1", "BK1", "target"], THREAD_TILES)
+    def _(a: int, b: int, target: Target) -> Complaint:
+        """On gfx12 the halves of a wave take K1s in turn, so AK1 equals BK1. Otherwise CK compiles,
+        and multiplies elements of A and B that do not belong together."""
+        return (target.matrix == "gfx12" and a != b) and f"AK1={a} differs from BK1={b}"
+
+    @rules.template("atomic-length", [kernel.shuffle.store, "signature", "target"], GRIDWISE)
+    def _(vector: int, signature: Signature, target: Target) -> Complaint:
+        """With stores of an even length, CK compiles the split-K kernel whatever KBatch is. That
+        kernel's atomic adds end at 16 bytes, and there are none for int8. gfx11 has no such kernel
+        for 16-bit types."""
+        longest = 1 if signature.output == "int8" else 16 if target.matrix == "gfx11" else 8
+        return vector > longest and (
+            f"{kernel.shuffle.store} is {vector}, but for {signature.output} at most {longest}"
+        )
 
 
-def _least_padding(values: Values, problem: Problem) -> str:
+def least_padding(values: Values, problem: Problem) -> str:
     block, k = values["BlockSize"], values["KPerBlock"]
     covered = (
         _waves_cover(i, block, values[f"{x}PerBlock"], k, problem.signature)
         for i, x in enumerate("MN")
     )
-    return shared.split_least_padding(values, problem) or ("" if all(covered) else "K")
+    return shared.v3_least_padding(values, problem) or ("" if all(covered) else "K")
 
 
 FAMILY = kernel.family(
-    rules,
+    RuleBook(shared.plain_rules(DEVICE_OP), shared.v3_rules(kernel), kernel_rules(kernel)),
     name="wmma-v3",
     op="gemm",
     device_op="DeviceGemm_Wmma_CShuffleV3",
@@ -137,7 +138,8 @@ FAMILY = kernel.family(
     stock=(shared.STOCK + "gemm_universal/device_gemm_wmma_universal_*/*.hpp",),
     fixed=shared.fixed("AccDataType"),
     optional=(SCHEDULER.name, VERSION.name, *shared.V3_OPTIONAL),
+    is_meant_for=shared.meant_for("plain"),
     short_form=shared.SHORT_FORM,
-    least_padding=_least_padding,
-    multiples=shared.split_multiples,
+    least_padding=least_padding,
+    multiples=shared.v3_multiples,
 )

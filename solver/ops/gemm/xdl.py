@@ -20,7 +20,7 @@ kernel = Kernel(
     loop=gridwise_pipeline.loop(),
     checks_dim=False,
 )
-rules = RuleBook(shared.gemm_rules(DEVICE_OP), common.whole_tiles("MNK", GRIDWISE))
+rules = RuleBook(shared.plain_rules(DEVICE_OP, converts=True), common.whole_tiles("MNK", GRIDWISE))
 
 FAMILY = kernel.family(
     rules,
@@ -31,6 +31,7 @@ FAMILY = kernel.family(
     stock=(shared.STOCK + "gemm/device_gemm_xdl_c_shuffle_*.cpp",),
     fixed=shared.fixed("GemmAccDataType"),
     optional=("LoopSched", "PipelineVer", "ComputeTypeA", "ComputeTypeB"),
+    is_meant_for=shared.meant_for("plain"),
     short_form=shared.SHORT_FORM,
     least_padding=shared.least_padding,
 )

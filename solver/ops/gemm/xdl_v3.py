@@ -7,46 +7,31 @@ from cktune.solver.kernels.matrix.block_transfer import Copy
 from cktune.solver.kernels.matrix.blockwise_pipeline import SCHEDULER, VERSION
 from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
-from cktune.solver.kernels.matrix.waves import Sides
-from cktune.solver.model.parameter import Lengths
-from cktune.solver.model.rules import Complaint, Derived, RuleBook, derived
-from cktune.solver.model.signature import Signature
+from cktune.solver.model.rules import Complaint, RuleBook
 from cktune.solver.ops.gemm import shared
 
 DEVICE_OP = "device_gemm_xdl_cshuffle_v3.hpp"
 GRIDWISE = "gridwise_gemm_xdl_cshuffle_v3.hpp"
 
 
-def _readers(operand: int) -> Derived:
-    """CK compiles the layout of LDS for waves of 64, and for waves of 32 where they fit."""
-
-    @derived("BlockSize", "NPerBlock", xdl.sides, "target")
-    def readers(block: int, n: int, sides: Sides, target: Target) -> Lengths:
-        others = (xdl.waves_along_n(block, n, sides, wave) for wave in {32, 64} - {target.wave})
-        waves = [target.wave, *(block // (sides[0].waves * count) for count in others if count)]
-        size = sides[operand].size
-        return size, *(wave // size for wave in waves)
-
-    return readers
-
-
 a, b = Copy(0, "AK1", routing=swizzle.usual_route), Copy(1, "BK1", routing=swizzle.usual_route)
 kernel = Kernel(
     header=DEVICE_OP,
     gridwise=GRIDWISE,
-    tile=xdl.TILE,
+    tile=xdl.V3_TILE,
     copies=(a, b),
-    shuffle=Shuffle(xdl.TILE, "CShuffleBlockTransfer"),
+    shuffle=Shuffle(xdl.V3_TILE, "CShuffleBlockTransfer"),
     loop=blockwise_pipeline.loop(blockwise_pipeline.XDL_PIPELINES),
     grid=split_k.GRID,
     checks_dim=False,
 )
 rules = RuleBook(
     xdl.v3_rules(),
-    shared.gemm_rules(DEVICE_OP),
-    shared.split_rules(kernel),
+    shared.plain_rules(DEVICE_OP, converts=True),
+    shared.v3_rules(kernel),
+    shared.atomic_length(kernel),
     *(swizzle.along_k_rules(copy, GRIDWISE) for copy in (a, b)),
-    *(swizzle.transposed_rules(copy, _readers(copy.operand), GRIDWISE) for copy in (a, b)),
+    *(swizzle.transposed_rules(copy, xdl.readers(copy.operand), GRIDWISE) for copy in (a, b)),
     *(blockwise_pipeline.loads_to_schedule(copy, copy.load) for copy in (a, b)),
 )
 
@@ -58,15 +43,6 @@ def _(a: int, b: int, target: Target) -> Complaint:
     return (max(a, b) > 16 and target.matrix != "gfx950") and f"AK1={a} or BK1={b} is above 16"
 
 
-@rules.template("atomic-length", [kernel.shuffle.store, "signature", "target"], GRIDWISE)
-def _(vector: int, signature: Signature, target: Target) -> Complaint:
-    """CK compiles the split-K kernel whatever KBatch is, and its atomic adds end at 16 bytes. gfx11
-    has no such kernel."""
-    return (vector * signature.size > 16 and target.matrix != "gfx11") and (
-        f"{kernel.shuffle.store}={vector} is {vector * signature.size} bytes, more than 16"
-    )
-
-
 FAMILY = kernel.family(
     rules,
     name="xdl-v3",
@@ -76,7 +52,8 @@ FAMILY = kernel.family(
     stock=(shared.STOCK + "gemm_universal/device_gemm_xdl_universal_*/*.hpp",),
     fixed=shared.fixed("GemmAccDataType"),
     optional=(SCHEDULER.name, VERSION.name, *shared.V3_OPTIONAL),
+    is_meant_for=shared.meant_for("plain"),
     short_form=shared.SHORT_FORM,
-    least_padding=shared.split_least_padding,
-    multiples=shared.split_multiples,
+    least_padding=shared.v3_least_padding,
+    multiples=shared.v3_multiples,
 )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.model.short_form import whole_number
 from cktune.solver.model.tensor import DTYPE_BYTES
-from cktune.solver.ops.gemm.problem import usual_output
+from cktune.solver.ops.gemm.signature import usual_output
 from cktune.solver.readers.parsed import gemm_reading
 from cktune.solver.readers.tools.ckprofiler import Command
 from cktune.solver.readers.tools.tile_config import TileSpace

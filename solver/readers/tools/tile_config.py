@@ -7,7 +7,8 @@ from typing import Any
 from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.model.short_form import whole_number
 from cktune.solver.model.tensor import DTYPE_BYTES
-from cktune.solver.ops.gemm.problem import Gemm, usual_output
+from cktune.solver.ops.gemm.problem import Gemm
+from cktune.solver.ops.gemm.signature import usual_output
 from cktune.solver.readers.tools import tile_engine
 
 TILE_KEYS = tuple(f"{stem}_{x}" for stem in ("tile", "warp", "warp_tile") for x in "mnk")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cktune.solver.errors import InputError, NotFoundError
-from cktune.solver.ops.gemm.problem import usual_output
+from cktune.solver.ops.gemm.signature import usual_output
 from cktune.solver.readers.given import Given
 from cktune.solver.readers.parsed import ParsedLine, gemm_reading
 from cktune.solver.readers.tokens import length_in_cell, require_text
