@@ -23,6 +23,8 @@ _DL = {"BlockSize": 16, "MPerBlock": 16, "NPerBlock": 8, "K0PerBlock": 2}
 _TILE = {"MPerBlock": 32, "NPerBlock": 32, "KPerBlock": 32}
 _K0 = {"MPerBlock": 32, "NPerBlock": 32, "K0PerBlock": 4}
 _V1 = _TILE | {"BlkGemmPipelineVer": "v1"}
+_LONG = _V1 | {"MPerBlock": 16, "KPerBlock": 128}
+_SCALED = "gemm fp8 M=19 N=160 K=384 layout=rcr out=bf16 scale={}".format
 _CK_TILE = {"tile_m": 32, "tile_n": 32, "tile_k": 64, "pipeline": "compv3", "persistent": 1}
 _FUSED = {f"Gemm{axis}PerBlock": 16 for axis in ("0M", "0N", "0K", "1N")}
 _CONV, _GEMM = "conv-fwd {} filter=3 pad=1".format, "gemm {} M=40 N=56 K=168".format
@@ -45,6 +47,13 @@ CASES = {
     "gemm-xdl": ("gfx1201", _GEMM("fp16 layout=rrr"), _TILE),
     "gemm-xdl-v3": ("gfx942", _GEMM("fp16 layout=rcr"), _V1 | {"KBatch": 2}),
     "gemm-tile": ("gfx942", "gemm fp8 M=40 N=48 K=240 layout=rrr", _CK_TILE | {"KBatch": 2}),
+    "gemm-wmma-v3-multi-d": ("gfx1100", _GEMM("fp16 layout=rrr epilogue=residual_relu"), _V1),
+    "gemm-xdl-multi-d": ("gfx90a", _GEMM("bf16 layout=rcr epilogue=bias_gelu"), _TILE),
+    "gemm-xdl-v3-multi-d": ("gfx950", _SCALED("rowwise epilogue=bias"), _LONG),
+    "gemm-batched": ("gfx942", _SCALED("rowwise batch=3").replace("fp8", "int8"), _LONG),
+    "gemm-preshuffle": ("gfx1201", _SCALED("rowwise preshuffle=1"), _LONG),
+    "gemm-block-scale": ("gfx942", _SCALED("block"), _LONG),
+    "gemm-block-scale-preshuffle": ("gfx950", _SCALED("block preshuffle=1"), _LONG),
     "fused-xdl": ("gfx942", "gemm-gemm fp16 M=20 N=44 K=40 O=24 batch=2 stride_d0=48", _FUSED),
 }
 # The rows in each family's stock files of the pinned CK, of the types that cktune has.

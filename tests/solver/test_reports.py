@@ -2,7 +2,7 @@
 
 import pytest
 
-from cktune.solver import ConflictError, solve
+from cktune.solver import ConflictError, read_problem, solve
 from cktune.solver.ops import FAMILIES
 from samples import CONV_XDL, CONV_XDL_V3, GEMM_XDL, GEMM_XDL_V3, arch_of, broken, signed
 
@@ -30,6 +30,7 @@ _AWKWARD = {
         (family, shape)
         for family in FAMILIES
         for shape in _AWKWARD[family.op]
+        if family.is_meant_for(read_problem(f"{family.op} fp16 {shape}"))
         if not (family.name == "tile" and "133" in shape)  # it cannot choose its vectors
     ],
 )
@@ -80,5 +81,5 @@ def test_a_large_batch_of_small_images_needs_no_large_tensor_op():
 
 def test_aiter_204_an_empty_space_names_the_rule_for_each_family_of_the_target():
     with pytest.raises(ConflictError) as raised:
-        solve("gemm fp16 M=64 N=64 K=64 batch=8", arch="gfx942")
-    assert str(raised.value).count("one-plain-gemm") == 3 and "wmma" not in str(raised.value)
+        solve("gemm fp16 M=64 N=64 K=64 layout=rrc", arch="gfx942")
+    assert str(raised.value).count("C is column-major") == 3 and "wmma" not in str(raised.value)

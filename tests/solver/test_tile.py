@@ -57,7 +57,7 @@ def test_a_broken_rule_is_named_and_repaired(changes, arch, rule, numbers):
             "bf16 M=8 N=128 K=128 layout=rcr",
             ["split-rows"],
         ),
-        (signed(TILE, dtype="fp8"), "fp8 M=8 N=128 K=64 layout=rcr out=bf16", ["one-plain-gemm"]),
+        (signed(TILE, dtype="fp8"), "fp8 M=8 N=128 K=64 layout=rcr out=bf16", ["signature"]),
     ],
 )
 def test_what_a_problem_needs(instance, shape, rules):

@@ -33,20 +33,13 @@ rules = RuleBook(
     shared.atomic_length(kernel),
     preshuffled_b.preshuffle_rules(kernel, packing),
 )
-v1, v3 = (rules.where([VERSION.name], version.__eq__) for version in ("v1", "v3"))
+v1 = rules.where([VERSION.name], "v1".__eq__)
 
 
 @v1.problem("three-steps", ["KPerBlock", "problem"], GRIDWISE)
 def _(k: int, problem: Gemm) -> Complaint:
     """In this op, pipeline v1 too needs more than 2 steps."""
     return 2 * k >= problem.K and f"K={problem.K} is at most 2 steps of KPerBlock={k}"
-
-
-@v3.template("a-repeat", ["MPerBlock", "KPerBlock", "AK1", "BlockSize"], preshuffled_b.V3)
-def _(m: int, k: int, k1: int, block: int) -> Complaint:
-    """Pipeline v3 deals a thread's loads out among the repeats along M, B's loads first, and needs
-    a repeat for A. So a thread has at least one load of A."""
-    return m * k < block * k1 and f"A's tile is {m * k // k1} loads, for {block} threads"
 
 
 FAMILY = d_tensors.v3_family(

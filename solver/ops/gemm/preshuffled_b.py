@@ -21,7 +21,7 @@ from cktune.solver.ops.gemm import shared
 from cktune.solver.ops.gemm.problem import PIECE, Gemm
 from cktune.solver.ops.gemm.signature import GemmSignature
 
-V3 = "blockwise_gemm_pipeline_xdlops_b_preshuffle_v3.hpp"
+_V3 = "blockwise_gemm_pipeline_xdlops_b_preshuffle_v3.hpp"
 
 a = Copy(0, "AK1", routing=swizzle.usual_route)
 b = Copy(
@@ -90,12 +90,12 @@ def preshuffle_rules(rules: RuleBook, kernel: Kernel, packs: Derived) -> None:
 
     v3 = rules.where([VERSION.name], "v3".__eq__)
 
-    @v3.template("four-repeats", ["MXdlPerWave"], V3)
+    @v3.template("four-repeats", ["MXdlPerWave"], _V3)
     def _(repeats: int) -> Complaint:
         """Pipeline v3 spreads its loads over the repeats along M, and needs at least 4."""
         return repeats < 4 and f"pipeline v3 needs 4 repeats along M, not MXdlPerWave={repeats}"
 
-    @v3.template("a-load-a-store", [a.load, "AK1", "MPerBlock", "KPerBlock", "BlockSize"], V3)
+    @v3.template("a-load-a-store", [a.load, "AK1", "MPerBlock", "KPerBlock", "BlockSize"], _V3)
     def _(vector: int, k1: int, m: int, k: int, block: int) -> Complaint:
         """Pipeline v3 pairs each load of A with a store to LDS."""
         loads, stores = (m * k // (block * length) for length in (vector, k1))
