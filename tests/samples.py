@@ -75,7 +75,7 @@ _USUAL_ARCHS = {"dl": "gfx1030", "wmma": "gfx1100", "xdl": "gfx942", "tile": "gf
 
 
 def arch_of(family):
-    return _USUAL_ARCHS[family.name.partition("-")[0]]
+    return _USUAL_ARCHS.get(family.name.partition("-")[0], "gfx942")
 
 
 def signed(instance, **changes):
