@@ -15,6 +15,8 @@ static float multiply_add(float a, float b, float c) {
   return c;
 }
 
+INSTRUCTION amd_exp(float &out, const float &x) { out = __nvvm_ex2_approx_f(x * 1.44269504f); }
+
 #else
 
 #define BLOCK_ID(axis, index) cktune_block_id[index]
@@ -24,6 +26,8 @@ extern "C" u32 cktune_block_id[3];
 INSTRUCTION amd_barrier() { cktune_meet_block(); }
 
 static float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+
+INSTRUCTION amd_exp(float &out, const float &x) { out = __builtin_expf(x); }
 
 #endif
 
