@@ -4,7 +4,9 @@ from cktune.codegen.cpp import cpp_type, entry_point, harness, header, instance_
 from cktune.codegen.flags import compile_flags
 from cktune.codegen.formats.ck_builder import builder_header
 from cktune.codegen.formats.tile_engine import tile_config
-from cktune.codegen.parse.source import Entry, read_instance, read_instances
+from cktune.codegen.parse.entry import Entry
+from cktune.codegen.parse.source import read_instance, read_instances
+from cktune.codegen.parse.type_strings import type_string, with_type_string
 
 __all__ = [
     "Entry",
@@ -19,4 +21,6 @@ __all__ = [
     "read_instance",
     "read_instances",
     "tile_config",
+    "type_string",
+    "with_type_string",
 ]

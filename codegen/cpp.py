@@ -27,8 +27,9 @@ def stated_flags(instances: Iterable[Instance], target: Target, flags: Sequence[
     return shlex.join(compile_flags(target, flags))
 
 
-def template_arguments(instance: Instance) -> dict[str, str]:
-    """Fully qualified C++, in CK's order. Optional ones are left out as in the instance's row."""
+def template_arguments(instance: Instance, optional: Sequence[str] = ()) -> dict[str, str]:
+    """Fully qualified C++, in CK's order. But for `optional`, the optional ones are left out as in
+    the instance's row."""
     family, filled = instance.family, instance.signature.arguments()
     if TYPE in instance.params:
         filled[TYPE] = filled["AccDataType" if instance.params[TYPE] == WIDE else "CDataType"]
@@ -40,7 +41,7 @@ def template_arguments(instance: Instance) -> dict[str, str]:
         text = parameter.written(instance.params[name]).replace("S<", "ck::Sequence<")
         return f"ck::{text}" if parameter.enum.isidentifier() else text
 
-    return {name: argument(name) for name in (*family.fixed, *instance.row_names)}
+    return {name: argument(name) for name in (*family.fixed, *instance.row_names, *optional)}
 
 
 def _in_ck_tile(name: str) -> str:

@@ -3,17 +3,28 @@
 This module imports no pydantic, so that `cktune solve` starts quickly.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from cktune import solver
-from cktune.codegen import Entry, instance_json, instance_line, read_instances
+from cktune.codegen import Entry, instance_json, read_instances
 from cktune.codegen.formats import Format, Selection
-from cktune.solver import InputError, Instance, Problem, Space, Target, Verdict
+from cktune.codegen.parse.changes import Change, changes, own_type, repaired, shown_arguments
+from cktune.codegen.parse.completion import Stock, completed
+from cktune.solver import (
+    ConflictError,
+    InputError,
+    Instance,
+    Problem,
+    Space,
+    Target,
+    Verdict,
+    Violation,
+)
 from cktune.solver.engine.nearest_pins import offering_nearest_pins
-from cktune.solver.model.parameter import show
 
 BYTE_ORDER_MARK = "\ufeff"  # a file's text may start with one
 DEFAULT_LIMIT = 20
@@ -54,56 +65,106 @@ def solve(
 class Check:
     """The check of one entry. It runs on first use, so that verdicts can print as they come."""
 
-    entry: Entry
+    read: Entry
     target: Target
-    problem: Problem | None
+    given_problem: Problem | None
+    stock: Stock
+
+    @cached_property
+    def _filled(self) -> tuple[Entry, tuple[Violation, ...]]:
+        """The violations are those of a type string that no instance can have."""
+        try:
+            entry = completed(self.read, self.target, self.given_problem, self.stock)
+        except ConflictError as error:
+            note = "no values of the parameters that this type string leaves out make it legal"
+            return replace(self.read, error="", note=note), tuple(error.violations)
+        return entry.filled(self.target, self.given_problem), ()
+
+    @property
+    def entry(self) -> Entry:
+        return self._filled[0]
 
     @cached_property
     def verdict(self) -> Verdict | None:
         """None for an entry that could not be read."""
-        instance = self.entry.instance
-        return solver.check(instance, arch=self.target, problem=self.problem) if instance else None
+        entry, conflict = self._filled
+        if not entry.instance:
+            return Verdict(conflict, None) if conflict else None
+        problem = entry.own_problem(self.given_problem)
+        return solver.check(entry.instance, arch=self.target, problem=problem)
 
     @property
     def valid(self) -> bool:
         return bool(self.verdict and self.verdict.valid)
 
     @property
+    def note(self) -> str:
+        """What the verdict rests on, besides the text."""
+        entry, notes = self.entry, [self.entry.note]
+        if entry.instance and entry.open:
+            shown = shown_arguments(entry.instance)
+            values = ", ".join(f"{name}={shown[name]}" for name in entry.open)
+            notes.append(f"judged with {values}, for which the text has no value")
+        if entry.further:
+            which = "each is legal" if self.valid else "this is the first illegal one"
+            notes.append(
+                f"its template's uses make {len(entry.further) + 1} instances, and {which}"
+            )
+        return "; ".join(filter(None, notes))
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        """From the instance to the nearest legal one."""
+        return changes(self.entry, self._nearest) if self._nearest else []
+
+    @property
+    def repaired(self) -> str | None:
+        return repaired(self.entry, self._nearest) if self._nearest else None
+
+    @property
+    def _nearest(self) -> Instance | None:
+        return self.verdict.nearest if self.verdict else None
+
+    @property
     def changed(self) -> list[str]:
-        """The parameters in which the nearest legal instance differs."""
-        old, new = self.entry.instance, self.verdict.nearest if self.verdict else None
-        if old is None or new is None:
-            return []
-        return [name for name, value in new.params.items() if value != old.params.get(name)]
+        """The parameters among the changes."""
+        return [x.name for x in self.changes if self._nearest and x.name in self._nearest.params]
 
     def to_json(self) -> dict[str, Any]:
         entry, verdict = self.entry, self.verdict
-        found: dict[str, Any] = {"line": entry.line, "valid": self.valid}
-        found |= {"changes": [], "repaired": None}
-        if entry.instance and verdict and (nearest := verdict.nearest):
-            old, new = entry.instance.params, nearest.params
-            changes = [{"name": x, "old": show(old[x]), "new": show(new[x])} for x in self.changed]
-            found |= {"changes": changes, "repaired": instance_line(nearest)}
-        if entry.note:
-            found["note"] = entry.note
-        if verdict is None:
-            refusal = {"rule": "unreadable", "message": entry.error}
-            return found | {"violations": [refusal], "nearest": None, "error": entry.error}
-        return found | {
-            "violations": [asdict(violation) for violation in verdict.violations],
-            "nearest": verdict.nearest and instance_json(verdict.nearest),
+        refusal = {"rule": "unreadable", "message": entry.error}
+        found = {
+            "line": entry.line,
+            "valid": self.valid,
+            "violations": [asdict(x) for x in verdict.violations] if verdict else [refusal],
+            "nearest": self._nearest and self._nearest_json(self._nearest),
+            "changes": [asdict(each) for each in self.changes],
+            "repaired": self.repaired,
         }
+        optional = {"file": entry.file, "note": self.note, "error": entry.error}
+        return found | {key: text for key, text in optional.items() if text}
+
+    def _nearest_json(self, nearest: Instance) -> dict[str, Any]:
+        return instance_json(nearest) | {"cpp": own_type(self.entry, nearest)}
 
 
 def check(
-    text: str, *, arch: str, problem: str | None, epilogue: str | None, most: int | None = None
+    text: str,
+    *,
+    arch: str,
+    problem: str | None,
+    epilogue: str | None,
+    most: int | None = None,
+    path: Path | None = None,
+    stock: Stock = lambda _: None,
 ) -> list[Check]:
+    """No file is read, but for the local includes of the text's `path` and what `stock` reads."""
     target = solver.find_target(arch)
     if epilogue and problem is None:
         raise InputError("an epilogue is part of a problem, so give the problem too")
     shape = None if problem is None else solver.read_problem(problem, epilogue=epilogue)
-    entries = _read_entries(text, "the input", most)
-    return [Check(entry.filled(target, shape), target, shape) for entry in entries]
+    entries = _read_entries(text, "the input", most, path, shape)
+    return [Check(entry, target, shape, stock) for entry in entries]
 
 
 def read_baseline(text: str, most: int | None = None) -> tuple[Instance, ...]:
@@ -114,8 +175,14 @@ def read_baseline(text: str, most: int | None = None) -> tuple[Instance, ...]:
     return tuple(dict.fromkeys(entry.instance for entry in entries if entry.instance))
 
 
-def _read_entries(text: str, source: str, most: int | None) -> list[Entry]:
-    entries = read_instances(text.removeprefix(BYTE_ORDER_MARK))
+def _read_entries(
+    text: str,
+    source: str,
+    most: int | None,
+    path: Path | None = None,
+    problem: Problem | None = None,
+) -> list[Entry]:
+    entries = read_instances(text.removeprefix(BYTE_ORDER_MARK), path=path, problem=problem)
     if not entries:
         raise InputError(f"there is no instance in {source}")
     if most and len(entries) > most:

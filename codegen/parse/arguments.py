@@ -1,74 +1,66 @@
-"""From the text of an instance's template arguments to instances."""
+"""From the values of an instance's template arguments to instances."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from itertools import product
 
-from cktune.solver import Family, InputError, Instance, Signature
+from cktune.codegen.parse.entry import Entry
+from cktune.codegen.parse.fixed_arguments import OPEN, read_fixed
+from cktune.solver import Family, InputError, Instance, Problem, Signature
 from cktune.solver.errors import quoted, unknown
 from cktune.solver.kernels.matrix.shuffle import NARROW, TYPE, WIDE
-from cktune.solver.model.cpp_names import TYPES, Arguments, bare
+from cktune.solver.model.cpp_names import TYPES, bare
 from cktune.solver.model.parameter import FLAGS, Parameter, Value
 
-OPEN = "?"  # stands for a parameter of the template that the instance is written in
 _NUMBER = r"-?(?:0|[1-9][0-9]{0,9})"
+_NUMBERS = re.compile(rf"{_NUMBER}|(S<{_NUMBER}(?:,{_NUMBER})*>)")
 _MOST_OPEN = 2  # tuning parameters
 
 
-def fill(
-    family: Family, terms: list[str], runtime: Mapping[str, str], *, is_whole: bool
-) -> tuple[list[Instance], str]:
-    """The instance, then the others that it stands for if it has open arguments; and a note for
-    the reader. `terms` are all of the template's arguments, or those after the fixed ones."""
+def argument_names(family: Family, count: int, *, is_whole: bool) -> tuple[str, ...]:
+    """Of all the template's arguments, or of those after the fixed ones."""
     fixed = family.fixed if is_whole else ()
     names, least = (*fixed, *family.tuning, *family.optional), len(fixed) + len(family.tuning)
-    if not least <= len(terms) <= len(names):
+    if not least <= count <= len(names):
         counts = f"{least} to {len(names)}" if family.optional else str(least)
-        raise InputError(
-            f"this form of {family.device_op} takes {counts} arguments, not {len(terms)}"
-        )
-    if stray := [name for name in runtime if name not in family.by_name]:
-        raise InputError(f"{family.device_op} has no {stray[0]}")
-    # An argument named after its parameter is an alias from another file.
-    given = {name: OPEN if term == name else term for name, term in zip(names, terms, strict=False)}
-    given |= runtime
-    filled = {n: term for n, term in given.items() if n not in family.by_name and OPEN not in term}
-    signature, note = _read_signature(
-        family.short_form,
-        filled if is_whole else {"ADataType": bare(TYPES[family.short_form.dtype][0])} | filled,
-    )
-
-    choices = [_values(p, given.get(p.name), signature) for p in family.parameters]
-    opened = [p.name for p in family.parameters if OPEN in given.get(p.name, "")]
-    if len(opened) > _MOST_OPEN:
-        raise InputError(
-            f"{', '.join(opened)} are template parameters here; put values in their place"
-        )
-    unset = {name for name, term in given.items() if OPEN in term}
-    is_open = {"ALayout", "BLayout", "ELayout"} <= unset and any(
-        "Specialization" in x for x in unset
-    )
-    signatures = (signature, *(signature.other_layouts() if is_open else ()))
-    return [Instance(family, *pair) for pair in product(signatures, product(*choices))], note
+        raise InputError(f"this form of {family.device_op} takes {counts} arguments, not {count}")
+    return names
 
 
-def _read_signature(usual: Signature, terms: Mapping[str, str]) -> tuple[Signature, str]:
-    own_names = {usual.synonyms.get(name, name): name for name in terms}
-    given = Arguments({name: terms[own] for name, own in own_names.items()}, own_names)
-    signature = usual.read(given)
-    for name, cpp in signature.arguments().items():
-        if given.values.get(name, bare(cpp)) != bare(cpp) and name not in given.explained:
-            raise InputError(
-                f"{own_names[name]} is {given.values[name]}; with the other arguments, cktune "
-                f"knows {bare(cpp)} only"
-            )
-    return signature, given.note
+def fill(
+    family: Family,
+    terms: Mapping[str, str],
+    problem: Problem | None,
+    written: Callable[[str], str] = str,
+) -> Entry:
+    """An entry with no line yet. A term is an argument's value without namespaces. OPEN is a
+    parameter of the template that the instance is written in, and starts a name that is defined
+    nowhere. Without fixed arguments, the instance has the short form's signature.
+    `written` gives an argument's text."""
+    fixed = {
+        name: term for name, term in terms.items() if name not in family.by_name or name == TYPE
+    }
+    signatures, note, opened, kept, replaced = read_fixed(family, tuple(fixed.items()), problem)
+    choices = [_values(p, terms.get(p.name), signatures[0]) for p in family.parameters]
+    several = [p.name for p, values in zip(family.parameters, choices, strict=True) if values[1:]]
+    if len(several) - (TYPE in several) > _MOST_OPEN:
+        raise InputError(f"{', '.join(several)} have no values here; put values in their place")
+    first, *others = (Instance(family, *pair) for pair in product(signatures, product(*choices)))
+    own = tuple((name, written(name)) for name in replaced)
+    entry = Entry(0, first, "", tuple(others), note, open=(*opened, *several), kept=kept)
+    return replace(entry, own=own, omitted=frozenset(family.optional).difference(terms))
 
 
 def _values(parameter: Parameter, term: str | None, signature: Signature) -> tuple[Value, ...]:
     if term is None:
         return parameter.usual[:1]
-    if term == OPEN and (parameter.is_choice or "ScalarPerVector" in parameter.name):
+    if not parameter.enum and (numbers := _NUMBERS.fullmatch(term)):
+        return (tuple(map(int, term[2:-1].split(","))) if numbers[1] else int(term),)
+    # An argument named after its parameter is an alias from another file.
+    is_undefined, term = term.startswith(OPEN), term if term == OPEN else term.removeprefix(OPEN)
+    is_open = term in (OPEN, parameter.name) or (is_undefined and parameter.name == TYPE)
+    if is_open and (parameter.is_choice or "ScalarPerVector" in parameter.name):
         return parameter.usual
     if parameter.name == TYPE:
         output, accumulator = bare(TYPES[signature.output][0]), bare(TYPES[signature.dtype][1])
@@ -85,9 +77,7 @@ def _values(parameter: Parameter, term: str | None, signature: Signature) -> tup
         raise InputError(f"{parameter.name} is {quoted(term)}, not one of {known}")
     if term in FLAGS:
         return (FLAGS[term],)
-    if re.fullmatch(_NUMBER, term):
-        return (int(term),)
-    if re.fullmatch(rf"S<{_NUMBER}(,{_NUMBER})*>", term):
-        return (tuple(map(int, term[2:-1].split(","))),)
-    what = "a template parameter" if OPEN in term else quoted(term)
-    raise InputError(f"{parameter.name} is {what}, not a number or a sequence of numbers")
+    if term == OPEN:
+        raise InputError(f"{parameter.name} is a template parameter, which no use gives a value")
+    why = "which is not defined here" if is_undefined else "not a number or a sequence of numbers"
+    raise InputError(f"{parameter.name} is {quoted(term.replace(OPEN, '') or OPEN)}, {why}")

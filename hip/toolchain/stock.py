@@ -4,6 +4,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from cktune.codegen import read_instances
+from cktune.hip.settings import load_settings
+from cktune.hip.toolchain.download import CK
 from cktune.solver import Family, Instance, Problem
 
 
@@ -22,6 +24,13 @@ def stock_instances(ck: Path, family: Family, problem: Problem) -> list[Instance
             each.with_params(**split).fitted(problem) for each in fitting for split in splits
         )
     )
+
+
+def installed_rows(family: Family) -> tuple[Instance, ...] | None:
+    """Every row of the family's tables. None if CK is not set up: this downloads nothing."""
+    settings = load_settings()
+    ck = settings.ck or CK.folder(settings.cache)
+    return _rows(ck, family) if (ck / "library").is_dir() else None
 
 
 @lru_cache(maxsize=32)

@@ -1,13 +1,27 @@
 """Checking one instance: the rules that it breaks, and the nearest instance that breaks none."""
 
+from collections import ChainMap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
+from cktune.solver.engine.conflicts import (
+    MUCH_EFFORT,
+    ConflictError,
+    broken_outright,
+    explain_conflict,
+    widened,
+)
+from cktune.solver.engine.csp import StagedProblem
 from cktune.solver.engine.repair import nearest
+from cktune.solver.engine.stage import StageCache
+from cktune.solver.errors import NotFoundError
 from cktune.solver.hardware.targets import Target, find_target
 from cktune.solver.model.family import Family, Instance
+from cktune.solver.model.parameter import Values
 from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Kind, Rule, Violation
+from cktune.solver.model.signature import Signature
 from cktune.solver.readers import read_problem
 
 
@@ -29,21 +43,61 @@ def check(
     if isinstance(problem, str):
         problem = read_problem(problem)
     broken = violations(instance, target, problem)
-    return Verdict(
-        broken, nearest(instance, _rules(instance, problem), target, problem) if broken else None
-    )
+    rules = _rules(instance.family, bool(problem))
+    return Verdict(broken, nearest(instance, rules, target, problem) if broken else None)
+
+
+def complete(
+    family: Family,
+    signatures: Sequence[Signature],
+    pins: Values,
+    target: Target,
+    problem: Problem | None,
+) -> Instance:
+    """Some legal instance with these pins and one of these signatures. Raises `ConflictError` if
+    there is none, and `NotFoundError` if that takes too long to decide."""
+    if wrong := _other_op(family, problem) or [
+        Violation("well-formed", complaint)
+        for name, value in pins.items()
+        if (complaint := family.by_name[name].malformed(value))
+    ]:
+        raise ConflictError(wrong[0].message, list(wrong))
+    domains = {p.name: p.usual for p in family.parameters if p.name not in pins}
+    models, is_decided = [], True
+    for signature in dict.fromkeys(signatures):
+        known = {"signature": signature, "target": target, "problem": problem, **pins}
+        usual = StagedProblem(family, _rules(family, bool(problem)), domains, StageCache(known))
+        models.append(usual)
+        for model in () if broken_outright(usual) else (usual, widened(usual)):
+            if is_solvable := model.is_solvable(MUCH_EFFORT):
+                modes = (mode for tile in model.tiles() for mode in model.modes(tile))
+                mode = next(filter(model.completes, modes))
+                parts = (part[0] for part in model.parts(mode) or ())
+                return Instance.of(
+                    family, signature, ChainMap(known, dict(mode), *map(dict, parts))
+                )
+            is_decided &= is_solvable is not None
+    if not is_decided:
+        raise NotFoundError("the solver gave up looking for values of the other parameters")
+    raise explain_conflict([min(models, key=lambda model: len(broken_outright(model)))])
+
+
+def _other_op(family: Family, problem: Problem | None) -> tuple[Violation, ...]:
+    if problem and problem.op != family.op:
+        return (Violation("op", f"the instance is for {family.op}, not {problem.op}"),)
+    return ()
 
 
 def violations(
     instance: Instance, target: Target, problem: Problem | None = None
 ) -> tuple[Violation, ...]:
-    if problem and problem.op != instance.family.op:
-        return (Violation("op", f"the instance is for {instance.family.op}, not {problem.op}"),)
+    if wrong := _other_op(instance.family, problem):
+        return wrong
     malformed = instance.malformed
     found = [Violation("well-formed", complaint) for complaint in malformed.values()]
     values = {**instance.params, "signature": instance.signature}
     values |= {"target": target, "problem": problem}
-    for rule in _rules(instance, problem):
+    for rule in _rules(instance.family, bool(problem)):
         if malformed.keys() & rule.over or any(rule.name == other.rule for other in found):
             continue
         if complaint := rule.complaint(values):
@@ -51,9 +105,10 @@ def violations(
     return tuple(found)
 
 
-def _rules(instance: Instance, problem: Problem | None) -> tuple[Rule, ...]:
-    skipped = {Kind.ADVICE} if problem else {Kind.ADVICE, Kind.PROBLEM}
-    return tuple(rule for rule in instance.family.rules if rule.kind not in skipped)
+@cache
+def _rules(family: Family, has_problem: bool) -> tuple[Rule, ...]:
+    skipped = {Kind.ADVICE} if has_problem else {Kind.ADVICE, Kind.PROBLEM}
+    return tuple(rule for rule in family.rules if rule.kind not in skipped)
 
 
 def is_legal(instance: Instance, target: Target, problem: Problem) -> bool:

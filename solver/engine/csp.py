@@ -88,6 +88,10 @@ class StagedProblem:
             return None
         return [list(stage.solutions(mode)) for stage in self._stages[2:]]
 
+    def part(self, index: int, mode: Values) -> Iterator[Values]:
+        """The solutions of one part."""
+        return self._stages[2 + index].solutions(mode)
+
     def completes(self, mode: Values) -> bool:
         for stage in self._by_failure:
             if not stage.has_solution(mode):

@@ -124,13 +124,13 @@ def test_a_bad_line_is_refused_and_the_rest_are_read():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (LINE.replace("256", "256 128"), "line 1, column 53: expected ','"),
+        (LINE.replace("256", "256 128"), "BlockSize is '256 128': cannot read"),
         (LINE.replace("256", "Block"), "BlockSize is 'Block'"),
         (LINE.replace("256", "0400"), "BlockSize is '0400'"),
-        (LINE.replace("256", 'system("x")'), "expected ','"),
-        (LINE.replace("256", "S<" * 5000), "expected a template argument"),
+        (LINE.replace("256", 'system("x")'), "cannot work out its value"),
+        (LINE.replace("256", "S<" * 5000 + ">" * 5000), "over the limit of 2000"),
         (LINE + ", 1", "takes 27 arguments, not 28"),
-        (cpp_type(HALF_COPY)[:-1], "found the end of the text"),
+        (cpp_type(HALF_COPY)[:-1], "line 1, column 77: this '<' has no closing '>'"),
         (cpp_type(HALF_COPY).replace("float", "ck::half_t"), "AccDataType is half_t"),
         (cpp_type(HALF_COPY).replace("ck::half_t", "double"), "unknown ADataType"),
         (cpp_type(HALF_COPY).replace("::NHWGC", "::X<1>"), "cannot read the layouts"),

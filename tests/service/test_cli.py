@@ -55,9 +55,7 @@ def test_check_gives_a_verdict_for_each_line_of_a_windows_file(cktune, tmp_path)
     assert (illegal["line"], illegal["violations"][0]["rule"]) == (3, "a-load-contiguous")
     assert illegal["nearest"]["row"] == GARBAGE.with_params(**{A_LOAD: (1, 1, 1, 1)}).row
     assert (refused["valid"], refused["error"][:16]) == (False, "line 4, column 1")
-    assert (
-        "nearest legal, with ABlockTransferSrcVector" in cktune("check", "rows.txt", *ARCH).stdout
-    )
+    assert f"{A_LOAD}: S<2,1,1,1> → S<1,1,1,1>" in cktune("check", "rows.txt", *ARCH).stdout
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from cktune.codegen.formats import Format
-from cktune.codegen.parse.source import LONGEST_TEXT
+from cktune.codegen.parse.entry import LONGEST_TEXT
 from cktune.service.cli import options
 from cktune.service.cli.commands.problems import say_what_was_read
 from cktune.service.cli.output import print_answer, print_formatted, print_json, say

@@ -4,14 +4,21 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import eq
 from typing import ClassVar, Self
 
 from cktune.solver.errors import InputError, quoted, unknown
-from cktune.solver.model.cpp_names import DEVICE, ELEMENTWISE, LAYOUT, TYPES, Arguments
+from cktune.solver.model.cpp_names import DEVICE, ELEMENTWISE, LAYOUT, TYPES, Arguments, bare
 from cktune.solver.model.parameter import FLAGS
 from cktune.solver.model.problem import EPILOGUES
 from cktune.solver.model.signature import Signature
-from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, CHANNELS_LAST, as_operands, layout_name
+from cktune.solver.ops.conv.layouts import (
+    CHANNELS_FIRST,
+    CHANNELS_LAST,
+    GROUPS_FIRST,
+    as_operands,
+    layout_name,
+)
 
 CONV_EPILOGUES = ("none", "bias", "bias_relu", "residual_relu")
 _SPECIALIZATIONS = ("Default", "Filter1x1Stride1Pad0", "Filter1x1Pad0", "OddC", "Filter3x3")
@@ -95,12 +102,17 @@ class ConvSignature(Signature):
         }
 
     def read(self, given: Arguments) -> Self:
-        for name, text in given.values.items():
-            given.values[name] = re.sub(r"\w+", lambda word: _STRIDED.get(word[0], word[0]), text)
+        alike = _STRIDED | (_forward_layouts(given) if self.direction == "fwd" else {})
+        for name in (name for name in given.values if name.endswith("Layout")):
+            given.values[name] = re.sub(r"\w+", lambda x: alike.get(x[0], x[0]), given.values[name])
         signature = super().read(given)
-        ndim = int(given.choice("NDimSpatial", {n: n for n in "123"}, str(self.ndim)))
-        defaults = zip("ABE", self._in_order(CHANNELS_LAST, ndim), strict=True)
-        layouts = [given.values.get(f"{x}Layout", name) for x, name in defaults]
+        named = (given.values.get(f"{x}Layout", "") for x in "ABE")
+        spatial = max(len(re.findall("[DHWZYX]", name)) for name in named) or self.ndim
+        ndim = int(given.choice("NDimSpatial", {n: n for n in "123"}, str(min(spatial, 3))))
+        stated = [given.values.get(f"{x}Layout") for x in "ABE"]
+        whole = (self._in_order(x, ndim) for x in (CHANNELS_LAST, GROUPS_FIRST, CHANNELS_FIRST))
+        most_alike = max(whole, key=lambda names: sum(map(eq, names, stated)))
+        layouts = [own or name for own, name in zip(stated, most_alike, strict=True)]
         if not all(name.isalpha() and name.isupper() for name in layouts):
             raise InputError(f"cannot read the layouts {', '.join(layouts)}")
         known = {name: name for name in _SPECIALIZATIONS[: None if self.direction == "fwd" else 2]}
@@ -108,13 +120,12 @@ class ConvSignature(Signature):
             signature,
             ndim=ndim,
             layout="_".join(layouts),
-            elementwise=_read_epilogue(given, signature.dtype),
             specialization=given.choice("ConvForwardSpecialization", known, "Default"),
             padding="".join(x for x in signature.padding if _is_padded(given, x)),
         )
         if signature.direction != self.direction:
             raise InputError(f"the layouts of A, B and the result are not like {self.layout}")
-        return signature
+        return replace(signature, elementwise=_read_epilogue(given, signature))
 
     def other_layouts(self) -> tuple[Self, ...]:
         """Some of CK's tables leave the layout open, and yet are for 1x1 with channels first."""
@@ -134,21 +145,52 @@ class ConvSignature(Signature):
         return ("CCK" if self.direction == "fwd" else "KCC")[operand]
 
 
+def _forward_layouts(given: Arguments) -> dict[str, str]:
+    """The forward ops take any strides with channels last: the groups may lie inside the weights,
+    and lie otherwise in the input than in the output."""
+    pairs = [("KYXGC", "GKYXC")]
+    if not all(given.values.get(f"{x}Layout", "GN").startswith("GN") for x in "AE"):
+        pairs += [("GNHWC", "NHWGC"), ("GNHWK", "NHWGK")]
+    return {layout_name(a, ndim): layout_name(b, ndim) for a, b in pairs for ndim in (1, 2, 3)}
+
+
 def _is_padded(given: Arguments, letter: str) -> bool:
     if (flag := given.values.pop(f"DoPadGemm{letter}", "true")) not in FLAGS:
         raise unknown(f"DoPadGemm{letter}", flag, FLAGS)
     return bool(FLAGS[flag])
 
 
-def _read_epilogue(given: Arguments, dtype: str) -> str:
-    """The tuning rules do not depend on what an epilogue computes, so an epilogue that cktune does
-    not know gives way to one that it does."""
-    own = ours = given.values.get("CDEElementwiseOperation", "PassThrough")
-    if own not in map(EPILOGUES.get, CONV_EPILOGUES):
-        has_d = given.values.get("DsDataType", "Tuple<>") != "Tuple<>"
-        ours = ("AddRelu" if dtype == "int8" else "Add") if has_d else "PassThrough"
-        given.explained |= {"CDEElementwiseOperation", "DsDataType", "DsLayout"}
-        given.note = f"judged with the epilogue {ours} in place of {quoted(own)}"
-    elif own != "PassThrough" and given.values.get("DsLayout") == "Tuple<G_K>":
-        given.explained.add("DsLayout")
+def _read_epilogue(given: Arguments, signature: ConvSignature) -> str:
+    """The tuning rules do not depend on what an epilogue computes, only on whether it reads further
+    tensors. So an epilogue that cktune does not know gives way to one that it does."""
+    own = given.values.get("CDEElementwiseOperation", "")
+    types, layouts = (given.values.get(name, "") for name in ("DsDataType", "DsLayout"))
+    has_d = (types or layouts or "Tuple<>") != "Tuple<>"
+    output = signature.layout.rpartition("_")[2]
+    is_bias = layouts in ("Tuple<G_K>", "Tuple<G_C>")
+    if own in ("", "PassThrough") and not (has_d and (types or own)):
+        given.explained |= {"DsLayout"} if layouts and not own else set()
+        return "PassThrough"
+    # A part with a question mark is open, and may be anything.
+    same_type = re.fullmatch(rf"(Tuple<(\?\w*|{bare(TYPES[signature.dtype][0])})>)?", types)
+    same_layout = is_bias or re.fullmatch(rf"(Tuple<(\?\w*|{output})>)?", layouts)
+    if (
+        own in map(EPILOGUES.get, CONV_EPILOGUES)
+        and own != "PassThrough"
+        and same_type
+        and same_layout
+    ):
+        given.explained |= {"DsLayout"} if is_bias else set()
+        if is_bias or not signature.is_channels_first or output not in layouts:
+            return own
+    # No rule that is about the stand-in alone may apply: CK has no Add for int8, and neither Add
+    # nor AddRelu from an int32 in LDS. With channels first, a forward Add is a bias.
+    is_wide = given.values.get("CShuffleDataType") == "int32_t"
+    is_no_bias = signature.direction == "fwd" and signature.is_channels_first and not is_bias
+    with_d = "AddRelu" if signature.dtype == "int8" else "Add"
+    ours = with_d if has_d and not (is_wide or is_no_bias) else "PassThrough"
+    given.explained |= {"CDEElementwiseOperation", "DsDataType", "DsLayout"}
+    theirs = quoted(own) if own else "one that has no value here"
+    given.note = f"judged with the epilogue {ours} in place of {theirs}"
+    given.note += " with these D tensors" * (own == ours)
     return ours
