@@ -38,7 +38,7 @@ _INTRINSICS = {
     r"ballot\.i64": Binding("active_lanes", ()),
     r"permlane(?P<across>x?)16(\.i32)?": Binding("permute_{across}16", (1, 2, 3)),
     r"(?P<name>fdot2|perm|sdot4)": Binding("{name}", _first(3)),
-    r"exp": Binding("exp", (0,)),
+    rf"exp\.{_ELEMENTS}": Binding("exp_{bytes}", (0,)),
     r"sudot4": Binding("sudot4", _first(5)),
     r"make\.buffer\.rsrc\..*": Binding("make_buffer", _first(3)),
     rf"{_BUFFER}load\.{_ELEMENTS}": Binding("buffer_load_{bytes}", _first(3)),
@@ -96,7 +96,7 @@ def spelled_out(module: str) -> str:
     arch = "".join(re.findall(r'"target-cpu"="(\w+)"', module)[:1])
     wave = 64 if arch.startswith("gfx9") else 32
     module = re.sub(r"(@llvm\.amdgcn\.mbcnt\.\w+)\(", rf"\1.{wave}(", module)
-    module = module.replace("@llvm.exp.f32(", "@llvm.amdgcn.exp(")  # which NVPTX cannot lower
+    module = module.replace("@llvm.exp.", "@llvm.amdgcn.exp.")  # which NVPTX cannot lower
     if arch == "gfx942":
         module = re.sub(r"(@llvm\.amdgcn\.mfma[\w.]+)fp8\.fp8\(", r"\1fnuz(", module)
     unshared = r"(@llvm\.amdgcn\.mfma)(\.f32\.4x4x.*, i32 0, i32 0, i32 0\))"

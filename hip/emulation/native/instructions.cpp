@@ -15,7 +15,7 @@ static float multiply_add(float a, float b, float c) {
   return c;
 }
 
-INSTRUCTION amd_exp(float &out, const float &x) { out = __nvvm_ex2_approx_f(x * 1.44269504f); }
+static float exponential(float x) { return __nvvm_ex2_approx_f(x * 1.44269504f); }
 
 #else
 
@@ -27,7 +27,7 @@ INSTRUCTION amd_barrier() { cktune_meet_block(); }
 
 static float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 
-INSTRUCTION amd_exp(float &out, const float &x) { out = __builtin_expf(x); }
+static float exponential(float x) { return __builtin_expf(x); }
 
 #endif
 
@@ -47,6 +47,15 @@ INSTRUCTION amd_first_lane_i64(u64 &out, const u64 &in) { out = in; }
 INSTRUCTION amd_fmac(float &out, const float &a, const float &b, const float &c) {
   out = multiply_add(a, b, c);
 }
+
+#define EXP(bytes)                                                                                 \
+  INSTRUCTION amd_exp_##bytes(Array<float, bytes / 4> &out, const Array<float, bytes / 4> &x) {    \
+    for (u32 i = 0; i < bytes / 4; ++i)                                                            \
+      out.at[i] = exponential(x.at[i]);                                                            \
+  }
+EXP(4)
+EXP(8)
+EXP(16)
 
 INSTRUCTION amd_fdot2(float &out, const half2 &a, const half2 &b, const float &c) {
   out = multiply_add(a.y, b.y, multiply_add(a.x, b.x, c));
