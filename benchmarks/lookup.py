@@ -1,9 +1,11 @@
 """How many exact look-ups a second `cktune serve` answers, beside /healthz, idle and in a job.
 
     python benchmarks/lookup.py [--db URL] [--problems 10000] [--each 100] [--seconds 5]
+    python benchmarks/lookup.py --misses --problems 5000
 
 It fills an empty database with invented measurements, and needs `wrk` to make the load. The job
 is a real one: it compiles CK kernels into an empty cache, and verifies them on the CPU.
+With `--misses` there is no load and no job: it times look-ups that no stored winner fits.
 """
 
 import argparse
@@ -13,11 +15,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import median
 from urllib.parse import urlencode
 
+import psutil
 from sqlalchemy import func, insert, select
 
 from cktune.hip.results import Environment, Resources
@@ -44,7 +47,8 @@ function request() at = at % #requests + 1; return requests[at] end
 
 def fill(url: str, problems: list[Problem], each: int) -> None:
     environment = Environment(ARCH, "rocm", "invented", 1, PINNED_CK, "invented", "", "invented")
-    records = [InstanceRecord.of(one) for one in solve(arch=ARCH, family="dl", limit=each)]
+    rows = solve(problems[0], arch=ARCH, family="dl", limit=each)
+    records = [InstanceRecord.of(one) for one in rows]
     result = {"outcome": "ok", "message": "", "samples_ms": [1.0] * 10, "created_at": 0}
     result["resources"] = asdict(Resources(100, 50, 4096, 0, 0, 0))
     measurements = tables.measurements
@@ -59,8 +63,8 @@ def fill(url: str, problems: list[Problem], each: int) -> None:
         for problem in problems:
             key = {"text": str(problem)}
             keys["problem_id"] = row_id(connection, tables.problems, key, kind=kind_of(problem))
-            rows = [keys | result | {"instance_id": id_} for id_ in instances]
-            ids = connection.scalars(insert(measurements).returning(measurements.c.id), rows).all()
+            own = [keys | result | {"instance_id": id_} for id_ in instances]
+            ids = connection.scalars(insert(measurements).returning(measurements.c.id), own).all()
             winner = {"best_id": ids[0], "stock_id": ids[-1], "stock_tried": 1, "stock_shipped": 1}
             connection.execute(insert(tables.winners), keys | winner | {"created_at": 0})
         print(f"{connection.scalar(select(func.count(measurements.c.id))):,} measurements")
@@ -101,12 +105,22 @@ def measure(client: Client, problems: list[Problem], seconds: int, folder: Path)
     client.cancel(job.id)
 
 
+def measure_misses(client: Client, problem: Problem, server: psutil.Process) -> None:
+    """No winner's vectors fit an odd number of channels. The solver's time is not the server's."""
+    for label, channels in (("the first miss", 63), ("another miss", 61), ("the same again", 61)):
+        cpu, wall = sum(server.cpu_times()[:2]), time.monotonic()
+        match = client.best(replace(problem, C=channels), arch=ARCH).match
+        cpu, wall = sum(server.cpu_times()[:2]) - cpu, time.monotonic() - wall
+        print(f"{label:<14} {match}  {cpu:.2f} CPU s in the server  {wall:.3f} s with the solver")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--db", help="an empty database; default: a temporary SQLite file")
     parser.add_argument("--problems", type=int, default=10_000)
     parser.add_argument("--each", type=int, default=100, help="measurements of each problem")
     parser.add_argument("--seconds", type=int, default=5, help="of each run of wrk")
+    parser.add_argument("--misses", action="store_true")
     options = parser.parse_args()
     problems = [
         read_problem(f"conv-fwd fp16 C=64 K=64 input={32 + i % 100}x{32 + i // 100} filter=3 pad=1")
@@ -130,7 +144,10 @@ def main() -> None:
                 started = time.monotonic()
                 client.workers()
                 print(f"the first answer came after {time.monotonic() - started:.1f} s")
-                measure(client, problems, options.seconds, folder)
+                if options.misses:
+                    measure_misses(client, problems[len(problems) // 2], psutil.Process(server.pid))
+                else:
+                    measure(client, problems, options.seconds, folder)
             finally:
                 server.terminate()
     print(f"load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")

@@ -4,7 +4,7 @@ import shlex
 import shutil
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil, gcd, inf
@@ -71,7 +71,7 @@ class LocalExecutor:
         data: Path,
     ) -> None:
         self.toolchain, self.device, self.processes = toolchain, device, processes
-        cache = Cache(toolchain.cache)
+        cache = self.cache = Cache(toolchain.cache)
         self.builder = Builder(toolchain, device.target, flags, cache, processes)
         self.drafter = Builder(toolchain, device.target, draft_flags(flags), cache, processes)
         self.runtimes = Runtimes(toolchain, cache, processes, device.hip_runtime)
@@ -114,7 +114,9 @@ class LocalExecutor:
         with Cache(toolchain.cache).scratch() as data:
             try:
                 all_flags = [*toolchain.ck_flags(ops), *flags]
-                yield cls(toolchain, device.asked_for(backend), all_flags, processes, data)
+                executor = cls(toolchain, device.asked_for(backend), all_flags, processes, data)
+                with closing(executor.cache):
+                    yield executor
             finally:
                 processes.stop()
 

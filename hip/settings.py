@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 from platformdirs import user_cache_path
-from pydantic import Field, PositiveInt, ValidationError
+from pydantic import ByteSize, Field, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from cktune.solver import InputError
@@ -17,6 +17,7 @@ class BuildSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="CKTUNE_", env_ignore_empty=True, frozen=True)
 
     cache: Path = Field(default_factory=lambda: user_cache_path("cktune"))
+    cache_limit: ByteSize = ByteSize(20 * 2**30)  # for the builds, as in 500MB or 50GiB
     clang: str | None = None
     ck: Path | None = None
     rocm: Path | None = None

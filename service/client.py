@@ -1,8 +1,10 @@
 """A typed client of the REST service."""
 
 import os
+import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
+from ipaddress import ip_address
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
@@ -47,7 +49,11 @@ class Client:
             raise InputError("the server's URL is like http://host:8000") from None
         self.url = str(address.copy_with(userinfo=b"", query=None)).rstrip("/")
         headers = {b"Authorization": f"Bearer {token}".encode()} if token else {}
-        self._http = httpx.Client(base_url=address, headers=headers, timeout=timeout)
+        # With a transport of its own, httpx takes no proxy from the environment.
+        direct = httpx.HTTPTransport() if _is_this_machine(address.host) else None
+        self._http = httpx.Client(
+            base_url=address, headers=headers, timeout=timeout, transport=direct
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -88,6 +94,24 @@ class Client:
         body = _given(problems=list(map(str, problems)), arch=arch, max_error=max_error)
         body |= _given(compute_units=compute_units, compiler=compiler, ck=ck, backend=backend)
         return self._ask(replies.Batch, "POST", "/v1/best", json=body).answers
+
+    def forget(
+        self,
+        problem: Problem | str,
+        *,
+        arch: str,
+        epilogue: str | None = None,
+        instance: str | None = None,
+        compute_units: int | None = None,
+        compiler: str | None = None,
+        ck: str | None = None,
+        backend: str | None = None,
+        dry_run: bool = False,
+    ) -> replies.Forgotten:
+        """Withdraws the problem's results. Each keyword narrows what is withdrawn."""
+        body = _given(problem=str(problem), arch=arch, epilogue=epilogue, instance=instance)
+        body |= _given(compute_units=compute_units, compiler=compiler, ck=ck, backend=backend)
+        return self._ask(replies.Forgotten, "POST", "/v1/forget", json=body | {"dry_run": dry_run})
 
     def solve(
         self,
@@ -170,6 +194,18 @@ class Client:
             raise ServiceError(message, status) from None
         hint = "; CKTUNE_TOKEN holds the token" if status == 401 else ""
         raise ServiceError(refusal.detail + hint, status, refusal.violations)
+
+
+def _is_this_machine(host: str) -> bool:
+    """A proxy could not reach such a server, and would see the token."""
+    if f".{host}".rstrip(".").endswith(".localhost"):
+        return True
+    try:
+        found = [ip_address(each[4][0]) for each in socket.getaddrinfo(host, None)]
+    except (OSError, ValueError):  # perhaps only the proxy knows the name
+        return False
+    addresses = (getattr(each, "ipv4_mapped", None) or each for each in found)
+    return any(each.is_loopback or each.is_unspecified for each in addresses)
 
 
 def _given(**values: object) -> dict[str, Any]:

@@ -131,6 +131,7 @@ class LayerReply(AnswerReply):
 class WorkloadReply(Reply):
     layers: list[LayerReply]
     refusals: tuple[workload.Refusal, ...]
+    untuned: tuple[str, ...] = ()
     interrupted: bool
     rows: list[str]
     total_ms: dict[str, float | None]
@@ -204,6 +205,20 @@ class Batch(Reply):
 class WinnerPage(Reply):
     winners: list[AnswerReply]
     next: int | None
+
+
+class Withdrawn(Reply):
+    environment: Environment
+    measurements: int
+    winner: str | None  # its instance line, if the environment's winner is among the measurements
+    time_ms: float | None
+
+
+class Forgotten(Reply):
+    problem: dict[str, Any]
+    arch: str
+    dry_run: bool
+    withdrawn: list[Withdrawn]
 
 
 class State(StrEnum):

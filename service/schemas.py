@@ -62,9 +62,7 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, str_max_length=LARGEST_BODY)
 
 
-class Asker(BaseModel):
-    """The GPU and the toolchain of whoever asks for a winner."""
-
+class _Machine(BaseModel):
     arch: Arch
     epilogue: _Epilogue | None = None
     compute_units: Annotated[int, Field(ge=1, le=10_000, description="Your GPU's.")] | None = None
@@ -73,7 +71,20 @@ class Asker(BaseModel):
     backend: Annotated[
         BackendName | None, Field(description="One back end only. cuda ranks by NVIDIA time.")
     ] = None
+
+
+class Asker(_Machine):
+    """The GPU and the toolchain of whoever asks for a winner."""
+
     max_error: _MaxError | None = None
+
+
+class ForgetRequest(_Machine, Body):
+    """The options of `cktune forget`. Each one that is given narrows what is withdrawn."""
+
+    problem: ProblemLine
+    instance: Annotated[str, Field(max_length=LONGEST_LINE)] | None = None
+    dry_run: bool = False
 
 
 class BestQuery(Asker):

@@ -22,6 +22,7 @@ class Selection:
     basis: str = ""  # what the instances rest on; the solver's own proposals have none
     flags: Sequence[str] | None = None  # None stands for the options of CK's own build
     layers: Sequence[Layer] = ()
+    omissions: Sequence[str] = ()  # the workload's layers that have no instance, and the reasons
 
     @property
     def evidence(self) -> str:
@@ -67,7 +68,11 @@ def _header(selection: Selection) -> Output:
     evidence, flags = selection.evidence, selection.flags
     if selection.layers:
         choices = dict(zip(selection.layers, instances, strict=True))
-        return Output(dispatch_header(choices, target, evidence=evidence, flags=flags))
+        return Output(
+            dispatch_header(
+                choices, target, evidence=evidence, flags=flags, omissions=selection.omissions
+            )
+        )
     problem = selection.problem
     return Output(header(instances, target, problem=problem, evidence=evidence, flags=flags))
 

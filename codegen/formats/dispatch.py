@@ -17,6 +17,7 @@ def dispatch_header(
     *,
     evidence: str,
     flags: Sequence[str] | None = None,
+    omissions: Sequence[str] = (),
 ) -> str:
     """A header that needs CK alone, and begins as the header of `solve` does."""
     by_line = {instance_line(instance): instance for instance in choices.values()}
@@ -40,6 +41,7 @@ def dispatch_header(
         instances=list(by_line.values()),
         entries=entries,
         problem=None,
+        omissions=list(map(json.dumps, omissions)),
         evidence=evidence,
         flags=stated_flags(choices.values(), target, flags),
         namespace=f"{target.name}_{digest}",

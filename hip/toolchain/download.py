@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import os
 import re
 import shutil
 import subprocess
@@ -39,14 +40,23 @@ class Package(ABC):
         if self.is_installed(cache):
             return folder
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"):
+        with FileLock(folder.parent / "setup.lock"):
             if not self.is_installed(cache):
                 log.info("Setting up %s (a download of %d MB, once)", self.what, self.megabytes)
-                shutil.rmtree(folder, ignore_errors=True)
-                with TemporaryDirectory(dir=folder.parent) as downloads:
-                    self._fetch(folder, Path(downloads))
-                (folder / ".complete").touch()
+                self._remove_leftovers(cache)
+                try:
+                    with TemporaryDirectory(dir=folder.parent) as downloads:
+                        self._fetch(folder, Path(downloads))
+                    (folder / ".complete").touch()
+                finally:
+                    self._remove_leftovers(cache)
         return folder
+
+    def _remove_leftovers(self, cache: Path) -> None:
+        """Of any part's set-up that failed or was killed. The caller holds the lock on set-ups."""
+        unfinished = [x.folder(cache) for x in (self, *_PARTS) if not x.is_installed(cache)]
+        for left in (*unfinished, *self.folder(cache).parent.glob("tmp????????")):
+            shutil.rmtree(left, ignore_errors=True)
 
     @abstractmethod
     def _fetch(self, folder: Path, downloads: Path) -> None: ...
@@ -73,6 +83,7 @@ class WheelFolder(Package):
                 *([] if sys.stderr.isatty() else ["--quiet"]),
                 *(f"--dest={downloads}", self.requirement),
             ],
+            env=os.environ | {"TMPDIR": str(downloads)},  # pip cannot tidy up if it is killed
             stdout=2,
             stderr=subprocess.PIPE,
             text=True,
@@ -164,3 +175,4 @@ HIP_RUNTIME = CondaPackages(
     instead="set CKTUNE_ROCM to a ROCm installation",
     specs=("hip-runtime-amd==6.3.3",),
 )
+_PARTS = (CK, HIP_HEADERS, CLANG, DEVICE_LIBRARIES, HIP_RUNTIME)

@@ -13,6 +13,7 @@ from cktune.service.cli.commands import (
     best,
     check,
     doctor,
+    forget,
     problems,
     profile,
     serve,
@@ -25,7 +26,15 @@ from cktune.service.cli.output import MessageHandler, say
 from cktune.solver import CktuneError, NotFoundError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (solve.solve, check.check, problems.problems, tune.tune, best.best, doctor.doctor):
+for command in (
+    solve.solve,
+    check.check,
+    problems.problems,
+    tune.tune,
+    best.best,
+    forget.forget,
+    doctor.doctor,
+):
     app.command()(command)
 # ckProfiler's arguments include -1, which is no option.
 app.command(context_settings={"ignore_unknown_options": True})(profile.profile)

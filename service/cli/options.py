@@ -1,18 +1,17 @@
 """The arguments and options that several commands share."""
 
 import inspect
-import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, wraps
-from pathlib import Path
 from typing import Annotated, Any, Literal, TextIO
 
 from typer import Argument, BadParameter, Option
 
 from cktune.codegen import formats
 from cktune.service.cli.output import say
+from cktune.service.outputs import OutputFile, check_outputs
 from cktune.service.request import BACKEND_NAMES, MOST_TRIALS, Request, read_budget
 from cktune.solver import InputError, Problem, find_target
 from cktune.solver.engine.pins import split_pins
@@ -177,6 +176,7 @@ def read_text(file: str, limit: int, errors: str = "replace") -> str:
             raise InputError(f"{file} is not UTF-8 text; save it as UTF-8") from None
 
 
-def check_writable(path: Path) -> None:
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise InputError(f"cannot write to {path}")
+def check_files(outputs: Iterable[OutputFile], db: str | None, *inputs: str | None) -> None:
+    from cktune.service.store.database import database_file
+
+    check_outputs(outputs, [database_file(db), *inputs])

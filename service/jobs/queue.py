@@ -5,19 +5,23 @@ import uuid
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
+from pydantic import ValidationError
 from sqlalchemy import ColumnElement, Row, func, insert, select, tuple_, update
 
 from cktune.service.replies import Job, JobPage, JobSummary, State
 from cktune.service.schemas import JobRequest
 from cktune.service.store.database import Database, Lock
+from cktune.service.store.reading import cause_of
 from cktune.service.store.tables import jobs
 from cktune.solver import CktuneError, InputError
 
 LONGEST_QUEUE = 1000
 LEASE_SECONDS = 30  # a running job whose lease holder is silent for this long is taken over
+
+J = TypeVar("J", bound=JobSummary)
 
 _IS_OPEN = jobs.c.state.in_([State.QUEUED, State.RUNNING])
 
@@ -76,7 +80,7 @@ class JobQueue:
             if not (last := self.get(before)):
                 raise InputError("`before` is the id of a job, and there is no such job")
             query = query.where(tuple_(jobs.c.created_at, jobs.c.id) < (last.created_at, last.id))
-        found = [JobSummary(**row._mapping) for row in self._database.rows(query)]
+        found = [_read(JobSummary, row) for row in self._database.rows(query)]
         return JobPage(jobs=found[:limit], next=found[limit - 1].id if found[limit:] else None)
 
     def counts(self) -> dict[State, int]:
@@ -127,7 +131,21 @@ class JobQueue:
 
 
 def _job(row: Row[Any]) -> Job:
-    return Job(**{name: getattr(row, name) for name in Job.model_fields})
+    return _read(Job, row)
+
+
+def _read(reply: type[J], row: Row[Any]) -> J:
+    cells = {name: getattr(row, name) for name in reply.model_fields}
+    try:
+        return reply(**cells)
+    except ValidationError as error:
+        cause = f"the stored job is damaged: {cause_of(error)}"
+        blank: dict[str, object] = dict.fromkeys(cells) | {
+            "id": row.id,
+            "request": {},
+            "created_at": 0,
+        }
+        return reply.model_validate(blank | {"state": State.FAILED, "error": cause})
 
 
 def new_holder() -> str:

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import FastAPI, Response
+from fastapi import Depends, FastAPI, Response
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -16,6 +16,7 @@ from cktune.service.replies import Refusal, Workers
 from cktune.service.rest.auth import AccessMiddleware
 from cktune.service.rest.cache import AnswerCache, CacheMiddleware
 from cktune.service.rest.metrics import Gauges, MetricsMiddleware
+from cktune.service.rest.parameters import check_query
 from cktune.service.rest.refusals import handle_errors
 from cktune.service.rest.routes.best import lookup_routes
 from cktune.service.rest.routes.describe import describe_routes
@@ -31,8 +32,8 @@ _PAGE = Path(__file__).parent / "static"
 
 
 def create_app(database: Database, executors: ExecutorPool, *, token: str | None = None) -> FastAPI:
-    store, queue, solvers = Store(database), JobQueue(database), SolverPool()
-    cache, gauges = AnswerCache(store), Gauges(queue, executors)
+    queue, solvers = JobQueue(database), SolverPool()
+    cache, gauges = AnswerCache(Store(database)), Gauges(queue, executors)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -43,6 +44,7 @@ def create_app(database: Database, executors: ExecutorPool, *, token: str | None
         title="cktune",
         version=version("cktune"),
         lifespan=lifespan,
+        dependencies=[Depends(check_query)],
         responses={"4XX": {"model": Refusal}},
         docs_url=None,  # FastAPI's documentation pages load scripts from the internet
         redoc_url=None,
@@ -72,7 +74,7 @@ def create_app(database: Database, executors: ExecutorPool, *, token: str | None
     app.include_router(model_routes())
     app.include_router(solver_routes(solvers))
     app.include_router(describe_routes())
-    app.include_router(lookup_routes(store, cache, solvers))
+    app.include_router(lookup_routes(database, cache, solvers))
     app.include_router(job_routes(queue, solvers))
     # An editable install may be a tree of links.
     app.mount("/page", StaticFiles(directory=_PAGE, follow_symlink=True))

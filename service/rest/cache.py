@@ -1,4 +1,5 @@
-"""A cache of exact look-ups. An entry lasts until its problem gets a new winner or a fault."""
+"""A cache of look-ups. An exact match lasts until its problem gets a new winner, a fault or a
+withdrawal, and any other match until any problem does."""
 
 import threading
 from collections import OrderedDict
@@ -8,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -27,26 +28,36 @@ Key = tuple[str, Setup]  # the problem's short form, and the caller's setup
 
 
 class AnswerCache:
-    """Replies as JSON. `mark` is the store's version, which each new winner or fault advances."""
+    """Replies as JSON. `mark` is the store's version, which each such change advances."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._replies: OrderedDict[Key, bytes] = OrderedDict()
+        self._guesses: OrderedDict[Key, bytes] = OrderedDict()
         self._lock, self._refreshing = threading.Lock(), threading.Lock()
         self.mark = store.mark()
         self.compilers = store.compilers()
 
     def get(self, key: Key) -> bytes | None:
+        """An exact match."""
         return self._replies.get(key)
+
+    def find(self, key: Key) -> dict[str, Any] | None:
+        """Any match. Call `refresh` first, so that no guess hides a winner that was just stored."""
+        reply = self.get(key) or self._guesses.get(key)
+        return from_json(reply) if reply else None
 
     def put(self, found: dict[str, Any], setup: Setup, mark: Mark) -> None:
         """`mark` is from before `found` was read. If the store has changed, `found` is dropped."""
-        reply = to_json(found)
+        reply, replies = (
+            to_json(found),
+            self._replies if found["match"] == "exact" else self._guesses,
+        )
         with self._lock:
             if mark == self.mark:
-                self._replies[found["problem"]["text"], setup] = reply
-                if len(self._replies) > _MOST_REPLIES:
-                    self._replies.popitem(last=False)
+                replies[found["problem"]["text"], setup] = reply
+                if len(replies) > _MOST_REPLIES:
+                    replies.popitem(last=False)
 
     def refresh(self) -> None:
         with self._refreshing:
@@ -59,6 +70,7 @@ class AnswerCache:
                 for key in list(self._replies):
                     if key[0] in changed or key[1].target.name in moved:
                         del self._replies[key]
+                self._guesses.clear()
                 self.compilers, self.mark = compilers, mark
 
     def _preload(self) -> None:
@@ -117,6 +129,7 @@ def _key(query_string: bytes) -> Key | None:
         pairs = parse_qsl(query_string.decode("latin-1"), keep_blank_values=True)
         query = BestQuery.model_validate(dict(pairs))
         problem = read_problem(query.problem, epilogue=query.epilogue)
-        return None if query.format else (str(problem), Setup.of(query))
+        is_plain = len(pairs) == len(query.model_fields_set) and not query.format
+        return (str(problem), Setup.of(query)) if is_plain else None
     except (ValueError, CktuneError):  # the route will say why
         return None

@@ -1,11 +1,14 @@
 """Opening the database, and bringing its schema up to date."""
 
+import json
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum, auto
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from alembic import command
 from alembic.config import Config
@@ -24,6 +27,7 @@ from sqlalchemy import (
     create_engine,
     extract,
     func,
+    inspect,
     literal,
     make_url,
     select,
@@ -35,10 +39,26 @@ from cktune import migrations
 from cktune.solver import CktuneError, InputError
 
 _LOCK_WAIT_SECONDS = 60
+# In place of the libraries' messages, which may repeat a password.
+_BAD_URL = (
+    "cannot read the database's name; give a file such as results.db, or a URL such as "
+    "sqlite:///results.db or postgresql://user@host/name"
+)
+# What names a server without being a URL: keywords as libpq and ODBC have them, `user:password@`,
+# or a URL that lacks a slash.
+_CONNECTION_STRING = re.compile(
+    r"(^|[\s;'\"])(host|hostaddr|port|dbname|user|service|sslmode|server|database)\s*="
+    r"|(password|pwd)\s*=|^[^/\\]*:(?![/\\]).*@|^\s*(postgres|jdbc)[\w+]*:",
+    re.IGNORECASE,
+)
 
 
 class DatabaseError(CktuneError):
     """The database cannot be read or written."""
+
+
+class NoDatabaseError(DatabaseError):
+    """Nothing has been stored there yet."""
 
 
 class Lock(IntEnum):
@@ -50,25 +70,30 @@ class Lock(IntEnum):
 
 
 class Database:
-    """`where` is an SQLAlchemy URL or the path of an SQLite file, which is created if need be."""
+    """`where` is an SQLAlchemy URL or the path of an SQLite file. Only a caller that stores
+    results should `create` a database, so that a mistyped name is noticed."""
 
-    def __init__(self, where: str | None = None) -> None:
+    def __init__(self, where: str | None = None, *, create: bool = True) -> None:
+        url, file = _url(where), database_file(where)
+        self._is_sqlite = file is not None
         try:
-            url = _url(where or str(user_data_path("cktune") / "cktune.db"))
-            self._is_sqlite = url.get_backend_name() == "sqlite"
-            self._engine = _sqlite(url) if self._is_sqlite else _postgresql(url)
+            self._engine = _sqlite(url) if file else _postgresql(url)
         except InputError:
             raise
-        except (ArgumentError, ValueError):  # their text may repeat a password
-            raise InputError("cannot read the database URL; try sqlite:///results.db") from None
+        except (ArgumentError, ValueError):
+            raise InputError(_BAD_URL) from None
         except ImportError as error:
             raise DatabaseError(
                 f"this database needs the Python package {error.name}; "
                 "cktune's extra `postgres` has PostgreSQL's"
             ) from None
         self.name = url.set(query={}).render_as_string(hide_password=True)
+        if file and create:
+            file.parent.mkdir(parents=True, exist_ok=True)
+        elif file and not file.exists():
+            raise NoDatabaseError(f"there is no database {self.name}")
         try:
-            self._migrate()
+            self._migrate(create)
         except BaseException:
             self.close()
             raise
@@ -107,7 +132,7 @@ class Database:
         else:
             connection.execute(select(func.pg_advisory_xact_lock(literal(int(lock), BigInteger))))
 
-    def _migrate(self) -> None:
+    def _migrate(self, create: bool) -> None:
         config = Config()
         folder = Path(migrations.__file__).parent
         config.set_main_option("script_location", str(folder).replace("%", "%%"))
@@ -121,22 +146,56 @@ class Database:
                 raise DatabaseError(
                     f"{self.name} was written by a newer cktune; upgrade to open it"
                 )
+            if not (current or create):
+                self._check_is_free(connection)
+                raise NoDatabaseError(f"there is no database of cktune's in {self.name}")
             self._lock(connection, Lock.SCHEMA)
+            self._check_is_free(connection)
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
 
+    def _check_is_free(self, connection: Connection) -> None:
+        """An SQLite file belongs to one program. Programs may share a PostgreSQL database."""
+        found = inspect(connection)
+        names = [*found.get_table_names(), *found.get_view_names()] if self._is_sqlite else []
+        if names and migrations.VERSION_TABLE not in names:
+            raise DatabaseError(f"{self.name} is another program's database, so it is not used")
 
-def _url(where: str) -> URL:
-    if "://" in where or where.startswith("sqlite:"):
-        return make_url(where)
-    return URL.create("sqlite", database=str(Path(where).expanduser()))
+
+def database_file(where: str | None) -> Path | None:
+    """The file that `Database(where)` opens, if that is an SQLite database."""
+    url = _url(where)
+    if url.get_backend_name() != "sqlite":
+        return None
+    if url.database in (None, "", ":memory:"):
+        raise InputError("an SQLite database in memory would lose every result")
+    return Path(unquote(urlsplit(url.database).path) if "uri" in url.query else url.database)
+
+
+def _url(where: str | None) -> URL:
+    if where and ("://" in where or where.startswith("sqlite:")):
+        try:
+            return make_url(where)
+        except (ArgumentError, ValueError):
+            raise InputError(_BAD_URL) from None
+    if where and _CONNECTION_STRING.search(where):
+        raise InputError(_BAD_URL)
+    file = Path(where).expanduser() if where else user_data_path("cktune") / "cktune.db"
+    return URL.create("sqlite", database=str(file))
 
 
 def _sqlite(url: URL) -> Engine:
-    if url.database in (None, "", ":memory:"):
-        raise InputError("an SQLite database in memory would lose every result")
-    Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
-    return create_engine(url, connect_args={"timeout": _LOCK_WAIT_SECONDS})
+    return create_engine(
+        url, connect_args={"timeout": _LOCK_WAIT_SECONDS}, json_deserializer=_json_cell
+    )
+
+
+def _json_cell(text: str) -> Any:
+    """SQLite lets any text into a JSON column. Its reader refuses that row, and not the query."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
 
 
 def _postgresql(url: URL) -> Engine:

@@ -3,8 +3,9 @@
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from math import log
+from operator import itemgetter
 from typing import Any
 
 from cktune.codegen import instance_line
@@ -17,11 +18,14 @@ from cktune.service.replies import Difference
 from cktune.service.schemas import Asker
 from cktune.service.store.store import Store
 from cktune.solver import Instance, Problem, Target, find_target
-from cktune.solver.engine.checking import violations
+from cktune.solver.engine.checking import is_legal
 from cktune.solver.hardware.targets import named_target
 from cktune.solver.model.accuracy import DEFAULT_MAX_ERROR, checked_max_error
 
 _NEAR = 4.0  # the furthest that a shape can be and still say more than the estimate
+# So many of the nearest shapes are read whether or not their stored winners fit, since another of
+# their results may be the one that is served.
+_ALWAYS_READ = 8
 
 # The compiler in use for each target and back end. An asker that names none is taken to have it.
 Compilers = Mapping[tuple[str, str], str]
@@ -53,8 +57,8 @@ class Setup:
 
     def heeds_times(self, answer: Answer) -> bool:
         """An NVIDIA time counts only for an asker that names its back end."""
-        heeded = (Backend.ROCM, self.backend)
-        return bool(answer.best.time_ms) and answer.environment.backend in heeded
+        backend = answer.environment.backend
+        return backend == Backend.ROCM or (backend == self.backend and bool(answer.best.time_ms))
 
     def differences(self, environment: Environment) -> tuple[Difference, ...]:
         is_amd, asked = environment.backend == Backend.ROCM, self.target.product
@@ -139,20 +143,28 @@ def near_winners(store: Store, problem: Problem, setup: Setup) -> Iterator[tuple
     """The winners of near shapes, nearest first, each as a legal instance for `problem` that has
     not failed on `problem`."""
 
+    faulty, own = faulty_instances(store, problem, setup.target), (*problem.gemm, problem.gemms)
+
     def distance(other: Problem) -> float:
         # The best tile depends most on N, and little on M or K once they are large.
-        pairs = zip((*problem.gemm, problem.gemms), (*other.gemm, other.gemms), strict=True)
-        return sum(w * abs(log(a / b)) for w, (a, b) in zip((0.5, 4, 1, 0.5), pairs, strict=True))
+        pairs = zip((0.5, 4, 1, 0.5), own, (*other.gemm, other.gemms), strict=True)
+        return sum(weight * abs(log(a / b)) for weight, a, b in pairs)
 
-    faulty = faulty_instances(store, problem, setup.target)
-    for other in sorted(store.relatives(problem, setup.target.name), key=distance):
-        if distance(other) > _NEAR:
-            return
-        for answer in _answers(store, other, setup):
-            instance = answer.best.instance.fitted(problem)
-            if instance not in faulty and not violations(instance, setup.target, problem):
-                yield answer, instance
-                break
+    @cache
+    def fitted(instance: Instance) -> Instance | None:
+        if instance.family.op != problem.op or (instance := instance.fitted(problem)) in faulty:
+            return None
+        return instance if is_legal(instance, setup.target, problem) else None
+
+    backends = [each.value for each in Backend if each.serves(setup.backend)]
+    relatives = store.relatives(problem, setup.target.name, backends)
+    near = [(far, *each) for each in relatives.items() if (far := distance(each[0])) <= _NEAR]
+    for rank, (_, other, instances) in enumerate(sorted(near, key=itemgetter(0))):
+        if rank < _ALWAYS_READ or any(map(fitted, instances)):
+            for answer in _answers(store, other, setup):
+                if instance := fitted(answer.best.instance):
+                    yield answer, instance
+                    break
 
 
 def exact_json(answer: Answer, setup: Setup, compilers: Compilers) -> dict[str, Any]:

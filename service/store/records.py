@@ -7,7 +7,6 @@ plain names only.
 import hashlib
 import json
 import re
-from collections.abc import Mapping
 from dataclasses import asdict, fields
 from functools import cache
 from typing import Annotated, Any
@@ -104,19 +103,3 @@ def result_json(measurement: Measurement) -> dict[str, Any]:
         "nvidia": asdict(nvidia) if nvidia else None,
         "error": measurement.error,
     }
-
-
-def stored_measurement(row: Mapping[Any, Any]) -> Measurement:
-    """From a row of `measurements` joined with `instances`, which was checked on its way in."""
-    params = {name: tuple(v) if isinstance(v, list) else v for name, v in row["params"].items()}
-    family = BY_DEVICE_OP[row["device_op"]]
-    signature = _signatures(family).validate_python(row["signature"])
-    return Measurement(
-        Instance.of(family, signature, params),
-        Outcome(row["outcome"]),
-        row["message"],
-        tuple(row["samples_ms"]),
-        Resources(**row["resources"]) if row["resources"] else None,
-        NvidiaResources(**row["nvidia"]) if row["nvidia"] else None,
-        row["error"],
-    )

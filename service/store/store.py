@@ -1,58 +1,41 @@
-"""Measurements and winners. Nothing stored is ever changed or removed."""
+"""Measurements and winners. Nothing stored is ever changed or removed, but a result that is
+withdrawn, damaged or unsound is not given out."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, fields
-from functools import lru_cache
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Table, exists, func, insert, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Table, func, insert, select
 from sqlalchemy.exc import IntegrityError
 
 from cktune.hip.results import FAULTS, Environment, Measurement, Outcome
 from cktune.service.answer import Answer
-from cktune.service.store.database import Database, Lock
-from cktune.service.store.records import InstanceRecord, result_json, stored_measurement
-from cktune.service.store.tables import environments, instances, measurements, problems, winners
-from cktune.solver import InputError, Problem, read_problem
-from cktune.solver.ops import BY_DEVICE_OP
+from cktune.service.store import reading
+from cktune.service.store.database import Database, DatabaseError, Lock
+from cktune.service.store.queries import (
+    IS_CURRENT,
+    IS_FAULT,
+    IS_STANDING_FAULT,
+    MEASUREMENTS,
+    WINNERS,
+    is_of,
+    is_withdrawn,
+)
+from cktune.service.store.records import InstanceRecord, result_json
+from cktune.service.store.soundness import objection
+from cktune.service.store.tables import (
+    environments,
+    instances,
+    measurements,
+    problems,
+    winners,
+    withdrawals,
+)
+from cktune.solver import Instance, Problem
 
 _PAGE = 200
-# An import adds old winners late, so the current winner is the last by time and not by id.
-_later = winners.alias()
-_IS_CURRENT = ~exists().where(
-    _later.c.problem_id == winners.c.problem_id,
-    _later.c.environment_id == winners.c.environment_id,
-    tuple_(_later.c.created_at, _later.c.id) > tuple_(winners.c.created_at, winners.c.id),
-)
-_IS_FAULT = measurements.c.outcome.in_(FAULTS)
-# A fault stands until the same back end, which alone can see the fault, passes the instance again.
-_passes, _their_environments = measurements.alias(), environments.alias()
-_IS_STANDING_FAULT = _IS_FAULT & ~exists().where(
-    _passes.c.problem_id == measurements.c.problem_id,
-    _passes.c.instance_id == measurements.c.instance_id,
-    _passes.c.outcome == Outcome.OK,
-    _passes.c.environment_id == _their_environments.c.id,
-    _their_environments.c.arch == environments.c.arch,
-    _their_environments.c.backend == environments.c.backend,
-    _passes.c.created_at > measurements.c.created_at,
-    # A kernel that is wrong only now and then is wrong.
-    (measurements.c.outcome != Outcome.WRONG)
-    | (_passes.c.environment_id != measurements.c.environment_id),
-)
-_WINNERS = (
-    select(winners, problems.c.text, *(environments.c[f.name] for f in fields(Environment)))
-    .select_from(winners.join(problems).join(environments))
-    .where(_IS_CURRENT)
-)
-# A later cktune may have stored families that this one lacks.
-_MEASUREMENTS = (
-    select(measurements, instances.c.device_op, instances.c.signature, instances.c.params)
-    .join(instances)
-    .where(instances.c.device_op.in_(BY_DEVICE_OP))
-    .order_by(measurements.c.created_at, measurements.c.id)
-)
 
 
 class Fault(NamedTuple):
@@ -61,10 +44,11 @@ class Fault(NamedTuple):
 
 
 class Mark(NamedTuple):
-    """The ids of the last winner and the last fault."""
+    """The ids of the last winner, the last fault and the last withdrawal."""
 
     winner: int
     fault: int
+    withdrawal: int
 
 
 class Store:
@@ -84,23 +68,24 @@ class Store:
 
     def latest(self, problem: Problem, environment: Environment) -> dict[int, Measurement]:
         """The last measurement of each instance, by its id."""
-        found = self._measurements(_is_of(problem, environment))
+        found = self._measurements(problem, environment)
         last = {measurement.instance: id_ for id_, measurement in found.items()}
         return {id_: each for id_, each in found.items() if last[each.instance] == id_}
 
     def faults(self, problem: Problem, arch: str) -> list[Fault]:
         """The instances that were wrong, crashed or hung on the problem, in any environment."""
         query = (
-            _MEASUREMENTS.add_columns(environments.c.backend)
+            MEASUREMENTS.add_columns(environments.c.backend)
             .join(problems)
             .join(environments)
-            .where(problems.c.text == str(problem), environments.c.arch == arch, _IS_STANDING_FAULT)
+            .where(problems.c.text == str(problem), environments.c.arch == arch, IS_STANDING_FAULT)
         )
-        return [Fault(row.backend, stored_measurement(row._mapping)) for row in self._rows(query)]
+        found = ((row.backend, reading.stored_fault(row)) for row in self._rows(query))
+        return [Fault(backend, fault) for backend, fault in found if fault]
 
     def problems_with_faults(self) -> set[str]:
         query = select(problems.c.text).distinct().join(measurements)
-        return {row.text for row in self._rows(query.where(_IS_FAULT))}
+        return {row.text for row in self._rows(query.where(IS_FAULT))}
 
     def of_job(
         self, problem: Problem, environment: Environment, *, final: bool = False
@@ -109,7 +94,7 @@ class Store:
         if self._job is None:
             return {}
         is_own = (measurements.c.job_id == self._job) & (measurements.c.is_final == final)
-        return self._measurements(_is_of(problem, environment) & is_own)
+        return self._measurements(problem, environment, is_own)
 
     def save_winner(self, answer: Answer, best_id: int, stock_id: int | None) -> None:
         """Make `answer` the winner. The ids are those of its best and its stock measurement."""
@@ -125,11 +110,14 @@ class Store:
         # The lock makes winners appear in the order of their ids, which `changes` relies on.
         with self._database.transaction(Lock.WINNERS) as connection:
             last = connection.scalar(select(func.max(winners.c.created_at)).filter_by(**keys))
+            if not isinstance(last, float | None):
+                raise DatabaseError(f"a stored winner of {answer.problem} has a damaged date")
             now = connection.execute(select(self._database.now())).scalar_one()
             connection.execute(insert(winners), row | {"created_at": max(now, last or 0)})
 
     def winners(self, problem: Problem, arch: str) -> list[Answer]:
-        """The winner in each environment, the newest first."""
+        """The winner in each environment, the newest first. A `best` that is withdrawn or unsound
+        is `unsupported`, and its environment may have other results."""
         return self._newest_first(problems.c.text == str(problem), environments.c.arch == arch)
 
     def recent_winners(self, most: int) -> Iterator[list[Answer]]:
@@ -146,53 +134,72 @@ class Store:
         self, arch: str | None, words: Sequence[str], before: int | None, limit: int
     ) -> tuple[list[Answer], int | None]:
         """A page of the winners whose problems hold all `words`, and `before` for the next page."""
-        query = _WINNERS.where(*(problems.c.text.icontains(w, autoescape=True) for w in words))
+        query = WINNERS.where(*(problems.c.text.icontains(w, autoescape=True) for w in words))
         if arch:
             query = query.where(environments.c.arch == arch)
         if before:
             query = query.where(winners.c.id < before)
         rows = self._rows(query.order_by(winners.c.id.desc()).limit(limit + 1))
         following = rows[limit - 1].id if rows[limit:] else None
-        return [
-            each for each in self._answers(rows[:limit]) if not self._is_faulty(each)
-        ], following
+        answers = self._answers(rows[:limit])
+        return [each for each in answers if each.best.ok and not self._is_faulty(each)], following
 
     def _is_faulty(self, answer: Answer) -> bool:
         faults = self.faults(answer.problem, answer.environment.arch)
         return any(fault.measurement.instance == answer.best.instance for fault in faults)
 
-    def relatives(self, problem: Problem, arch: str) -> list[Problem]:
-        """The other problems of the same kind that have a winner for `arch`."""
+    def relatives(
+        self, problem: Problem, arch: str, backends: Sequence[str]
+    ) -> dict[Problem, list[Instance]]:
+        """The other problems of the same kind that have winners for `arch`, each with those of its
+        winning instances that are not withdrawn. The instances are not judged."""
+        best = measurements.c.instance_id, is_withdrawn(winners.c.best_id)
         query = (
-            select(problems.c.text)
-            .distinct()
+            select(problems.c.id, problems.c.text, *best)
             .select_from(winners.join(problems).join(environments))
-            .where(problems.c.kind == kind_of(problem), problems.c.text != str(problem))
-            .where(environments.c.arch == arch)
+            .join(measurements, measurements.c.id == winners.c.best_id)
+            .where(problems.c.kind == kind_of(problem), problems.c.text != str(problem), IS_CURRENT)
+            .where(environments.c.arch == arch, environments.c.backend.in_(backends))
         )
-        return [other for row in self._rows(query) if (other := _problem(row.text))]
+        rows = self._rows(query)
+        by_id: dict[int, Instance | None] = {}
+        ids = list({row[2] for row in rows})
+        for start in range(0, len(ids), _PAGE):
+            page = select(*reading.INSTANCE_COLUMNS).where(instances.c.id.in_(ids[start:][:_PAGE]))
+            by_id |= {row.instance: reading.stored_instance(row) for row in self._rows(page)}
+        found: dict[Problem, list[Instance]] = {}
+        for id_, text, instance_id, withdrawn in rows:
+            if other := reading.stored_problem(id_, text):
+                instance = None if withdrawn else by_id.get(instance_id)
+                found.setdefault(other, []).extend([instance] if instance else [])
+        return found
 
     def compilers(self) -> dict[tuple[str, str], str]:
         """For each target and back end, the compiler that made the newest winner."""
         columns = (environments.c.arch, environments.c.backend, environments.c.compiler)
         query = select(*columns).select_from(winners.join(environments)).group_by(*columns)
+        query = query.where(~is_withdrawn(winners.c.best_id))
         rows = self._rows(query.order_by(func.max(winners.c.created_at)))
         return {(row.arch, row.backend): row.compiler for row in rows}
 
     def mark(self) -> Mark:
-        faults = select(func.max(measurements.c.id)).where(_IS_FAULT)
-        return Mark(*(self._rows(x)[0][0] or 0 for x in (select(func.max(winners.c.id)), faults)))
+        lasts = [select(func.max(each.c.id)) for each in (winners, measurements, withdrawals)]
+        lasts[1] = lasts[1].where(IS_FAULT)
+        (row,) = self._rows(select(*(each.scalar_subquery() for each in lasts)))
+        return Mark(*(each or 0 for each in row))
 
     def changes(self, since: Mark) -> tuple[Mark, set[str]]:
-        """A mark for the next call, and the problems that got a winner or a fault after `since`."""
-        news = (
-            (winners, winners.c.id > since.winner),
-            (measurements, (measurements.c.id > since.fault) & _IS_FAULT),
+        """A mark for the next call, and the problems that got a winner, a fault or a withdrawal
+        after `since`."""
+        if (mark := self.mark()) == since:
+            return mark, set()
+        texts = select(problems.c.text).select_from(problems).distinct()
+        queries = (
+            texts.join(winners).where(winners.c.id > since.winner),
+            texts.join(measurements).where(measurements.c.id > since.fault, IS_FAULT),
+            texts.join(measurements.join(withdrawals)).where(withdrawals.c.id > since.withdrawal),
         )
-        queries = (select(t.c.id, problems.c.text).join(problems).where(new) for t, new in news)
-        found = list(map(self._rows, queries))
-        lasts = (max((row.id for row in rows), default=0) for rows in found)
-        return Mark(*map(max, since, lasts)), {row.text for rows in found for row in rows}
+        return mark, {row.text for query in queries for row in self._rows(query)}
 
     def _record(
         self, problem: Problem, environment: Environment, new: Sequence[Measurement], is_final: bool
@@ -207,28 +214,23 @@ class Store:
 
     def _newest_first(self, *conditions: ColumnElement[bool]) -> list[Answer]:
         newest = winners.c.created_at.desc(), winners.c.id.desc()
-        return self._answers(self._rows(_WINNERS.where(*conditions).order_by(*newest)))
+        return self._answers(self._rows(WINNERS.where(*conditions).order_by(*newest)))
 
     def _answers(self, rows: Sequence[Any]) -> list[Answer]:
-        ids = [each for row in rows for each in (row.best_id, row.stock_id) if each]
-        found = self._measurements(measurements.c.id.in_(ids)) if ids else {}
-        return [
-            Answer(
-                problem,
-                Environment(**{f.name: getattr(row, f.name) for f in fields(Environment)}),
-                found[row.best_id],
-                found.get(row.stock_id),
-                row.stock_tried,
-                row.stock_shipped,
-                row.stock_open,
-            )
-            for row in rows
-            if row.best_id in found and (problem := _problem(row.text))
-        ]
+        ids = [each for row in rows for each in (row.best_id, row.stock_id) if type(each) is int]
+        query = MEASUREMENTS.add_columns(is_withdrawn(measurements.c.id).label("is_withdrawn"))
+        own = self._rows(query.where(measurements.c.id.in_(ids))) if ids else ()
+        found = {row.id: row for row in own}
+        answers = (_answer(row, found.get(row.best_id), found.get(row.stock_id)) for row in rows)
+        return list(filter(None, answers))
 
-    def _measurements(self, condition: ColumnElement[bool]) -> dict[int, Measurement]:
-        rows = self._rows(_MEASUREMENTS.where(condition))
-        return {row.id: stored_measurement(row._mapping) for row in rows}
+    def _measurements(
+        self, problem: Problem, environment: Environment, *conditions: ColumnElement[bool]
+    ) -> dict[int, Measurement]:
+        query = MEASUREMENTS.where(is_of(problem, environment), ~is_withdrawn(measurements.c.id))
+        rows = self._rows(query.where(*conditions))
+        found = ((row.id, reading.stored_measurement(row)) for row in rows)
+        return {id_: x for id_, x in found if x and not objection(x, problem, environment)}
 
     def _keys(self, problem: Problem, environment: Environment) -> dict[str, int]:
         return {
@@ -259,16 +261,24 @@ def kind_of(problem: Problem) -> str:
     return f"{problem.op} {problem.dtype} {problem.signature.ndim}d"
 
 
-def _is_of(problem: Problem, environment: Environment) -> ColumnElement[bool]:
-    problem_id = select(problems.c.id).filter_by(text=str(problem)).scalar_subquery()
-    environment_id = select(environments.c.id).filter_by(**asdict(environment)).scalar_subquery()
-    is_problem = measurements.c.problem_id == problem_id
-    return is_problem & (measurements.c.environment_id == environment_id)
-
-
-@lru_cache(maxsize=50_000)
-def _problem(text: str) -> Problem | None:
-    try:
-        return read_problem(text)
-    except InputError:  # a later cktune stored it
+def _answer(winner: Any, best_row: Any, stock_row: Any) -> Answer | None:
+    problem = reading.stored_problem(winner.problem_id, winner.text)
+    environment, counts = reading.stored_environment(winner), reading.stored_counts(winner)
+    if not (problem and environment and counts):
         return None
+
+    def judged(row: Any) -> Measurement | None:
+        keys = winner.problem_id, winner.environment_id
+        if not (row and (row.problem_id, row.environment_id) == keys):
+            return None
+        if not (result := reading.stored_measurement(row)):
+            return None
+        if not row.is_withdrawn:
+            if not (cause := objection(result, problem, environment)):
+                return result
+            reading.warn_once(f'A stored result for "{problem}" is not served: {cause}')
+        return replace(result, outcome=Outcome.UNSUPPORTED)
+
+    best, stock = judged(best_row), judged(stock_row)
+    stock = stock if stock and stock.ok else None
+    return Answer(problem, environment, best, stock, differs=(), **counts) if best else None

@@ -97,6 +97,15 @@ winners = Table(
     Index(None, "problem_id", "environment_id"),
 )
 
+# Append-only too: the measurements that `cktune forget` has withdrawn.
+withdrawals = Table(
+    "withdrawals",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("measurement_id", ForeignKey("measurements.id"), nullable=False, unique=True),
+    Column("created_at", Double, nullable=False),
+)
+
 jobs = Table(
     "jobs",
     metadata,

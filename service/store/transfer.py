@@ -5,108 +5,75 @@ after the rows that it refers to. The last line counts the rows, so that a cut f
 """
 
 import json
-import shlex
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, TextIO
+from dataclasses import asdict
+from typing import Any, TextIO
 
-from pydantic import Field, TypeAdapter, ValidationError
 from sqlalchemy import Connection, Table, bindparam, func, insert, select
 
-from cktune.hip.results import Backend, Outcome
 from cktune.service.store.database import Database, Lock
-from cktune.service.store.records import InstanceRecord, Record, ResultRecord
+from cktune.service.store.lines import (
+    LINE,
+    EndLine,
+    EnvironmentLine,
+    InstanceLine,
+    Line,
+    MeasurementLine,
+    ProblemLine,
+    RowLine,
+    WinnerLine,
+    WithdrawalLine,
+)
+from cktune.service.store.queries import MEASUREMENTS, is_withdrawn
+from cktune.service.store.reading import cause_of, stored_measurement
+from cktune.service.store.soundness import impossibility, objection
 from cktune.service.store.store import kind_of, row_id
-from cktune.service.store.tables import environments, instances, measurements, problems, winners
-from cktune.solver import InputError, find_target, read_problem
+from cktune.service.store.tables import (
+    environments,
+    instances,
+    measurements,
+    problems,
+    winners,
+    withdrawals,
+)
+from cktune.solver import InputError
 
-FORMAT, VERSION = "cktune-results", 2  # version 1 lacks the fields that have defaults
+log = logging.getLogger(__name__)
+
+FORMAT, VERSION = "cktune-results", 3
+_MOST_WARNINGS = 20
 _LONGEST_LINE = 2**20
 _PAGE = 5000  # rows to a transaction, since SQLite's writers wait for its readers
 
-_Count = Annotated[int, Field(ge=0, lt=2**31)]
-_Text = Annotated[str, Field(pattern=r"^[^\x00-\x1f]*$", max_length=500)]
-
-
-class _Row(Record):
-    id: int
-
-
-class ProblemLine(_Row):
-    type: Literal["problem"]
-    text: str
-
-
-class EnvironmentLine(_Row):
-    type: Literal["environment"]
-    arch: str
-    backend: Backend
-    device: _Text
-    compute_units: _Count
-    ck: _Text
-    compiler: _Text
-    flags: Annotated[str, Field(pattern=r"^[^\x00-\x1f]*$")]
-    method: _Text
-    runtime: _Text = ""
-
-
-class InstanceLine(_Row, InstanceRecord):
-    type: Literal["instance"]
-
-
-class KeyedLine(_Row):
-    problem_id: int
-    environment_id: int
-    created_at: float
-
-
-class MeasurementLine(KeyedLine, ResultRecord):
-    type: Literal["measurement"]
-    instance_id: int
-    message: Annotated[str, Field(pattern=r"^[^\x00]*$")]
-    samples_ms: tuple[Annotated[float, Field(gt=1e-9, lt=1e12)], ...]
-    is_final: bool
-
-
-class WinnerLine(KeyedLine):
-    type: Literal["winner"]
-    best_id: int
-    stock_id: int | None
-    stock_tried: _Count
-    stock_shipped: _Count
-    stock_open: _Count = Field(
-        default_factory=lambda row: max(row.get("stock_shipped", 0) - row.get("stock_tried", 0), 0)
-    )
-
-
-class EndLine(Record):
-    type: Literal["end"]
-    rows: int
-
-
-RowLine = ProblemLine | EnvironmentLine | InstanceLine | MeasurementLine | WinnerLine
-_LINE = TypeAdapter[RowLine | EndLine](Annotated[RowLine | EndLine, Field(discriminator="type")])
-_TABLES: dict[str, tuple[Table, type[_Row]]] = {
+_TABLES: dict[str, tuple[Table, type[Line]]] = {
     "problem": (problems, ProblemLine),
     "environment": (environments, EnvironmentLine),
     "instance": (instances, InstanceLine),
     "measurement": (measurements, MeasurementLine),
+    "withdrawal": (withdrawals, WithdrawalLine),
     "winner": (winners, WinnerLine),
 }
 # The columns by which an import knows a row that the database has already.
 _SAME = {
     measurements: ("problem_id", "environment_id", "created_at", "instance_id"),
+    withdrawals: ("measurement_id",),
     winners: ("problem_id", "environment_id", "created_at", "best_id"),
 }
 _FIND = {
     table: select(table.c.id).filter_by(**{name: bindparam(name) for name in names}).limit(1)
     for table, names in _SAME.items()
 }
+_BY_ID = MEASUREMENTS.add_columns(is_withdrawn(measurements.c.id).label("is_withdrawn")).where(
+    measurements.c.id == bindparam("wanted")
+)
 _REFERS_TO = {"best_id": "measurement", "stock_id": "measurement"}
 
 
 def export_results(database: Database, stream: TextIO) -> Counter[str]:
-    """Returns how many rows of each type were written. Jobs may go on adding rows meanwhile."""
+    """Returns how many rows of each type were written, and how many of those are `damaged`. Jobs
+    may go on adding rows meanwhile."""
     # Rows are only ever added, and after the rows that they refer to. Reading the last ids in
     # reverse order therefore takes in everything that the exported rows need.
     ends = {
@@ -120,37 +87,52 @@ def export_results(database: Database, stream: TextIO) -> Counter[str]:
         for start in range(0, ends[kind], _PAGE):
             page = query.where(table.c.id.between(start + 1, min(start + _PAGE, ends[kind])))
             rows = database.rows(page.order_by(table.c.id))
-            stream.writelines(json.dumps({"type": kind, **row._mapping}) + "\n" for row in rows)
+            for row in rows:
+                print(text := json.dumps({"type": kind, **row._mapping}, default=repr), file=stream)
+                try:
+                    line.model_validate_json(text).value()
+                except ValueError as error:
+                    _warn(counts, "damaged", f"The stored {kind} {row.id} is damaged", error)
             counts[kind] += len(rows)
-    print(json.dumps({"type": "end", "rows": counts.total()}), file=stream)
+    print(json.dumps({"type": "end", "rows": sum(counts[x] for x in _TABLES)}), file=stream)
     return counts
 
 
-def import_results(database: Database, stream: TextIO) -> Counter[str]:
-    """Returns how many measurements and winners were new. On any error, nothing is changed."""
+class RefusedRowError(InputError):
+    """One row of a file that is otherwise an export."""
+
+
+def import_results(database: Database, stream: TextIO, *, skip: bool = False) -> Counter[str]:
+    """Returns how many rows of each type were new. On any error, nothing is changed. With `skip`,
+    a row that is refused is counted as `skipped`, as is each row that needs it."""
     numbered = _numbered_lines(stream)
     _check_head(next(numbered, (1, ""))[1])
     with database.transaction(Lock.WINNERS) as connection:
-        importer, rows, has_ended = _Importer(connection), 0, False
-        for number, text in numbered:
+        importer, end = _Importer(connection), None
+        for rows, (number, text) in enumerate(numbered):
+            if end:
+                raise InputError(f"line {number}: it follows the last line of an export")
             try:
-                if has_ended:
-                    raise InputError("it follows the last line of an export")
-                line = _LINE.validate_json(text)
+                line = LINE.validate_json(text)
                 if not isinstance(line, EndLine):
                     importer.add(line)
-                    rows += 1
-                elif not (has_ended := line.rows == rows):
-                    raise InputError(f"the export had {line.rows} rows, but the file has {rows}")
-            except ValidationError as error:
-                first = error.errors()[0]
-                cause = ": ".join([*map(str, first["loc"]), first["msg"]])
-                raise InputError(f"line {number}: {cause}") from None
+                    continue
             except ValueError as error:
-                raise InputError(f"line {number}: {error}") from None
-        if not has_ended:
+                if not skip:
+                    raise RefusedRowError(f"line {number}: {cause_of(error)}") from None
+                _warn(importer.added, "skipped", f"Line {number} is skipped", error)
+                continue
+            if (end := line).rows != rows:
+                raise InputError(f"the export had {end.rows} rows, but the file has {rows}")
+        if not end:
             raise InputError("the file was cut short: its last line is missing")
     return importer.added
+
+
+def _warn(counts: Counter[str], key: str, subject: str, error: ValueError) -> None:
+    counts[key] += 1
+    if counts[key] <= _MOST_WARNINGS:
+        log.warning("%s: %s", subject, cause_of(error))
 
 
 def _numbered_lines(stream: TextIO) -> Iterator[tuple[int, str]]:
@@ -178,23 +160,23 @@ class _Importer:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._ids: defaultdict[str, dict[int, int]] = defaultdict(dict)  # file to database
+        self._values: defaultdict[str, dict[int, Any]] = defaultdict(dict)  # by the file's ids
         self.added: Counter[str] = Counter()
 
     def add(self, line: RowLine) -> None:
         if line.id in self._ids[line.type]:
             raise InputError(f"there are two of {line.type} {line.id}")
-        self._ids[line.type][line.id] = self._store(line)
+        if value := line.value():
+            self._values[line.type][line.id] = value
+        self._ids[line.type][line.id] = self._store(line, value)
 
-    def _store(self, line: RowLine) -> int:
+    def _store(self, line: RowLine, value: Any) -> int:
         connection, row = self._connection, line.model_dump(mode="json", exclude={"id", "type"})
         if isinstance(line, ProblemLine):
-            problem = read_problem(line.text)
-            return row_id(connection, problems, {"text": str(problem)}, kind=kind_of(problem))
+            return row_id(connection, problems, {"text": str(value)}, kind=kind_of(value))
         if isinstance(line, EnvironmentLine):
-            shlex.split(line.flags)
-            return row_id(connection, environments, row | {"arch": find_target(line.arch).name})
+            return row_id(connection, environments, asdict(value))
         if isinstance(line, InstanceLine):
-            line.to_instance()
             return row_id(connection, instances, {"digest": line.digest}, **row)
         for name, id_ in row.items():
             if name.endswith("_id") and id_ is not None:
@@ -202,16 +184,26 @@ class _Importer:
                 if id_ not in self._ids[kind]:
                     raise InputError(f"{name} is {id_}, and no such {kind} comes before it")
                 row[name] = self._ids[kind][id_]
-        if isinstance(line, WinnerLine):
-            self._check_winner(row)
+        if not isinstance(line, WithdrawalLine):
+            self._judge(line, row)
         return self._append(line.type, row)
 
-    def _check_winner(self, row: dict[str, Any]) -> None:
-        keys = {name: row[name] for name in ("problem_id", "environment_id")}
+    def _judge(self, line: MeasurementLine | WinnerLine, row: dict[str, Any]) -> None:
+        """A measurement of an illegal instance is history, and only a winner must be legal."""
+        values = self._values
+        where = values["problem"][line.problem_id], values["environment"][line.environment_id]
+        if isinstance(line, MeasurementLine):
+            result = line.to_measurement(values["instance"][line.instance_id])
+            if cause := impossibility(result, *where):
+                raise InputError(cause)
+            return
         for id_ in filter(None, (row["best_id"], row["stock_id"])):
-            is_sound = select(measurements.c.id).filter_by(id=id_, outcome=Outcome.OK.value, **keys)
-            if not self._connection.scalar(is_sound):
+            own = self._connection.execute(_BY_ID, {"wanted": id_}).one()
+            is_own = all(getattr(own, x) == row[x] for x in ("problem_id", "environment_id"))
+            if not (is_own and (stored := stored_measurement(own)) and stored.ok):
                 raise InputError("a winner needs verified measurements of its own problem")
+            if not own.is_withdrawn and (cause := objection(stored, *where)):
+                raise InputError(f'a winner of "{where[0]}" cannot be served: {cause}')
 
     def _append(self, kind: str, row: dict[str, Any]) -> int:
         table = _TABLES[kind][0]

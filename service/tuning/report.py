@@ -85,6 +85,7 @@ class Report:
     layers: tuple[LayerResult, ...]
     refusals: tuple[Refusal, ...]
     interrupted: bool
+    untuned: tuple[str, ...] = ()  # each layer that has no result, by its name and its problem
 
     @property
     def environment(self) -> Environment:
@@ -131,6 +132,7 @@ class Report:
             instances=[each.answer.best.instance for each in self.layers],
             layers=[each.layer for each in self.layers],
             problem=None,
+            omissions=[*self.untuned, *(f"not tuned: {each}" for each in self.refusals)],
         )
 
     def header(self) -> str:
@@ -140,6 +142,7 @@ class Report:
         return WorkloadReply(
             layers=[each.to_reply() for each in self.layers],
             refusals=self.refusals,
+            untuned=self.untuned,
             interrupted=self.interrupted,
             rows=list(map(str, self.rows)),
             total_ms={side: self.total_ms(side) for side in SIDES},
@@ -151,7 +154,7 @@ class Report:
     def from_json(cls, data: dict[str, Any]) -> "Report":
         reply = WorkloadReply(**data)
         layers = tuple(map(LayerResult.from_reply, reply.layers))
-        return cls(layers, reply.refusals, reply.interrupted)
+        return cls(layers, reply.refusals, reply.interrupted, reply.untuned)
 
 
 def figure(value: float | None, ratio_sign: str = "") -> str:

@@ -139,7 +139,9 @@ class Tuner:
     def _seeds(self, history: ProblemHistory) -> list[Instance]:
         """This problem's winners in other environments, and near shapes', on this back end."""
         backend, timed = self._executor.environment.backend, self._is_timed
-        winners = (each for each in history.winners if each.environment.backend == backend)
+        winners = (
+            each for each in history.winners if each.best.ok and each.environment.backend == backend
+        )
         own = (each.best.instance for each in winners if bool(each.best.time_ms) == timed)
         setup = Setup(history.space.target, backend=backend)
         near = near_winners(self._store, history.problem, setup) if timed else ()
@@ -200,10 +202,12 @@ class Tuner:
         if self._is_timed and lacking:
             where = f" on {lacking} layers" if layers[1:] else ""
             log.warning("The finalists were not timed again%s, so no gain can be shown.", where)
+        tuned = {each.layer: each for each in settled if isinstance(each, LayerResult)}
         return Report(
-            tuple(each for each in settled if isinstance(each, LayerResult)),
+            tuple(tuned.values()),
             tuple(merged([*self._refusals, *(x for x in settled if isinstance(x, Refusal))])),
             interrupted,
+            tuple(f"{each.label}: {each.problem}" for each in layers if each not in tuned),
         )
 
     def _settle(self, layer: Layer, picked: set[Row] | None) -> LayerResult | Refusal:

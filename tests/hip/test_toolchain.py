@@ -1,4 +1,5 @@
 import hashlib
+import subprocess
 import sys
 import threading
 import time
@@ -9,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from cktune.hip.cache import Cache, digest
+from cktune.hip.cache import digest
 from cktune.hip.processes import Processes, StoppedError
 from cktune.hip.results import SetupError
 from cktune.hip.settings import BuildSettings
@@ -155,16 +156,23 @@ def test_a_failed_download_says_why_and_installs_nothing(part, tmp_path, change,
     assert not part.is_installed(tmp_path)
 
 
-def test_a_damaged_cache_entry_is_made_again(tmp_path):
-    cache, made = Cache(tmp_path), []
+def test_the_next_set_up_removes_what_a_killed_one_left(part, tmp_path):
+    code = f"""
+import os, pathlib, sys
+from cktune.hip.toolchain import download
+def fetch(self, folder, downloads):
+    folder.mkdir(), (downloads / "half").touch(), os._exit(9)
+download.CondaPackages._fetch = fetch
+download.CLANG.install(pathlib.Path({str(tmp_path)!r}))
+"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 9
+    (mine := tmp_path / "toolchain/mine").mkdir()
 
-    def make(folder):
-        made.append((folder / "file").write_text("whole"))
+    def folders():
+        return {each for each in mine.parent.iterdir() if each.is_dir()}
 
-    folder = cache.get("key", make)
-    assert cache.get("key", make) == folder and len(made) == 1
-    (folder / "file").write_text("wh")
-    assert (cache.get("key", make) / "file").read_text() == "whole"
+    assert len(folders()) == 3
+    assert {part.install(tmp_path), mine} == folders()
 
 
 def test_stopping_kills_grandchildren_too(tmp_path):

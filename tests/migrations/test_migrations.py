@@ -54,7 +54,7 @@ def restore(dump, url, folder):
         command.upgrade(config, dump.stem)
         tables.reflect(connection)
         for name, rows in contents(f"sqlite:///{folder}/results.db").items():
-            if name != VERSION_TABLE:
+            if rows and name != VERSION_TABLE:
                 connection.execute(tables.tables[name].insert(), rows)
                 sequence = f"pg_get_serial_sequence('{name}', 'id')"
                 connection.exec_driver_sql(f"select setval({sequence}, {len(rows)})")
@@ -91,7 +91,7 @@ def test_a_database_of_every_release_opens_whole(dump, database_url, tmp_path, r
     ("script", "cause"),
     [
         (f"create table {VERSION_TABLE} as select '9999' as version_num", "newer cktune"),
-        ("create table jobs (theirs integer)", "already exists"),
+        ("create table jobs (theirs integer)", "already exists|another program"),
     ],
 )
 def test_a_database_that_is_not_ours_to_change_is_left_untouched(database_url, script, cause):

@@ -1,14 +1,19 @@
 """Who is let in, the limits, and that no request gets a 500."""
 
 import json
+import os
+import socket
 import subprocess
 import sys
+import threading
 import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import anyio
 import pytest
 
+from cktune.service.client import Client
 from cktune.service.jobs import queue
 from cktune.service.rest import solver_pool
 from cktune.service.schemas import LARGEST_BODY, MOST_PROBLEMS
@@ -116,3 +121,46 @@ def test_schemathesis_finds_no_server_error(launch, new_postgres_url, tmp_path):
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
     assert "Traceback" not in server.log
+
+
+def test_every_route_refuses_a_query_parameter_that_it_would_ignore(tuned, new_service):
+    tuned()
+    with new_service() as service:
+        for path, methods in service.app.openapi()["paths"].items():
+            for method in methods:
+                response = service.request(method, path, params={"odd": 1})
+                assert (response.status_code, "'odd'" in response.text) == (422, True), path
+        cached = f"/v1/best?arch=gfx1030&problem={JOB['problem']}"
+        assert service.get(cached).json()["match"] == "exact"
+        assert "did you mean epilogue?" in service.get(f"{cached}&epilog=bias").json()["detail"]
+        assert "given 2 times" in service.get(f"{cached}&arch=gfx1030").json()["detail"]
+        assert service.get("/?from=chat").status_code == 200
+
+
+def test_only_another_machines_server_is_asked_through_a_proxy(monkeypatch):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            paths.append(self.path)  # a proxy is given the whole URL
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'{"workers": []}')
+
+    paths, resolve = [], socket.getaddrinfo
+
+    def fake_resolve(host, *rest):
+        if host == "lab.test":
+            raise socket.gaierror
+        return resolve("127.0.0.1" if host == "alias.test" else host, *rest)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        port = server.server_port
+        monkeypatch.setattr(socket, "getaddrinfo", fake_resolve)
+        for name in [each for each in os.environ if each.lower().endswith("_proxy")]:
+            monkeypatch.delenv(name)
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{port}")
+        for host in ("127.0.0.1", "localhost", "127.1", "alias.test", "lab.test"):
+            with Client(f"{host}:{port}", token="secret") as client:
+                client.workers()
+        server.shutdown()
+    assert paths == [*["/v1/workers"] * 4, f"http://lab.test:{port}/v1/workers"]

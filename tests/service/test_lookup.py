@@ -5,12 +5,15 @@ from dataclasses import replace
 import pytest
 
 from cktune.codegen import instance_line, read_instance
+from cktune.hip.results import Measurement, Outcome
+from cktune.service.answer import Answer
 from cktune.service.rest.cache import AnswerCache
 from cktune.service.rest.routes import best as lookups
 from cktune.service.store.lookup import Setup, best_json
+from cktune.service.store.store import Store
 from cktune.solver import check, solve
 from cktune.solver.ops import FAMILIES
-from fakes import FEW
+from fakes import ENVIRONMENT, FEW
 from samples import A_LOAD, DENOISER, GARBAGE, GFX1030, HALF_COPY, SMALL
 from servers import eventually
 
@@ -144,3 +147,22 @@ def test_solve_and_check_answer_as_the_library_does(service):
 
     families = service.get("/v1/model").json()["families"]
     assert [each["device_op"] for each in families] == [each.device_op for each in FAMILIES]
+
+
+@pytest.mark.each_database
+def test_a_miss_reads_few_near_shapes_and_is_cached_until_a_change(store, new_service, monkeypatch):
+    def win(problem, instance):
+        result = Measurement(instance.fitted(problem), Outcome.OK, "", (1.0,))
+        id_ = store.record(problem, ENVIRONMENT, result)
+        store.save_winner(Answer(problem, ENVIRONMENT, result, None, 0, 0, 0), id_, None)
+
+    for width in range(930, 960):
+        win(replace(DENOISER, input=(544, width)), HALF_COPY)
+    odd, read, winners = replace(DENOISER, C=63), [], Store.winners
+    monkeypatch.setattr(Store, "winners", lambda *given: read.append(given) or winners(*given))
+    service = new_service()
+    guess = best(service, odd)
+    assert (guess["match"], len(read)) == ("predicted", 9)
+    assert (best(service, odd), len(read)) == (guess, 9)
+    win(further := replace(odd, N=8), read_instance(guess["best"]["cpp"]))
+    assert best(service, odd)["tuned_for"]["text"] == str(further)

@@ -32,17 +32,17 @@ def test_an_instance_survives_a_message_a_reply_the_store_and_an_export(
     family, database, store, tmp_path
 ):
     space = space_of(family)
-    instances = space.sample(4, seed=1)
+    instances, where = space.sample(4, seed=1), replace(ENVIRONMENT, arch=space.target.name)
     for instance in instances:
         message = InstanceRecord.of(instance).model_dump_json()
         assert InstanceRecord.model_validate_json(message).to_instance() == instance
         reply = InstanceReply.model_validate_json(json.dumps(instance_json(instance)))
         assert reply.to_instance() == instance
-        store.record(space.problem, ENVIRONMENT, Measurement(instance, Outcome.OK, "", (1.5,)))
+        store.record(space.problem, where, Measurement(instance, Outcome.UNSUPPORTED))
     export_results(database, stream := io.StringIO())
     other = Database(str(tmp_path / "other.db"))
     import_results(other, io.StringIO(stream.getvalue()))
-    found = Store(other).latest(space.problem, ENVIRONMENT).values()
+    found = Store(other).latest(space.problem, where).values()
     assert [each.instance for each in found] == instances != []
     other.close()
 

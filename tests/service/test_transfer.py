@@ -16,8 +16,8 @@ from cktune.solver import InputError
 from fakes import stored_answer
 from samples import DENOISER, GFX1030, HALF_COPY, SMALL
 
-VERSION_1, VERSION_2 = (
-    (Path(__file__).parents[1] / f"migrations/export-{n}.jsonl").read_text() for n in (1, 2)
+VERSION_1, VERSION_2, VERSION_3 = (
+    (Path(__file__).parents[1] / f"migrations/export-{n}.jsonl").read_text() for n in (1, 2, 3)
 )
 
 
@@ -28,9 +28,14 @@ def exported(database):
 
 
 @pytest.mark.each_database
-@pytest.mark.parametrize(("text", "error"), [(VERSION_1, None), (VERSION_2, 1.25)], ids="12")
+@pytest.mark.parametrize(
+    ("text", "error"), [(VERSION_1, None), (VERSION_2, 1.25), (VERSION_3, 1.25)], ids="123"
+)
 def test_an_export_of_every_release_is_imported_whole_and_once(database, store, text, error):
-    assert import_results(database, io.StringIO(text)) == {"measurement": 3, "winner": 1}
+    added = import_results(database, io.StringIO(text))
+    assert added == {
+        x: n for x in ("measurement", "withdrawal", "winner") if (n := text.count(f'"{x}"'))
+    }
     answer = stored_answer(store, DENOISER, GFX1030, backend="cuda")
     assert (answer.best.instance, answer.stock.instance, answer.stock_open) == (SMALL, HALF_COPY, 2)
     assert (answer.best.samples_ms, answer.best.nvidia.registers) == ((1.0, 2.0, 3.0), 120)
@@ -60,7 +65,7 @@ def test_the_commands_move_results_to_postgresql(
     other.close()
 
     refused = cktune("export", "results.db")
-    assert (refused.returncode, "not replaced" in refused.stderr) == (2, True)
+    assert (refused.returncode, "overwritten" in refused.stderr) == (2, True)
     assert exported(database) == text
 
 
@@ -70,7 +75,7 @@ def test_a_faulty_file_changes_nothing_and_names_its_cause(database):
     *rows, end = VERSION_1.splitlines(keepends=True)
     for text, cause in [
         ("", "not that of a file from `cktune export`"),
-        (VERSION_1.replace('"version": 1', '"version": 3'), "newer cktune"),
+        (VERSION_1.replace('"version": 1', '"version": 4'), "newer cktune"),
         ("".join(rows), "cut short"),
         ("".join([*rows[:-1], end]), "had 9 rows, but the file has 8"),
         (VERSION_1[:-40], "line 10: Invalid JSON"),
@@ -84,6 +89,13 @@ def test_a_faulty_file_changes_nothing_and_names_its_cause(database):
         (VERSION_1.replace('"dtype": "fp16"', '"dtype": "fp17"'), "fp17"),
         (VERSION_1.replace("[4.0]", "[NaN]"), "samples_ms"),
         (VERSION_1.replace('"flags": ""', r'"flags": "\nint x;"'), "flags"),
+        (VERSION_1.replace('"MPerBlock": 16', '"MPerBlock": 32'), "line 10: .* breaks the rule"),
+        (VERSION_1.replace('"MPerBlock": 128', '"MPerBlock": 32'), "breaks the rule"),
+        (VERSION_1.replace("C=64", "C=63"), "breaks the rule"),
+        (VERSION_1.replace("conv-fwd fp16", "conv-fwd fp32"), "breaks the rule"),
+        (VERSION_1.replace(str(DENOISER), "gemm fp16 M=8 N=8 K=8"), "is for conv-fwd"),
+        (VERSION_1.replace('"cuda"', '"rocm"').replace("[4.0]", "[]"), "has no samples"),
+        (VERSION_1.replace('"cuda"', '"cpu"'), "takes no times"),
     ]:
         with pytest.raises(InputError, match=cause):
             import_results(database, io.StringIO(text))
@@ -105,3 +117,26 @@ def test_any_changed_value_is_refused_or_leaves_the_store_readable(database, sto
     else:
         winners, _ = store.browse(None, [], None, 100)
         assert json.dumps([each.to_json() for each in winners], allow_nan=False) != "[]"
+
+
+def test_refused_rows_are_skipped_only_when_asked(cktune, store):
+    text = VERSION_2.replace('"MPerBlock": 128', '"MPerBlock": 32')
+    refused = cktune("import", "-", stdin=text)
+    assert (refused.returncode, "--skip-refused" in refused.stderr) == (2, True)
+    taken = cktune("import", "-", "--skip-refused", stdin=text)
+    assert (taken.returncode, "Line 10 is skipped" in taken.stderr) == (1, True)
+    assert "3 measurements and 0 winners" in taken.stderr
+    assert stored_answer(store, DENOISER, GFX1030) is None
+
+
+def test_an_empty_or_damaged_database_replaces_no_backup(cktune, database, tmp_path):
+    (backup := tmp_path / "backup.jsonl").write_text(VERSION_1)
+    assert "has no results" in cktune("export", backup).stderr
+    import_results(database, io.StringIO(VERSION_1))
+    with database.transaction() as connection:
+        connection.exec_driver_sql("update measurements set samples_ms = '[1,' where id = 3")
+    assert "measurement 3 is damaged" in cktune("export", backup).stderr
+    assert backup.read_text() == VERSION_1
+    assert cktune("export", "new.jsonl").returncode == 1
+    saved = cktune("import", "new.jsonl", "--skip-refused", "--db=new.db")
+    assert "2 measurements and 1 winners" in saved.stderr

@@ -62,11 +62,17 @@ def test_tune_prints_and_writes_its_reports(run, tmp_path):
     assert result.exit_code == 0
     assert re.fullmatch(r"layer +calls +yours +ours +row +yours ms +ours ms .* GB/s +problem", head)
     assert encode.startswith("encode ")
+    assert run(f"tune --workload layers.txt {SEARCH} --trials 0 {files}").exit_code == 0
+    assert "INCOMPLETE" not in (tmp_path / "r.hpp").read_text()
     assert all("encode" in (tmp_path / f"r.{x}").read_text("utf-8") for x in ("csv", "html", "hpp"))
 
     with (tmp_path / "layers.txt").open("a") as file:
-        file.write(f"convfp16 -F 4\n{DENOISER_LINE}\n")
-    result = run(f"tune --workload layers.txt {SEARCH} --json")
+        file.write(f"convfp16 -F 4 # grad\n{DENOISER_LINE}\nconvfp16 -n\n")
+    result = run(f"tune --workload layers.txt {SEARCH} --json --header r.hpp")
+    comment = (tmp_path / "r.hpp").read_text().partition("#pragma once")[0]
+    assert re.search(
+        r'INCOMPLETE.*\n// +"grad: conv-bwd-weight fp16 .*"\n.*line 4: .*\n.*line 6: ', comment
+    )
     answers = [json.loads(line) for line in result.stdout.splitlines()]
     assert (result.exit_code, [each["line"] for each in answers]) == (1, [1, 2, 3, 5])
     assert answers[3]["speedup"] == answers[3]["stock"]["time_ms"] / answers[3]["best"]["time_ms"]
@@ -92,6 +98,9 @@ def test_a_line_for_all_directions_tunes_all_three(run, executor):
     [
         ("", "either a PROBLEM or --workload"),
         ("--workload layers.txt --csv layers.txt", "would be overwritten"),
+        ("--workload layers.txt --db sqlite:///n.db --csv n.db", "would be overwritten"),
+        ("--workload layers.txt --csv r --html ./r", "would be overwritten"),
+        (f"--workload {EXAMPLE}/layers.txt --header layers.txt", "not a header from cktune"),
         ("--workload layers.txt --html missing/r.html", "cannot write"),
         ("--workload layers.txt --baseline layers.txt", "the baseline, line 1"),
     ],

@@ -79,13 +79,24 @@ def _ask_server(url: str, problem: Problem, asker: "Asker") -> tuple[str, "Best 
 def _ask_store(
     db: str | None, problem: Problem, asker: "Asker", may_predict: bool
 ) -> tuple[str, "Best | None"]:
+    from cktune.service.answer import predicted_json
     from cktune.service.replies import Best
-    from cktune.service.store.database import Database
+    from cktune.service.store.database import Database, NoDatabaseError
     from cktune.service.store.lookup import Setup, best_json, stored_json
     from cktune.service.store.store import Store
 
-    database = Database(db)
-    store, setup = Store(database), Setup.of(asker)
+    setup = Setup.of(asker)
+    try:
+        database = Database(db, create=False)
+    except NoDatabaseError as error:
+        if not may_predict:
+            raise NotFoundError(
+                f"{error}, and so no winner; `cktune tune` finds one, and --fallback gives the "
+                "best guess"
+            ) from None
+        say(f"cktune: {error}.")
+        return "", Best(**predicted_json(problem, setup.target, setup.max_error, frozenset()))
+    store = Store(database)
     if may_predict:
         return database.name, Best(**best_json(store, problem, setup))
     found = stored_json(store, problem, setup, store.compilers())

@@ -2,13 +2,13 @@
 
 import sys
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit
 
 from cktune.service.cli import options
 from cktune.service.cli.output import say
+from cktune.service.outputs import BENCHMARK_CSV, OutputFile
 from cktune.solver import InputError
 from cktune.solver.readers.tools import benchmark_gemm
 from cktune.solver.readers.tools.ckprofiler import Command, read_command
@@ -71,7 +71,8 @@ def _read_benchmark(words: list[str], search: options.Search) -> benchmark_gemm.
     if search.family and search.family.lower() != search.config.family:
         raise InputError(f"benchmark_gemm is for the family {search.config.family}")
     if benchmark.csv_file:
-        options.check_writable(Path(benchmark.csv_file))
+        table = OutputFile(benchmark.csv_file, BENCHMARK_CSV)
+        options.check_files([table], search.db, search.space_file)
     for flag in benchmark.unheeded:
         say(f"{flag} has no effect: cktune times by device events, with cold caches.")
     return benchmark

@@ -1,5 +1,7 @@
 """`cktune tune`."""
 
+import sys
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,6 +14,7 @@ from cktune.service.cli import options
 from cktune.service.cli.commands.problems import say_what_was_read
 from cktune.service.cli.output import print_answer, print_formatted, print_json, say
 from cktune.service.cli.remote import tune_on_server
+from cktune.service.outputs import CSV, HEADER, HTML, Kind, OutputFile
 from cktune.service.queries import read_baseline
 from cktune.service.request import Request
 from cktune.solver import InputError
@@ -54,7 +57,8 @@ def tune(
             "--dtype, --layout, --scale and --preshuffle are for a --workload; "
             "a PROBLEM says its own"
         )
-    inputs, outputs = [workload, baseline, search.space_file], [header, csv, html]
+    inputs, named = [workload, baseline, search.space_file], {HEADER: header, CSV: csv, HTML: html}
+    outputs = [OutputFile(name, kind) for kind, name in named.items() if name]
     if inputs.count("-") > 1:
         raise InputError("only one of --workload, --baseline and --space can be standard input")
     config = search.config
@@ -69,10 +73,10 @@ def tune(
         with options.open_text(workload) as stream:
             layers = read_workload(stream, given)
         say_what_was_read(layers)
-    is_report = bool(workload or layers.layers[1:] or pick or baseline or any(outputs))
+    is_report = bool(workload or layers.layers[1:] or pick or baseline or outputs)
     if is_report and form:
         form.check_workload()
-    _check_outputs(outputs, [*inputs, search.db])
+    options.check_files(outputs, None if server else search.db, *inputs)
     yours = () if baseline is None else read_baseline(options.read_text(baseline, LONGEST_TEXT))
     request = replace(search.request(layers), pick=pick, baseline=yours)
 
@@ -87,18 +91,8 @@ def tune(
         say("Interrupted. What was measured is stored, and the same command goes on from there.")
         raise Exit(options.INTERRUPTED)
     title = Path(workload).name if workload not in (None, "-") else "Tuning report"
-    _write_files(report, title, header, csv, html)
+    _write_files(report, title, outputs)
     raise Exit(1 if report.refusals else 0)
-
-
-def _check_outputs(outputs: list[Path | None], inputs: list[str | None]) -> None:
-    """Fail before the tuning, not after it."""
-    taken = [Path(name).resolve() for name in inputs if name]
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise InputError(f"{path} is named twice, and would be overwritten")
-        taken.append(path.resolve())
-        options.check_writable(path)
 
 
 def _tune_here(request: Request, db: str | None) -> "Report":
@@ -128,15 +122,15 @@ def _print_report(report: "Report", form: Format | None, as_json: bool) -> None:
         say("\n".join(report_notes(report)))
 
 
-def _write_files(
-    report: "Report", title: str, header: Path | None, csv: Path | None, html: Path | None
-) -> None:
+def _write_files(report: "Report", title: str, outputs: list[OutputFile]) -> None:
     from cktune.service.reports.csv import csv_report
     from cktune.service.reports.html import html_report
 
-    if header:
-        header.write_text(report.header(), encoding="utf-8")
-    if csv:  # without a byte order mark, a spreadsheet reads it in the machine's own encoding
-        csv.write_text(csv_report(report), encoding="utf-8-sig", newline="")
-    if html:
-        html.write_text(html_report(report, title), encoding="utf-8", errors="replace")
+    texts: dict[Kind, Callable[[], str]] = {
+        HEADER: report.header,
+        CSV: lambda: csv_report(report),
+        HTML: lambda: html_report(report, title),
+    }
+    sys.stdout.flush()  # an output may go there too
+    for output in outputs:
+        output.write(texts[output.kind]())

@@ -1,5 +1,6 @@
-"""The routes that read winners."""
+"""The routes that read winners, and withdraw them."""
 
+import logging
 import time
 from collections import OrderedDict
 from typing import Annotated, Any
@@ -10,29 +11,35 @@ from fastapi.responses import JSONResponse
 
 from cktune.codegen.formats import FORMATS
 from cktune.service.answer import best_selection, predicted_json
-from cktune.service.replies import Batch, Best, WinnerPage
+from cktune.service.replies import Batch, Best, Forgotten, WinnerPage
 from cktune.service.rest.cache import AnswerCache
 from cktune.service.rest.metrics import LOOKUPS
 from cktune.service.rest.routes import OR_TEXT, text_response
 from cktune.service.rest.solver_pool import SolverPool, SolverTimeoutError
-from cktune.service.schemas import LARGEST_PAGE, Asker, BatchRequest, BestQuery
-from cktune.service.store.database import DatabaseError
+from cktune.service.schemas import LARGEST_PAGE, Asker, BatchRequest, BestQuery, ForgetRequest
+from cktune.service.store.database import Database, DatabaseError
+from cktune.service.store.forget import forget
 from cktune.service.store.lookup import Setup, prediction_key, stored_json
 from cktune.service.store.store import Store
 from cktune.solver import CktuneError, Problem, find_target, read_problem
+
+log = logging.getLogger(__name__)
 
 BATCH_SECONDS = 60
 _MOST_PREDICTIONS = 5000
 
 
-def lookup_routes(store: Store, cache: AnswerCache, solvers: SolverPool) -> APIRouter:
-    router = APIRouter()
+def lookup_routes(database: Database, cache: AnswerCache, solvers: SolverPool) -> APIRouter:
+    router, store = APIRouter(), Store(database)
     predictions: OrderedDict[object, dict[str, Any]] = OrderedDict()
 
     async def look_up(line: str, asker: Asker, may_solve: bool = True) -> dict[str, Any]:
         problem, setup = read_problem(line, epilogue=asker.epilogue), Setup.of(asker)
-        found = await run_in_threadpool(stored_json, store, problem, setup, cache.compilers)
-        found = found or await predict(problem, setup, may_solve)
+        mark = cache.mark
+        if not (found := cache.find((str(problem), setup))):
+            found = await run_in_threadpool(stored_json, store, problem, setup, cache.compilers)
+            found = found or await predict(problem, setup, may_solve)
+            cache.put(found, setup, mark)
         LOOKUPS.labels(found["match"]).inc()
         return found
 
@@ -51,10 +58,8 @@ def lookup_routes(store: Store, cache: AnswerCache, solvers: SolverPool) -> APIR
     @router.get("/v1/best", response_model=Best, responses=OR_TEXT)
     async def best(query: Annotated[BestQuery, Query()]) -> Response:
         """The problem's winner; else a near shape's, if it is legal here; else the model's best."""
-        mark = cache.mark
+        await run_in_threadpool(cache.refresh)
         found = await look_up(query.problem, query)
-        if found["match"] == "exact":
-            cache.put(found, Setup.of(query), mark)
         if query.format:
             return text_response(FORMATS[query.format].write(best_selection(Best(**found))))
         return JSONResponse(found)
@@ -63,6 +68,7 @@ def lookup_routes(store: Store, cache: AnswerCache, solvers: SolverPool) -> APIR
     async def batch(body: BatchRequest) -> Response:
         """An answer for each problem, in order. A problem with no answer gets an error instead."""
         find_target(body.arch)
+        await run_in_threadpool(cache.refresh)
         deadline = time.monotonic() + BATCH_SECONDS
         answers = {}
         for line in dict.fromkeys(body.problems):
@@ -85,5 +91,16 @@ def lookup_routes(store: Store, cache: AnswerCache, solvers: SolverPool) -> APIR
         name = find_target(arch).name if arch else None
         answers, following = store.browse(name, search.split(), before, limit)
         return JSONResponse({"winners": [each.to_json() for each in answers], "next": following})
+
+    @router.post("/v1/forget")
+    def withdraw(body: ForgetRequest) -> Forgotten:
+        """Withdraw a problem's results, and list them. With `dry_run`, only list them."""
+        reply = forget(database, body)
+        if not body.dry_run and (count := sum(each.measurements for each in reply.withdrawn)):
+            log.info(
+                "Withdrew %d measurements of %s on %s", count, reply.problem["text"], reply.arch
+            )
+            cache.refresh()
+        return reply
 
     return router
