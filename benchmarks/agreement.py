@@ -61,6 +61,8 @@ def draw(
     drawn = islice(kept, options.proposals)
     # A mutant that no problem fits can be neither right nor wrong.
     runnable = (case for case in mutants(options.seed, family, targets) if probes(*case[::-1]))
+    if options.accepted:
+        runnable = (case for case in runnable if not violations(*case[::-1]))
     return {"proposal": list(drawn), "mutant": list(islice(runnable, options.mutants))}
 
 
@@ -90,6 +92,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--proposals", type=int, default=25, help="for each device op")
     parser.add_argument("--mutants", type=int, default=16, help="for each device op")
+    parser.add_argument("--accepted", action="store_true", help="only mutants that are accepted")
     parser.add_argument("--targets", default=TARGETS)
     parser.add_argument("--only", nargs="*", help="families, as in gemm:xdl-v3")
     parser.add_argument("--small", action="store_true", help="propose small tiles, for an emulator")

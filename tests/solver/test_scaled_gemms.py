@@ -41,7 +41,7 @@ def test_a_proposal_is_legal_reads_back_and_can_be_verified(kind, arch, lengths)
     problem, target = gemm(kind, m, 128 * n, 128 * k), find_target(arch)
     (instance,) = solve(problem, arch=arch, limit=1)
     assert instance.family.name in KINDS[kind] and not broken(instance, str(problem), arch)
-    assert read_problem(str(problem)) == problem
+    assert read_problem(str(problem)) == problem and "stride" not in str(problem)
     assert read_instance(instance_line(instance)) == instance
     for small in (*probes(instance, target), reduced(problem, instance, target)):
         assert small.signature == problem.signature and not broken(instance, str(small), arch)

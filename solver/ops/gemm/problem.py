@@ -142,8 +142,9 @@ class Gemm(Problem):
         return "c" not in self.layout[::2]
 
     def __str__(self) -> str:
+        packed = self.packed_strides(self.layout, *self.gemm)
         optional = (
-            *zip(_STRIDES, self.strides, self.contiguous, strict=True),
+            *zip(_STRIDES, self.strides, packed, strict=True),
             ("batch", self.batch, 1),
             ("scale", self.scale, "none"),
             ("preshuffle", int(self.preshuffle), 0),
