@@ -5,8 +5,9 @@
 
 `sources` finds each use of a modelled device op in example/, client_example/ and library/ by a
 plain search, and then checks every file that has or includes one. A use has a verdict if one of
-those files gives it one. It is illegal if no target accepts it. `repairs` takes proposals of every
-family, changes one or two values at random, and checks those that have become illegal.
+those files gives it one. It is illegal if none of five targets accepts it.
+`repairs` takes proposals of every family, changes one or two values at random, and checks
+those that have become illegal.
 """
 
 import argparse
@@ -19,12 +20,12 @@ from pathlib import Path
 
 from cktune.codegen import Entry, instance_line, read_instances
 from cktune.service import queries
-from cktune.solver import InputError, NotFoundError, Space
+from cktune.solver import InputError, NotFoundError, Space, find_target
 from cktune.solver.engine.checking import violations
-from cktune.solver.hardware.targets import TARGETS
 from cktune.solver.ops import BY_DEVICE_OP, FAMILIES
 
 FOLDERS = ("example", "client_example", "library")
+TARGETS = [find_target(x) for x in ("gfx942", "gfx950", "gfx1201", "gfx1100", "gfx1030")]
 USE = re.compile(rf"\b(?:{'|'.join(BY_DEVICE_OP)})\s*<")
 NOT_CODE = re.compile(r"//[^\n]*|/\*.*?\*/|#\s*if\s+0\b.*?#\s*(?:endif|else)", re.DOTALL)
 # The refusals of a type, or of a mix of types, that the model does not have.
@@ -39,11 +40,13 @@ def lines_with_uses(text: str) -> list[int]:
 def outcome(entry: Entry) -> str:
     if entry.instance is None:
         return "of other types" if OTHER_TYPE.match(entry.error) else "unread"
-    for use in (entry, *entry.further):
-        instances = (use.instance, *use.alternatives)
-        if all(violations(x, target) for x in instances if x for target in TARGETS.values()):
-            return "illegal"
-    return "legal"
+    result = "illegal"
+    for target in TARGETS:
+        if not (judged := entry.filled(target, None)).instance:
+            result = "of other types"
+        elif all(x.rule in judged.waived for x in violations(judged.instance, target)):
+            return "legal"
+    return result
 
 
 def sources(ck: Path) -> None:

@@ -91,7 +91,7 @@ class Check:
         if not entry.instance:
             return Verdict(conflict, None) if conflict else None
         problem = entry.own_problem(self.given_problem)
-        return solver.check(entry.instance, arch=self.target, problem=problem)
+        return solver.check(entry.instance, arch=self.target, problem=problem, waived=entry.waived)
 
     @property
     def valid(self) -> bool:

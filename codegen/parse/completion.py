@@ -18,24 +18,28 @@ def completed(entry: Entry, target: Target, problem: Problem | None, stock: Stoc
     that string. The note says which, and `ConflictError` that there is no such instance either."""
     if not (name := entry.type_string):
         return entry
-    family, rows = name.family, stock(name.family)
-    found = name.select(_for_problem(rows or (), problem))
+    meant = [x for x in name.families if problem and problem.op == x.op and x.is_meant_for(problem)]
+    families = meant or name.families
+    tables = list(map(stock, families))
+    found = name.select(_for_problem([each for rows in tables for each in rows or ()], problem))
     if found:
-        count = len({(x.signature.dtype, x.values) for x in found})
-        which = (
-            "CK's stock instance"
-            if count == 1
-            else f"CK's {count} stock instances, of which one must be legal,"
-        )
-        note = f"a type string leaves out parameters; judged as {which} with this string"
+        count = len({(x.family, x.signature.dtype, x.values) for x in found})
+        note = f"a type string leaves out parameters; of CK's stock instances, {count} "
+        note += "has it, and is judged" if count == 1 else "have it, and one must be legal"
         return replace(entry, instance=found[0], alternatives=tuple(found[1:]), error="", note=note)
-    why = "CK's library was not searched" if rows is None else "no stock instance has this string"
-    try:
-        instance = complete(family, list(_signatures(name, problem)), name.pins, target, problem)
-    except ConflictError:
-        raise
-    except NotFoundError as error:
-        return replace(entry, error=f"{entry.error}, and {error}")
+    why = "CK's library was not searched" if None in tables else "no stock instance has this string"
+    refusals = []
+    for family in families:
+        try:
+            signatures = list(_signatures(name, family, problem))
+            instance = complete(family, signatures, name.pins(family), target, problem)
+            break
+        except NotFoundError as error:
+            refusals.append(error)
+    else:
+        if undecided := [x for x in refusals if not isinstance(x, ConflictError)]:
+            return replace(entry, error=f"{entry.error}, and {undecided[0]}")
+        raise refusals[0]
     note = (
         f"a type string leaves out parameters, and {why}; the verdict is only that some values of "
         "those parameters make a legal instance"
@@ -51,11 +55,11 @@ def _for_problem(rows: Sequence[Instance], problem: Problem | None) -> Iterator[
             yield each.fitted(problem)
 
 
-def _signatures(name: TypeString, problem: Problem | None) -> Iterator[Signature]:
-    if problem and problem.op == name.family.op:
-        yield name.specialized(name.family.signature(problem))
+def _signatures(name: TypeString, family: Family, problem: Problem | None) -> Iterator[Signature]:
+    if problem and problem.op == family.op:
+        yield name.specialized(family.signature(problem))
         return
-    usual = name.family.short_form
+    usual = family.short_form
     for dtype in dict.fromkeys((usual.dtype, *TYPES)):
         for each in (usual, *other_layouts(usual)):
             yield name.specialized(replace(each, dtype=dtype))

@@ -15,11 +15,12 @@ from cktune.codegen.parse.preprocessor import Unit
 from cktune.solver.errors import InputError
 
 LONGEST_CODE = 2**20  # characters, without blanks, comments and the instances' own arguments
-# Macros that the grammar would trip over: HIP's attributes, and the likes of X_NAMESPACE_BEGIN.
+# Macros that the grammar would trip over: HIP's attributes, and the likes of X_NAMESPACE_BEGIN,
+# which have a line to themselves.
 _MARKERS = re.compile(
     r"\b(?:__(?:host|device|global|forceinline)__|CK_TILE_(?:HOST_DEVICE|HOST|DEVICE))\b"
-    r"|(?<![^\s;{}])[A-Z]++_[A-Z_]++"
-    r"(?=\s++(?:template|namespace|using|struct|class|static)\b|\s*+\Z)"
+    r"|^[ \t]*+[A-Z0-9]++_[A-Z0-9_]++(?:\([^()\n]*+\))?(?=[ \t\r]*+$\s*+(?:[\w}]|\Z))",
+    re.MULTILINE,
 )
 _FURTHEST_BACK = 16  # declarations of one name, in other branches of `#if`
 

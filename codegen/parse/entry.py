@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Callable, Mapping, Set
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
-from cktune.solver import Instance, Problem, Target
-from cktune.solver.engine.checking import violations
+from cktune.solver import InputError, Instance, Problem, Target
+from cktune.solver.engine.checking import unmodelled, violations
 from cktune.solver.model.problem import EPILOGUES
 
 if TYPE_CHECKING:
@@ -49,29 +51,45 @@ class Entry:
         """For an epilogue that cktune does not know."""
         return any(map(EPILOGUE.fullmatch, self.kept))
 
+    @property
+    def waived(self) -> frozenset[str]:
+        """The rules that hold for a stand-in, and need not hold for the instance's own epilogue."""
+        rules = {"scaled-sums": self.kept, "d-vectors": "DsLayout" in self.kept}
+        return frozenset(name for name, is_waived in rules.items() if is_waived)
+
     def own_problem(self, problem: Problem | None) -> Problem | None:
         """A stand-in for the instance's epilogue takes the place of the problem's epilogue too."""
         if not (problem and self.instance and self.has_stand_in):
             return problem
         ours = self.instance.signature.elementwise
         names = [x for x in (problem.epilogue, *problem.epilogues) if EPILOGUES.get(x) == ours]
-        is_same_op = problem.op == self.instance.family.op
-        return replace(problem, epilogue=names[0]) if names and is_same_op else problem
+        if names and problem.op == self.instance.family.op:
+            scale = getattr(self.instance.signature, "scale", None)
+            with suppress(InputError):  # no problem has that epilogue with these types
+                return replace(problem, epilogue=names[0], **({"scale": scale} if scale else {}))
+        return problem
 
     def filled(self, target: Target, problem: Problem | None) -> "Entry":
         """With the instance to judge first. A row is legal if each of its uses is, and a use is if
-        some values of its open arguments make it so."""
-        if not (self.instance and (self.alternatives or self.further)):
+        some values of its open arguments make it so. Only one use need serve the problem."""
+        if not self.instance:
             return self
-        uses = [use._least_broken(target, problem) for use in (self, *self.further)]
-        first, *others = (use for _, use in sorted(uses, key=lambda pair: not pair[0]))
+        uses = (self, *self.further)
+        if problem and self.further and not any(x._least_broken(target, None)[0] for x in uses):
+            return min((x._least_broken(target, problem) for x in uses), key=itemgetter(0))[1]
+        if self.further:
+            uses = tuple(sorted(uses, key=lambda x: not x._least_broken(target, None)[0]))
+        first, *others = (use._least_broken(target, problem)[1] for use in uses)
         return replace(first, further=tuple(others))
 
     def _least_broken(self, target: Target, problem: Problem | None) -> tuple[int, "Entry"]:
-        problem, found = self.own_problem(problem), []
+        found, problem = [], self.own_problem(problem)
         for each in filter(None, (self.instance, *self.alternatives)):
-            found.append((len(violations(each, target, problem)), each))
-            if not found[-1][0]:
+            broken = [x for x in violations(each, target, problem) if x.rule not in self.waived]
+            found.append((broken, each))
+            if not broken:
                 break
-        count, instance = min(found, key=lambda pair: pair[0])
-        return count, replace(self, instance=instance, further=())
+        broken, instance = min(found, key=lambda pair: len(pair[0]))
+        if gap := unmodelled(broken):
+            return 1, Entry(self.line, error=f"no verdict on these types: {gap}", file=self.file)
+        return len(broken), replace(self, instance=instance, further=())

@@ -152,9 +152,9 @@ class Instantiator:
         try:
             use = cut(self._unit, match.start(), match.end() - 1, len(self._unit.code))
         except InputError:
-            self._spend(LONGEST_USE // 10)
+            self._spend(LONGEST_USE)
             return None
-        self._spend(1 + (use.end - use.start) // 10)
+        self._spend(1 + (use.end - use.start) // 4)
         evaluation, place = (
             Evaluation(self._declarations, None),
             self._declarations.place(use.start),

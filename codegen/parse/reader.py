@@ -58,6 +58,10 @@ def read_entries(text: str, path: Path | None, problem: Problem | None) -> list[
         found += _instances(unit, Instantiator(unit, declarations, problem), uses, problem)
     if not (is_source or is_output):
         found += _other_lines(unit, _without(code, spans))
+    for match in _DEVICE_OP.finditer(unit.text) if is_output else ():
+        if code[match.start()] == "~":  # in quotes
+            error = f"cktune knows no such type string of {quoted(match[1])}"
+            found.append((match.start(), Entry(0, error=error)))
     for name, position, body in unit.macros:
         if re.search(rf"\b(?:{'|'.join(BY_DEVICE_OP)})\s*<", body):
             error = f"the macro {name} holds an instance; check the output of the preprocessor (-E)"

@@ -4,7 +4,8 @@ A type string leaves out most parameters, and the types. So it can be that of se
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -41,6 +42,7 @@ def _universal(tile: str, repeats: str) -> str:
 
 
 _XDL_UNIVERSAL = _universal("{MPerXDL}x{NPerXDL}", "{MXdlPerWave}x{NXdlPerWave}")
+_WMMA_UNIVERSAL = _universal("{MPerWmma}x{NPerWmma}", "{MRepeat}x{NRepeat}")
 # By device op. A string starts with the device op's name, unless it has a name of its own here. A
 # field is a parameter, or one of `_FIELDS`.
 FORMATS = {
@@ -74,12 +76,27 @@ FORMATS = {
     "DeviceGemmWmma_CShuffle": (
         f"<{_TILE}, {{KPerBlock}}, {_WMMA}> NumPrefetch: {{NumPrefetch}}, {_LOOP}"
     ),
-    "DeviceGemm_Wmma_CShuffleV3": _universal("{MPerWmma}x{NPerWmma}", "{MRepeat}x{NRepeat}"),
+    "DeviceGemm_Wmma_CShuffleV3": _WMMA_UNIVERSAL,
     "DeviceGemm_Xdl_CShuffle": (
         f"<{{padding}}, {_TILE}, {{KPerBlock}}, {{AK1}}, {{BK1}}, {_XDL}, {_A}, {_B}, "
         f"{_ROUND}> {_LOOP}"
     ),
-    "DeviceGemm_Xdl_CShuffleV3": "DeviceGemmXdlUniversal" + _XDL_UNIVERSAL,
+    "DeviceGemmMultipleD_Xdl_CShuffle": (
+        f"<{_TILE}, {{KPerBlock}}, {{AK1}}, {{BK1}}, {_XDL}, {_A}, {_B}, {_ROUND}, {{padding}}> "
+        + _LOOP
+    ),
+    "DeviceGemmMultipleD_Wmma_CShuffleV3": _WMMA_UNIVERSAL.replace("{layout}", "{layouts}"),
+    "DeviceBatchedGemmMultiD_Xdl_CShuffle_V3": "DeviceBatchedGemmXdlUniversal" + _XDL_UNIVERSAL,
+    **dict.fromkeys(
+        (
+            "DeviceGemm_Xdl_CShuffleV3",
+            "DeviceGemmMultiD_Xdl_CShuffle_V3",
+            "DeviceGemmMultiD_Xdl_CShuffle_V3_BPreshuffle",
+            "DeviceGemmMultiD_ABScale_Xdl_CShuffle_V3",
+            "DeviceGemmMultiD_BlockScale_Xdl_CShuffle_V3_BPreshuffle",
+        ),
+        "DeviceGemmXdlUniversal" + _XDL_UNIVERSAL,
+    ),
     "DeviceBatchedGemmMultipleDGemmMultipleD_Xdl_CShuffle": (
         "<{BlockSize}, {Gemm0MPerBlock}, {Gemm0NPerBlock}, {Gemm0KPerBlock}, {A0K1}, {B0K1}, "
         "{B1K1}, {Gemm0MPerXdl}, {Gemm0NPerXdl}, {Gemm0MXdlPerWave}, {Gemm0NXdlPerWave}, "
@@ -107,6 +124,12 @@ def _transposes(instance: Instance) -> str:
     )
 
 
+def _with_d_layouts(instance: Instance) -> str:
+    """Of A, B, each D and the result."""
+    own, ds = instance.signature.layout.upper(), instance.signature.arguments()["DsLayout"]
+    return "".join([own[:2], *re.findall("::([RC])", ds), own[2]])
+
+
 # Each with its pattern, and its text for an instance.
 _FIELDS: dict[str, tuple[str, Callable[[Instance], object]]] = {
     "specialization": (r"[A-Z]\w*", lambda x: x.signature.specialization),
@@ -115,6 +138,7 @@ _FIELDS: dict[str, tuple[str, Callable[[Instance], object]]] = {
         lambda x: f"{x.signature.padding}Padding" if x.signature.padding else "Default",
     ),
     "layout": ("[RC]{3}", lambda x: x.signature.layout.upper()),
+    "layouts": ("[RC]{3,9}", _with_d_layouts),
     "step": (r"\d{1,5}", lambda x: x.params["K0PerBlock"] * x.params["K1"]),
     "direct": ("(?:_DirectLoad)?", lambda x: "_DirectLoad" * x.params["DirectLoad"]),
     "transposes": (r"(?:, *Transpose\w+: *\d+)*", _transposes),
@@ -139,43 +163,43 @@ def type_string(instance: Instance) -> str:
 
 @dataclass(frozen=True)
 class TypeString:
-    family: Family
+    families: tuple[Family, ...]  # some device ops print the same name
     fields: tuple[tuple[str, str], ...]
 
-    @property
-    def pins(self) -> dict[str, Value]:
+    def pins(self, family: Family) -> dict[str, Value]:
         """The parameters that it states."""
         fields = dict(self.fields)
         if "step" in fields:
             fields["K0PerBlock"] = str(int(fields["step"]) // max(int(fields["K1"]), 1))
         if "direct" in fields:
             fields["DirectLoad"] = str(int(bool(fields["direct"])))
-        stated = {name: text for name, text in fields.items() if name in self.family.by_name}
+        stated = {name: text for name, text in fields.items() if name in family.by_name}
         return {name: int(text) if text.isdigit() else text for name, text in stated.items()}
 
     def specialized(self, signature: Signature) -> Signature:
         """With the specialisation, the padding and the layout that it states."""
         fields = dict(self.fields)
+        letters = fields.get("layout", fields.get("layouts", "")).lower()
+        has_no_d = len(fields.get("layouts", "")) == 3
         return replace(
             signature,
+            elementwise="PassThrough" if has_no_d else signature.elementwise,
             specialization=fields.get("specialization", signature.specialization),
             padding=PADDINGS.get(fields.get("padding", ""), signature.padding),
-            layout=fields["layout"].lower() if "layout" in fields else signature.layout,
+            layout=letters[:2] + letters[-1] if letters else signature.layout,
         )
 
     def select(self, instances: Iterable[Instance]) -> list[Instance]:
         """CK builds each row of a table for several specialisations, and runs it with any split of
         K. So those are taken from the type string, and the rest must match."""
-        pins, found = self.pins, []
-        split = {"KBatch": pins.pop("KBatch")} if "KBatch" in pins else {}
-        for each in instances:
-            if each.family is self.family and pins.items() <= each.params.items():
-                signature = replace(self.specialized(each.signature), layout=each.signature.layout)
-                found.append(replace(each, signature=signature).with_params(**split))
-        fields = [(name, " ".join(text.split())) for name, text in self.fields]
-        return [
-            x for x in dict.fromkeys(found) if all(_field(x, name) == text for name, text in fields)
-        ]
+        fields = {name: " ".join(text.split()) for name, text in self.fields}
+        split, found = fields.pop("KBatch", ""), []
+        for each in (x for x in instances if x.family in self.families):
+            signature = replace(self.specialized(each.signature), layout=each.signature.layout)
+            each = replace(each, signature=signature)
+            if all(_field(each, name) == text for name, text in fields.items()):
+                found.append(each.with_params(KBatch=int(split)) if split else each)
+        return list(dict.fromkeys(found))
 
 
 @cache
@@ -190,19 +214,19 @@ def _pattern(device_op: str) -> re.Pattern[str]:
         )
 
     form = re.sub(r"{(\w+)}|> |, |[<> ]", piece, _format(device_op))
-    return re.compile(
-        form + _WORKED_OUT + (_SPLIT if "KBatch" in BY_DEVICE_OP[device_op].by_name else "")
-    )
+    return re.compile(form + _WORKED_OUT + _SPLIT)
 
 
 def find_type_strings(text: str) -> Iterator[tuple[re.Match[str], TypeString]]:
-    heads: Mapping[str, str] = {re.split(r"\W", _format(x))[0]: x for x in FORMATS}
+    heads = defaultdict(list)
+    for device_op in FORMATS:
+        heads[re.split(r"\W", _format(device_op))[0]].append(device_op)
     # A C++ type has far more arguments than a type string, and has none of its words.
     starts = re.finditer(r"\b(Device\w{1,99}?)(?:_DirectLoad)? *<(?=[\w ,:]{1,400}>)", text)
     for start in starts:
-        if (op := heads.get(start[1])) and (match := _pattern(op).match(text, start.start())):
+        if (ops := heads.get(start[1])) and (match := _pattern(ops[0]).match(text, start.start())):
             fields = tuple(pair for pair in match.groupdict().items() if pair[1] is not None)
-            yield match, TypeString(BY_DEVICE_OP[op], fields)
+            yield match, TypeString(tuple(BY_DEVICE_OP[x] for x in ops), fields)
 
 
 def with_type_string(text: str, instances: Iterable[Instance]) -> list[Instance]:

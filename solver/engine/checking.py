@@ -1,7 +1,7 @@
 """Checking one instance: the rules that it breaks, and the nearest instance that breaks none."""
 
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
@@ -36,14 +36,19 @@ class Verdict:
 
 
 def check(
-    instance: Instance, *, arch: Target | str, problem: Problem | str | None = None
+    instance: Instance,
+    *,
+    arch: Target | str,
+    problem: Problem | str | None = None,
+    waived: Collection[str] = (),
 ) -> Verdict:
-    """Judge `instance` on a target, and on a problem if one is given."""
+    """Judge `instance` on a target, and on a problem if one is given. `waived` names rules to
+    leave out."""
     target = find_target(arch)
     if isinstance(problem, str):
         problem = read_problem(problem)
-    broken = violations(instance, target, problem)
-    rules = _rules(instance.family, bool(problem))
+    broken = tuple(x for x in violations(instance, target, problem) if x.rule not in waived)
+    rules = tuple(x for x in _rules(instance.family, bool(problem)) if x.name not in waived)
     return Verdict(broken, nearest(instance, rules, target, problem) if broken else None)
 
 
@@ -80,6 +85,15 @@ def complete(
     if not is_decided:
         raise NotFoundError("the solver gave up looking for values of the other parameters")
     raise explain_conflict([min(models, key=lambda model: len(broken_outright(model)))])
+
+
+def unmodelled(broken: Sequence[Violation]) -> str:
+    """Where the rules only show that the model lacks an instance's types, what the model lacks.
+    Such an instance is never proposed, and yet CK may compute it correctly."""
+    if any(each.rule in ("signature", "target") for each in broken):
+        return ""
+    gaps = (x for x in broken if x.rule == "usual-output" or "cktune knows no" in x.message)
+    return next((each.message for each in gaps), "")
 
 
 def _other_op(family: Family, problem: Problem | None) -> tuple[Violation, ...]:

@@ -218,7 +218,10 @@ def _by_distance(
             return 0
         pairs = zip(numbers_in(own), numbers_in(new), strict=False)
         weight = TILE_WEIGHT if _CHOSEN.fullmatch(parameter.name) else 1
-        return weight * (1 + sum(abs(log2((a + 1) / (b + 1))) for a, b in pairs) / 100)
+        size = sum(abs(log2((a + 1) / (b + 1))) for a, b in pairs)
+        return weight * (1 + size / 100 + (len(numbers_in(own)) != len(numbers_in(new))) / 2)
 
     values = [*([] if own is None else [own]), *parameter.widened(list(numbers))]
+    if parameter.is_ragged and isinstance(own, tuple):  # with as many numbers, and the same ones
+        values += [(n, *(n if x > 1 else 1 for x in own[1:])) for n in (1, 2, 4, 8, 16)]
     return dict(sorted(((value, distance(value)) for value in values), key=lambda pair: pair[1]))

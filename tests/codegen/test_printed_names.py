@@ -17,6 +17,12 @@ UNIVERSAL = (
     "BlkGemmPipelineVersion: v1"
 )
 TILE = "gemm_bf16_rcr_compv3_cshuffle_intrawave_False_True_False_False_128x64x32_2x2x1_32x32x8"
+SCALED = "gemm fp8 M=512 N=512 K=1024 layout=rcr out=bf16 scale="
+PROBLEMS = {
+    "preshuffle": SCALED + "rowwise preshuffle=1",
+    "block-scale": SCALED + "block",
+    "block-scale-preshuffle": SCALED + "block preshuffle=1",
+}
 
 
 def check(text, stock=None, problem=None, arch="gfx942"):
@@ -37,15 +43,16 @@ def test_a_type_string_selects_the_instances_that_have_it():
 def test_every_format_reads_back_and_can_be_completed(device_op):
     family = BY_DEVICE_OP[device_op]
     arch = {"dl": "gfx1030", "wmma": "gfx1201"}.get(family.name.split("-")[0], "gfx942")
-    (instance,) = solve(arch=arch, op=family.op, family=family.name, limit=1)
+    problem = PROBLEMS.get(family.name)
+    (instance,) = solve(problem, arch=arch, op=family.op, family=family.name, limit=1)
     assert with_type_string(type_string(instance), [instance]) == [instance]
-    (found,) = check(type_string(instance), arch=arch)
+    (found,) = check(type_string(instance), problem=problem, arch=arch)
     assert found.valid and type_string(found.entry.instance) == type_string(instance)
 
 
 def test_the_verdict_on_a_type_string_says_what_it_rests_on():
     (stock,), (none,), (unsearched,) = (check(NAME, rows) for rows in ([CONV_XDL], [], None))
-    assert stock.entry.instance == CONV_XDL and "stock instance with this string" in stock.note
+    assert stock.entry.instance == CONV_XDL and "stock instances, 1 has it" in stock.note
     assert none.valid and "no stock instance has" in none.note and "some values" in none.note
     assert unsearched.valid and "not searched" in unsearched.note
     (odd,) = check(NAME, [CONV_XDL], "conv-fwd fp16 N=1 C=3 K=64 input=8x8 filter=3")
@@ -65,12 +72,13 @@ def test_names_are_found_in_a_tools_output():
         f"Perf: 0.1 ms, 9 TFlops, 3 GB/s, {UNIVERSAL}, "
         "BlkGemmPipelinePrefetchStages: 1, Kpack: 8, KBatch 2\n"
         f"1x2xF=Asm:fwd,nhwc;Xdlops:{NAME};Other:DeviceGroupedConvOther<1, 2>\n"
-        f'{{"name": "{TILE}"}}\n'
+        f'{{"name": "{TILE}", "next": "DeviceGemmOther<1>"}}\n'
         f"# {NAME}\n"
     )
-    split, conv, other, tile = read_instances(output)
+    split, conv, other, tile, in_quotes = read_instances(output)
     assert [each.line for each in (split, conv, other, tile)] == [2, 3, 3, 4]
     assert split.type_string.select([GEMM_XDL_V3]) == [GEMM_XDL_V3.with_params(KBatch=2)]
+    assert "DeviceGemmOther" in in_quotes.error
     assert "no model of" in other.error and tile.instance.tile == (128, 64, 32)
 
 

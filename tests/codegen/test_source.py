@@ -88,7 +88,7 @@ def test_types_are_picked_from_tuples_packs_and_conditions():
 
 
 WRAPPER = f"""APP_NAMESPACE_BEGIN
-template <typename T> struct Data {{ using Type = T; }};
+Ref<Base> make(); template <typename T> struct Data {{ using Type = T; }};
 template <> struct Data<my_half> {{ using Type = ck::half_t; }};
 template <typename T, bool relu, {", ".join(f"auto P{i}" for i in range(27))}>
 class Layer final : public Base {{
@@ -114,6 +114,8 @@ def test_a_class_template_has_a_verdict_for_each_row_that_uses_it():
     assert (legal["line"], legal["valid"], illegal["line"]) == (13, True, 14)
     row = HALF_COPY_ROW.replace("256", "256 /* mine */")
     assert illegal["repaired"] == f"Layer<my_half, relu, {row}>"
+    with_relu = "conv-fwd fp16 N=1 C=64 K=64 input=8x8 filter=3 epilogue=bias_relu"
+    assert [x["valid"] for x in verdicts(WRAPPER, "gfx1030", with_relu)] == [True, False]
 
 
 def test_a_row_is_illegal_if_one_of_its_uses_is():
@@ -172,6 +174,24 @@ def test_an_unknown_epilogue_breaks_no_rule_of_its_stand_in():
         assert verdict["valid"] and "'Mine'" in verdict["note"]
     narrow = f"{XDL}<{fixed.replace('Tuple<>', 'F32_Tuple')}, {CONV_XDL.row}>"
     assert verdicts(narrow, problem="conv-fwd fp16 N=2 C=64 K=64 input=8x8 filter=3")[0]["valid"]
+
+
+def test_types_that_the_model_lacks_get_no_verdict():
+    fp8 = TYPE.replace("F16", "F8")
+    assert "no verdict on these types" in verdicts(fp8)[0]["error"]
+    assert verdicts(fp8, "gfx1030")[0]["violations"][0]["rule"] == "target"
+
+
+def test_a_gemms_own_epilogue_need_not_take_its_sums_as_row_wise_scales_do():
+    tile = "256, 128, 128, 128, 16, 16, 32, 32, 2, 2"
+    row = matrix_row(tile, "8,32,1", output="1, 1, S<1,32,1,8>")
+    text = (
+        "DeviceGemmMultiD_Xdl_CShuffle_V3<Row, Col, Row_Col_Tuple, Row, I8, I8, F16_F16_Tuple, "
+        "F16, I32, F16, PassThrough, PassThrough, Mine, GemmDefault, "
+        f"{row}, S<8,8,1>, Intrawave, v1, I8>"
+    )
+    assert verdicts(text)[0]["valid"]
+    assert verdicts(text.replace("S<8,8,1>", "S<3,3,1>"))[0]["changes"][0]["new"] == "S<4,4,1>"
 
 
 def _doubling(first, step):
