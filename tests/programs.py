@@ -18,6 +18,7 @@ def run_program(executor, source, folder):
     kernels = [
         runtimes.lower(Backend.CPU, build, name, aligned=True)
         for name in read_kernels(build.code_object)
+        if "flush_icache" not in name  # for CK's own timing, which nothing launches
     ]
     task = partial(_call_main, library=build.library, kernels=kernels, output=folder / "output")
     status = runtimes.call(Backend.CPU, executor.device.target.name, task, seconds=300)

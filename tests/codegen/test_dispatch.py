@@ -20,6 +20,10 @@ LAYERS = {
         "tile",
         {"tile_m": 32, "tile_n": 32, "tile_k": 32, "pipeline": "compv3", "epilogue": "default"},
     ),
+    "gemm fp8 M=3 N=144 K=256 layout=rcr scale=block": (
+        "block-scale",
+        {"MPerBlock": 16, "NPerBlock": 16, "KPerBlock": 128},
+    ),
     "gemm-gemm fp16 M=3 N=24 K=8 O=16 batch=2 layout=rccr": (
         "xdl",
         {f"Gemm{axis}PerBlock": 16 for axis in ("0M", "0N", "0K", "1N")},
@@ -39,5 +43,5 @@ def test_a_header_runs_layers_of_several_ops(build_settings, tmp_path, monkeypat
     with LocalExecutor.open(target, "cpu", settings=build_settings) as executor:
         _, output = run_program(executor, (HERE / "training.cpp").read_text(), tmp_path)
     ours = [line for line in output.splitlines() if not line.startswith("arg.")]  # CK prints those
-    right = [f"{name}: right" for name in ("data", "weight", "tile", "fused")]
-    assert ours == ["forward: no instance", *right]
+    right = [f"{name}: right" for name in ("data", "weight", "tile", "fused", "scaled")]
+    assert ours == ["forward: no instance", *right, "no scales: refused"]

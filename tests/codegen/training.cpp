@@ -1,4 +1,4 @@
-// Both gradients of a convolution, a CK Tile GEMM and two fused GEMMs, through a workload's header.
+// Both gradients of a convolution, and three kinds of GEMM, through a workload's header.
 #include <cstdio>
 #include <vector>
 
@@ -43,6 +43,37 @@ void check_fused() {
   std::printf("fused: %s\n", ran && got == expected ? "right" : "WRONG");
 }
 
+// Every element of A is 1 and of B is 2, so that an output shows which scales it got.
+void check_scaled() {
+  constexpr int M = 3, N = 144, K = 256;
+  const cktune::Gemm shape{.type = Type::fp8,
+                           .out_type = Type::fp16,
+                           .layout = Layout::rcr,
+                           .M = M,
+                           .N = N,
+                           .K = K,
+                           .stride_a = K,
+                           .stride_b = K,
+                           .stride_c = N,
+                           .scale = cktune::Scale::block};
+  const std::vector<unsigned char> a(M * K, 0x38), b(N * K, 0x40); // in OCP's e4m3
+  const float a_scale[M][2] = {{1, 2}, {3, 4}, {5, 6}}, b_scale[2][2] = {{1, -1}, {2, 3}};
+  auto got = numbers(M * N), expected = got;
+  for (int i = 0; i < M * N; ++i) {
+    const float *row = a_scale[i / N], *column = b_scale[i % N / 128];
+    expected[i] = 2 * 128 * (row[0] * column[0] + row[1] * column[1]);
+  }
+  const bool ran = cktune::run(
+      shape,
+      {.a = a.data(), .b = b.data(), .e = got.data(), .a_scale = a_scale, .b_scale = b_scale});
+  std::printf("scaled: %s\n", ran && got == expected ? "right" : "WRONG");
+  try {
+    (void)cktune::run(shape, {.a = a.data(), .b = b.data(), .e = got.data()});
+  } catch (const std::invalid_argument &) {
+    std::printf("no scales: refused\n");
+  }
+}
+
 int main() {
   constexpr int K = 16, C = 8, W = 9, Outputs = 4;
   cktune::Conv<2> conv{.type = Type::fp16,
@@ -80,4 +111,5 @@ int main() {
     product[i / 64] += a[i / 64 / 32 * 64 + i % 64] * b[i % (32 * 64)];
   check("tile", gemm, a, b, product);
   check_fused();
+  check_scaled();
 }
