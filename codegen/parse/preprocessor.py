@@ -85,6 +85,9 @@ class Unit:
         self._length += len(text)
 
     def _add_file(self, text: str, path: Path | None, name: str) -> None:
+        if "\0" in text:
+            what = name or "the input"
+            raise InputError(f"{what} has NUL bytes, as UTF-16 has; save it as UTF-8")
         self._read += len(text)
         if self._read > LONGEST_TEXT:
             what = "the text with its includes" if name else "the text"

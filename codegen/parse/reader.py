@@ -35,8 +35,6 @@ Found = tuple[int, Entry]  # with its position
 
 
 def read_entries(text: str, path: Path | None, problem: Problem | None) -> list[Entry]:
-    if "\0" in text:
-        raise InputError("the input has NUL bytes, as UTF-16 and binary files do; save it as UTF-8")
     unit = Unit(text, path)
     names = printed_names.find(unit)
     code = _without(unit.code, [span for span, _ in names])

@@ -132,7 +132,10 @@ def _with_d_layouts(instance: Instance) -> str:
 
 # Each with its pattern, and its text for an instance.
 _FIELDS: dict[str, tuple[str, Callable[[Instance], object]]] = {
-    "specialization": (r"[A-Z]\w*", lambda x: x.signature.specialization),
+    "specialization": (
+        "Default|Filter1x1(?:Stride1)?Pad0|Filter3x3|OddC",
+        lambda x: x.signature.specialization,
+    ),
     "padding": (
         "|".join(PADDINGS),
         lambda x: f"{x.signature.padding}Padding" if x.signature.padding else "Default",

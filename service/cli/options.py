@@ -167,13 +167,10 @@ def open_text(file: str, errors: str = "replace") -> TextIO:
         raise InputError(f"cannot read {file}: {error.strerror}") from None
 
 
-def read_text(file: str, limit: int, errors: str = "replace") -> str:
+def read_text(file: str, limit: int) -> str:
     """Reads one character past `limit`, so that the parser can refuse a text that is too long."""
-    with open_text(file, errors) as stream:
-        try:
-            return stream.read(limit + 1)
-        except UnicodeDecodeError:
-            raise InputError(f"{file} is not UTF-8 text; save it as UTF-8") from None
+    with open_text(file) as stream:
+        return stream.read(limit + 1)
 
 
 def check_files(outputs: Iterable[OutputFile], db: str | None, *inputs: str | None) -> None:

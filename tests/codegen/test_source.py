@@ -138,6 +138,9 @@ def test_includes_are_followed_only_from_a_named_file(tmp_path):
     found = [(each.file, each.line, each.instance) for each in entries]
     assert found == [(str(kernel), 3, CONV_XDL), ("", 4, CONV_XDL)]
     assert [each["line"] for each in verdicts(text)] == [4]
+    (tmp_path / "sub/sizes.h").write_text("#define B 256", "utf-16")
+    with pytest.raises(InputError, match=r"sizes\.h has NUL bytes"):
+        read_instances(text, path=tmp_path / "main.cpp")
 
 
 def test_a_branch_is_read_unless_it_is_surely_off():
