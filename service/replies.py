@@ -46,6 +46,7 @@ class Proposal(InstanceReply):
 
 class Solution(Reply):
     instances: list[Proposal]
+    problem: str | None = None  # the short form
 
 
 class ChangeReply(Reply):
@@ -173,6 +174,7 @@ class LeftOut(Reply):
 class Problems(Reply):
     layers: list[ListedLayer]
     left_out: list[LeftOut]
+    notes: list[str]  # what was assumed in reading
     ignored: int  # lines with no problem: titles, headers and unrelated output
 
 

@@ -22,7 +22,7 @@ from cktune.service.request import (
 from cktune.solver import InputError, Problem, find_target, read_problem
 from cktune.solver.model.accuracy import LARGEST_MAX_ERROR
 from cktune.solver.ops import find_families
-from cktune.solver.readers import EXAMPLE, LONGEST_LINE, detect, read_directions
+from cktune.solver.readers import EXAMPLE, LONGEST_LINE, command_lines, read_directions
 from cktune.solver.readers.files import Given
 from cktune.solver.readers.workload import Layer, Refusal, Workload, read_workload
 
@@ -120,7 +120,9 @@ class SolveRequest(Body):
         if form:
             return form.write(found.selection)
         costs = found.costs()
-        return {"instances": [instance_json(x) | {"cost": c, "needs": x.needs} for x, c in costs]}
+        listed = [instance_json(x) | {"cost": c, "needs": x.needs} for x, c in costs]
+        problem = found.selection.problem
+        return {"instances": listed, "problem": problem and str(problem)}
 
 
 class CheckRequest(Body):
@@ -137,12 +139,21 @@ class CheckRequest(Body):
         return {"verdicts": [each.to_json() | {"changed": each.changed} for each in checks]}
 
 
-class ProblemsQuery(Body):
+class Reading(Body):
     """The options of `cktune problems`."""
 
     dtype: _Dtype | None = None
     layout: _Layout | None = None
     epilogue: _Epilogue | None = None
+    scale: Name | None = Field(default=None, description="A GEMM's, where the file does not say.")
+    preshuffle: bool = Field(default=False, description="Of B, where the file does not say.")
+
+    def given(self, file_name: str = "") -> Given:
+        return Given(**self.model_dump(include=set(Reading.model_fields)), file_name=file_name)
+
+
+class ProblemsQuery(Reading):
+    file_name: str = Field(default="", max_length=1000, description="AITER's tables need theirs.")
 
 
 class LayerRequest(Body):
@@ -161,7 +172,7 @@ class LeftOutRequest(Body):
     lines: Annotated[list[_LineNumber], Field(max_length=MOST_LISTED_LINES)] = []
 
 
-class JobRequest(Body):
+class JobRequest(Reading):
     """The options of `cktune tune`. A `workload` is a file's text, or its layers."""
 
     problem: ProblemLine | None = None
@@ -171,9 +182,6 @@ class JobRequest(Body):
     arch: Arch
     op: Name | None = None
     family: Name | None = None
-    dtype: _Dtype | None = None
-    layout: _Layout | None = None
-    epilogue: _Epilogue | None = None
     set: _Pins = {}
     backend: BackendName | None = Field(default=None, description="Default: the server's.")
     trials: _Count | None = Field(default=None, description="New rows to try, besides CK's own.")
@@ -208,7 +216,7 @@ class JobRequest(Body):
             raise InputError("`pick` and `baseline` are for a `workload`, which may be one line")
         baseline = self.baseline
         return Request(
-            workload=self._of_op(self._workload()),
+            workload=self.to_workload(),
             target=find_target(self.arch),
             family=self.family and self.family.lower(),
             pins=self.set,
@@ -236,8 +244,9 @@ class JobRequest(Body):
         request = replace(self.to_request(), pins=pins, target=target)
         return hashlib.sha256(repr((self.problem is None, request)).encode()).hexdigest()
 
-    def _of_op(self, workload: Workload) -> Workload:
-        """The layers of other ops join the lines that are left out."""
+    def to_workload(self) -> Workload:
+        """The layers of other ops than `op` join the lines that are left out."""
+        workload = self._workload()
         refusals = [Refusal(each.line, each.reason, each.count) for each in self.left_out]
         kept = tuple(each for each in workload.layers if self.op in (None, each.problem.op))
         if self.op is not None:
@@ -253,13 +262,12 @@ class JobRequest(Body):
         return Workload(kept, tuple(merged([*workload.refusals, *refusals])), workload.ignored)
 
     def _workload(self) -> Workload:
-        given = Given(dtype=self.dtype, layout=self.layout, epilogue=self.epilogue)
-        if self.problem is not None and not _has_several(self.problem):
+        if self.problem is not None and len(command_lines(self.problem)) < 2:
             return Workload.of_line(read_directions(self.problem, epilogue=self.epilogue))
         text = self.problem or self.workload
         if isinstance(text, str):
             stream = io.StringIO(text.removeprefix(queries.BYTE_ORDER_MARK), newline=None)
-            return read_workload(stream, given)
+            return read_workload(stream, self.given())
         layers: dict[Problem, Layer] = {}
         for number, each in enumerate(text or [], 1):
             try:
@@ -269,7 +277,3 @@ class JobRequest(Body):
             first = layers.get(problem, Layer(problem, 0, each.line or number, tuple(each.names)))
             layers[problem] = replace(first, weight=first.weight + each.weight)
         return Workload(tuple(layers.values()))
-
-
-def _has_several(text: str) -> bool:
-    return sum(bool(detect.from_first_command(line)) for line in text.splitlines()) > 1

@@ -23,7 +23,7 @@ def read_problems(file: Path, given: Given) -> Problems:
     def noting(lines: Iterable[Line]) -> Iterator[Line]:
         room = MOST_LISTED_LINES
         for line in lines:
-            for reason in {line.error, *(each.obstacle for each in line.readings)} if room else ():
+            for reason in (line.error, *(each.obstacle for each in line.readings)):
                 if reason and room:
                     numbers[reason].append(line.number)
                     room -= 1
@@ -40,6 +40,7 @@ def read_problems(file: Path, given: Given) -> Problems:
     return Problems(
         layers=list(map(_listed, workload.layers)),
         left_out=left_out(workload.refusals, numbers),
+        notes=[in_rest_words(str(note)) for note in workload.notes],
         ignored=workload.ignored,
     )
 
@@ -47,7 +48,7 @@ def read_problems(file: Path, given: Given) -> Problems:
 def checked_title(body: JobRequest) -> str:
     """Raises what the job would raise at its start."""
     body.check()
-    return body.title or default_title(body.to_request().workload.layers)
+    return body.title or default_title(body.to_workload().layers)
 
 
 def preview(body: JobRequest) -> Preview:

@@ -10,7 +10,7 @@ from cktune.solver.readers.workload import Layer, Refusal
 
 _LONGEST_TITLE = 200
 _KEYS = {key for body in (SolveRequest, JobRequest, Asker) for key in body.model_fields}
-_QUOTED_OR_OPTION = re.compile(r"(?<!\w)'(?:[^'\\\n]|\\.){0,600}'|(?<![\w-])--([a-z-]+)")
+_QUOTED_OR_OPTION = re.compile(r"(?<!\w)'(?:[^'\\\n]|\\.){0,600}'|(?<![\w-])--([a-z-]+)(?![\w-])")
 
 
 def in_rest_words(message: str) -> str:
@@ -40,5 +40,6 @@ def default_title(layers: Sequence[Layer]) -> str:
     first, *others = layers
     if not others:
         return " # ".join([str(first.problem), *first.names[:1]])[:_LONGEST_TITLE]
-    names = dict.fromkeys(each.names[0] if each.names else str(each.problem) for each in layers)
+    named = [name for each in layers for name in each.names]
+    names = dict.fromkeys(named or (str(each.problem) for each in layers))
     return shorten(f"{len(layers):,} layers: {'; '.join(names)}", _LONGEST_TITLE, placeholder=" …")

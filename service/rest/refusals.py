@@ -7,6 +7,7 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from starlette.requests import ClientDisconnect
 
 from cktune.service.jobs.queue import QueueFullError
 from cktune.service.jobs.wording import in_rest_words
@@ -33,6 +34,7 @@ _DEMANDS = {
 def handle_errors(app: FastAPI) -> None:
     app.exception_handler(CktuneError)(_refuse)
     app.exception_handler(UnavailableError)(_refuse_unavailable)
+    app.exception_handler(ClientDisconnect)(_refuse_cut_off)
     app.exception_handler(RequestValidationError)(_refuse_malformed)
 
 
@@ -46,6 +48,10 @@ def _refuse(_: Request, error: CktuneError) -> JSONResponse:
 
 def _refuse_unavailable(_: Request, error: UnavailableError) -> JSONResponse:
     return JSONResponse({"detail": f"waiting for {error}"}, 503)
+
+
+def _refuse_cut_off(_: Request, __: ClientDisconnect) -> JSONResponse:
+    return JSONResponse({"detail": "the upload was cut off"}, 400)
 
 
 def _refuse_malformed(_: Request, error: RequestValidationError) -> JSONResponse:

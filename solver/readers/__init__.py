@@ -11,7 +11,7 @@ from cktune.solver.readers.detect import LONGEST_LINE
 from cktune.solver.readers.given import Given
 from cktune.solver.readers.parsed import with_epilogue
 
-__all__ = ["EXAMPLE", "LONGEST_LINE", "read_directions", "read_problem"]
+__all__ = ["EXAMPLE", "LONGEST_LINE", "command_lines", "read_directions", "read_problem"]
 
 
 def read_problem(text: str, *, op: str | None = None, epilogue: str | None = None) -> Problem:
@@ -43,9 +43,16 @@ def read_directions(text: str, *, epilogue: str | None = None) -> list[Problem]:
     return list(dict.fromkeys(chain.from_iterable(_read_commands(text, epilogue))))
 
 
+def command_lines(text: str) -> list[str]:
+    """The lines of a text that start a problem."""
+    return list(filter(detect.from_first_command, text.splitlines()))
+
+
 def _read_commands(text: str, epilogue: str | None) -> list[list[Problem]]:
     if len(text) > LONGEST_LINE:
         raise InputError(f"a problem is one line of at most {LONGEST_LINE} characters")
+    if (count := len(command_lines(text))) > 1:  # joined, a comment would hide the later ones
+        raise InputError(f"the text has {count} lines with a problem; give one, or a workload")
     line = " ".join(word for word in text.removeprefix("\ufeff").split() if word != "\\")
     commands, comment = detect.split(detect.from_first_command(line))
     if not commands and line.partition(" ")[0].lower() in OPS:  # its reader says what is missing

@@ -76,8 +76,8 @@ def test_a_preview_says_which_layers_cannot_be_tuned_and_queues_nothing(service,
 def test_a_job_with_nothing_to_try_says_so_in_a_bodys_words(service):
     _, job = finished(service, {"trials": 0, "stock": 0, "epilogue": "bias_relu"})
     assert "ask for 1 trial or more" in job["error"] and "bias_relu" in job["request"]["title"]
-    said = in_rest_words("the kernel's --max-error, not '--trials 3' or --transA")
-    assert said == "the kernel's `max_error`, not '--trials 3' or --transA"
+    said = in_rest_words("the kernel's --max-error, not '--trials 3' or --scaleA")
+    assert said == "the kernel's `max_error`, not '--trials 3' or --scaleA"
 
 
 def test_a_described_answer_has_the_text_that_a_look_up_gives(service, tuned):
@@ -95,9 +95,11 @@ def test_a_described_answer_has_the_text_that_a_look_up_gives(service, tuned):
 def test_what_cannot_be_described_is_refused_or_has_no_drawing(service, tuned):
     answer, instance = tuned().to_json(), instance_json(GARBAGE)
     where = answer["environment"]
+    own_epilogue = "Mine".join(instance["cpp"].rsplit("PassThrough", 1))
     for body in [
         {},
         {"instance": instance | {"cpp": "x"}},
+        {"instance": instance | {"cpp": own_epilogue}, "format": "header"},
         {"instance": instance | {"params": {"K1": "1>; #include"}}},
         {"instance": instance | {"params": {"other": 1}}},
         {"instance": instance, "problem": "gemm fp16 M=8 N=8 K=8 layout=rcr"},

@@ -6,6 +6,7 @@ from typing import Self
 from fastapi import APIRouter, Response
 from pydantic import model_validator
 
+from cktune.codegen import read_instances
 from cktune.codegen.formats import FORMATS, Selection
 from cktune.hip.results import Backend
 from cktune.service.answer import Answer
@@ -78,6 +79,12 @@ def _select(body: DescribeRequest) -> tuple[Selection, list[str]]:
     if reply is None or (answer and body.instance):
         raise InputError("give either `instance` or `answer`")
     instance = _well_formed(reply)
+    if body.format and (own := read_instances(reply.cpp)[0].own):
+        name, cpp = own[0]
+        raise InputError(
+            f"the format {body.format} would lose {name}={quoted(cpp)}, which cktune does not "
+            "know; take the type itself"
+        )
     problem = None if text is None else read_problem(text)
     if problem and problem.op != instance.family.op:
         raise InputError(f"the instance is for {instance.family.op}, not {quoted(problem.op)}")

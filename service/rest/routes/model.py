@@ -7,18 +7,25 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from cktune.codegen.formats import FORMATS
-from cktune.service.schemas import Asker, JobRequest, SolveRequest
+from cktune.service.replies import State
+from cktune.service.schemas import Asker, JobRequest, Reading, SolveRequest
 from cktune.solver import Family
 from cktune.solver.hardware.targets import TARGETS
 from cktune.solver.model.parameter import show
 from cktune.solver.model.problem import EPILOGUES
 from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops import FAMILIES, OPS
+from cktune.solver.ops.gemm.problem import SCALES
 from cktune.solver.readers import EXAMPLE
 
-_BODIES: dict[str, type[BaseModel]] = {"solve": SolveRequest, "best": Asker, "job": JobRequest}
+_BODIES: dict[str, type[BaseModel]] = {
+    "solve": SolveRequest,
+    "best": Asker,
+    "job": JobRequest,
+    "problems": Reading,
+}
 # These keys take any name, so that a wrong one gets a refusal with the nearest right one.
-_CHOICES = {"dtype": list(DTYPE_BYTES), "epilogue": list(EPILOGUES)}
+_CHOICES = {"dtype": list(DTYPE_BYTES), "epilogue": list(EPILOGUES), "scale": list(SCALES)}
 
 
 def model_routes() -> APIRouter:
@@ -36,6 +43,8 @@ def model_routes() -> APIRouter:
 def _model_json() -> dict[str, Any]:
     return {
         "targets": [{"name": x.name, "products": x.products} for x in TARGETS.values()],
+        "arch": "gfx1030",  # the target that the page starts with
+        "states": list(State),
         "ops": list(OPS),
         "dtypes": _CHOICES["dtype"],
         "epilogues": _CHOICES["epilogue"],
@@ -68,15 +77,16 @@ def _options_json(body: type[BaseModel]) -> list[dict[str, Any]]:
     for name, schema in body.model_json_schema(by_alias=True)["properties"].items():
         kinds = schema.get("anyOf", [schema])
         types = {each.get("type") for each in kinds} - {"null"}
-        if types <= {"string", "integer", "number"}:
-            words = (each.get("enum", [each["const"]] if "const" in each else []) for each in kinds)
-            texts = [each["description"] for each in (schema, *kinds) if "description" in each]
+        if types <= {"string", "integer", "number", "boolean"}:
+            words = [each.get("enum", [each["const"]] if "const" in each else []) for each in kinds]
+            words += [["true"]] * ("boolean" in types)
+            texts = (each["description"] for each in (schema, *kinds) if "description" in each)
             options.append(
                 {
                     "name": name,
-                    "meaning": " ".join(texts),
+                    "meaning": next(texts, ""),
                     "choices": _CHOICES.get(name) or [word for own in words for word in own],
-                    "is_number": types != {"string"},
+                    "is_number": bool(types & {"integer", "number"}),
                 }
             )
     return options

@@ -14,7 +14,6 @@ from cktune.service.replies import Problems, Solution, Verdicts
 from cktune.service.rest.routes import OR_TEXT, text_response
 from cktune.service.rest.solver_pool import SolverPool
 from cktune.service.schemas import CheckRequest, ProblemsQuery, SolveRequest
-from cktune.solver.readers.files import Given
 
 _FILE = {"requestBody": {"content": {"text/plain": {"schema": {"type": "string"}}}}}
 
@@ -36,7 +35,7 @@ def solver_routes(solvers: SolverPool) -> APIRouter:
     @router.post("/v1/problems", openapi_extra=_FILE)
     async def problems(request: Request, query: Annotated[ProblemsQuery, Query()]) -> Problems:
         """The problems of the file that is the body, ready for a job, and the lines left out."""
-        given = Given(**query.model_dump())
+        given = query.given(query.file_name)
         with TemporaryDirectory() as folder:
             async with await anyio.open_file(path := Path(folder, "upload"), "wb") as file:
                 async for piece in request.stream():
