@@ -1,5 +1,6 @@
 """Problems, from the forms in which people have them. `files` and `workload` read whole files."""
 
+import re
 from itertools import chain
 
 from cktune.solver.errors import InputError, quoted, unknown
@@ -12,6 +13,8 @@ from cktune.solver.readers.given import Given
 from cktune.solver.readers.parsed import with_epilogue
 
 __all__ = ["EXAMPLE", "LONGEST_LINE", "command_lines", "read_directions", "read_problem"]
+
+_PROGRAM_ALONE = re.compile(r"""[A-Za-z][\w.-]*["'\s\\]*""")
 
 
 def read_problem(text: str, *, op: str | None = None, epilogue: str | None = None) -> Problem:
@@ -44,8 +47,9 @@ def read_directions(text: str, *, epilogue: str | None = None) -> list[Problem]:
 
 
 def command_lines(text: str) -> list[str]:
-    """The lines of a text that start a problem."""
-    return list(filter(detect.from_first_command, text.splitlines()))
+    """The lines of a text that hold a problem. A program's name alone is none."""
+    commands = map(detect.from_first_command, text.splitlines())
+    return [each for each in commands if each and not _PROGRAM_ALONE.fullmatch(each)]
 
 
 def _read_commands(text: str, epilogue: str | None) -> list[list[Problem]]:

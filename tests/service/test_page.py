@@ -203,6 +203,10 @@ def test_a_network_from_its_log_to_its_report(page, client):
     expect(region(page, "Layers").locator("tbody b")).to_have_text(["a", "b", MARKUP])
     assert_fits_a_phone(page)
 
+    field(page, "Epilogue").select_option("bias")
+    click(page, "Preview")
+    expect(page.get_by_role("alert")).to_contain_text("upload model.log again")
+    field(page, "Epilogue").select_option("")
     click(page, "Start the job")
     result = region(page, "Result")
     expect(result).to_contain_text("1 row to ship, for 3 layers")

@@ -11,6 +11,7 @@ from cktune.codegen import instance_json, read_instance
 from cktune.codegen.formats import FORMATS
 from cktune.service.jobs import preview
 from cktune.service.jobs.wording import in_rest_words
+from cktune.service.replies import InstanceReply
 from cktune.service.rest import auth
 from cktune.service.rest.routes.describe import tile_threads
 from cktune.solver import ConflictError, Space, find_target, solve
@@ -121,6 +122,7 @@ def test_a_tiles_threads_are_the_sum_of_a_row_and_a_column(family):
         except ConflictError:
             continue
         instance = next(space.ranked())
+        assert InstanceReply(**instance_json(instance)).to_instance() == instance
         tile, drawn = tile_threads(instance, target), drawn + 1
         for _ in range(200):
             i, j = rng.randrange(instance.tile.m), rng.randrange(instance.tile.n)

@@ -118,3 +118,12 @@ def test_a_target_by_any_of_its_names(name):
 def test_an_unknown_target_suggests_the_nearest():
     with pytest.raises(InputError, match="did you mean gfx1030"):
         find_target("gxf1030")
+
+
+@pytest.mark.parametrize(
+    "line", ["convfp16 -n {} -F 1 # a name", "GemmTunableOp_Half_TN,tn_64_{}_64,Default,0.1"]
+)
+def test_of_several_lines_none_is_silently_dropped(line):
+    assert read_problem(line.format(8)) != read_problem(line.format(16))
+    with pytest.raises(InputError, match="2 lines with a problem"):
+        read_problem(f"{line.format(8)}\n{line.format(16)}")

@@ -10,7 +10,7 @@ import { Answered, Figures, Notes, Refusal, Table } from "../widgets.js";
 
 const SHOWN = ["epilogue", "trials", "budget", "pick"];
 const LONGEST_LINKED = 20_000; // characters of pasted text. For more, and for a file, the URL holds what was read.
-const files = new Map(); // by name, to read again with another type or epilogue
+const files = new Map(); // by what was read from each, to read again with another type or epilogue
 
 const readProblems = (model, file, values) =>
   ask("POST", "v1/problems", { ...optionValues(model.options.problems, values), file_name: file.name }, file);
@@ -34,11 +34,15 @@ export function TuneView({ params, turn }) {
   const answer = useAnswer(async () => hasProblems && previewJob(model, params.arch, form.asked), [params.arch, form.asked, turn]);
 
   const submit = useAction(async (given) => {
-    const file = given ?? (text.length > LONGEST_LINKED ? new File([text], "pasted text") : files.get(name));
+    const file = given ?? (text.length > LONGEST_LINKED ? new File([text], "pasted text") : files.get(form.draft.read));
     if (!file && !name && !text.trim()) throw new Error("a job needs a problem: paste one, or upload a log");
+    const reading = (values) => model.options.problems.map((each) => values[each.name] ?? "").join();
+    if (!file && name && reading(form.draft) !== reading(form.asked)) {
+      throw new Error(`upload ${name} again to read it with these options: the page keeps only what it has read`);
+    }
     if (!file) return form.submit();
     const read = JSON.stringify(await readProblems(model, file, form.draft));
-    files.set(file.name, file);
+    files.set(read, file);
     form.submit({ text: null, file: file.name, read });
   });
 
