@@ -10,6 +10,7 @@ from cktune.codegen.formats import Selection
 from cktune.hip.results import Backend, Environment, Measurement
 from cktune.hip.toolchain.find import PINNED_CK
 from cktune.hip.versions import emulation_version
+from cktune.service.queries import stock_rows
 from cktune.service.replies import AnswerReply, Best, Difference, InstanceResult, Source
 from cktune.solver import Instance, NotFoundError, Problem, Space, Target, find_target, read_problem
 
@@ -67,7 +68,9 @@ class Answer:
 
     def selection(self) -> Selection:
         target, flags = find_target(self.environment.arch), shlex.split(self.environment.flags)
-        return Selection([self.best.instance], target, self.problem, self.basis, flags)
+        return Selection(
+            [self.best.instance], target, self.problem, self.basis, flags, stock=stock_rows
+        )
 
     @classmethod
     def from_reply(cls, reply: AnswerReply) -> "Answer":
@@ -140,7 +143,9 @@ def best_selection(reply: Best) -> Selection:
     if reply.match == "exact":
         return Answer.from_reply(reply).selection()
     problem = read_problem(reply.problem["text"])
-    return Selection([reply.best.to_instance()], find_target(reply.arch), problem, "model")
+    return Selection(
+        [reply.best.to_instance()], find_target(reply.arch), problem, "model", stock=stock_rows
+    )
 
 
 def _guess_json(

@@ -3,6 +3,7 @@
 This module imports no pydantic, so that `cktune solve` starts quickly.
 """
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -16,6 +17,7 @@ from cktune.codegen.parse.changes import Change, changes, own_type, repaired, sh
 from cktune.codegen.parse.completion import Stock, completed
 from cktune.solver import (
     ConflictError,
+    Family,
     InputError,
     Instance,
     Problem,
@@ -42,6 +44,12 @@ class Proposals:
         return [(each, cost / least) for each, cost in costs]
 
 
+def stock_rows(family: Family) -> Sequence[Instance] | None:
+    from cktune.hip.toolchain.stock import installed_rows  # which imports pydantic
+
+    return installed_rows(family)
+
+
 def solve(
     problem: str | None,
     *,
@@ -58,7 +66,8 @@ def solve(
     else:
         default = DEFAULT_LIMIT if form is None or form.is_list else 1
         instances = list(islice(space.ranked(), limit or default))
-    return Proposals(space, Selection(instances, space.target, space.problem if problem else None))
+    given = space.problem if problem else None
+    return Proposals(space, Selection(instances, space.target, given, stock=stock_rows))
 
 
 @dataclass(frozen=True)

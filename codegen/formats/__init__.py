@@ -7,7 +7,9 @@ from typing import NamedTuple
 from cktune.codegen.cpp import header, instance_line
 from cktune.codegen.formats.ck_builder import builder_header
 from cktune.codegen.formats.dispatch import dispatch_header
+from cktune.codegen.formats.library import library_rows
 from cktune.codegen.formats.tile_engine import tile_config
+from cktune.codegen.parse.completion import Stock
 from cktune.solver import InputError, Instance, Problem, Target
 from cktune.solver.readers.workload import Layer
 
@@ -23,6 +25,7 @@ class Selection:
     flags: Sequence[str] | None = None  # None stands for the options of CK's own build
     layers: Sequence[Layer] = ()
     omissions: Sequence[str] = ()  # the workload's layers that have no instance, and the reasons
+    stock: Stock = lambda _: None  # the rows that CK ships
 
     @property
     def evidence(self) -> str:
@@ -91,6 +94,12 @@ def _config(selection: Selection) -> Output:
     return Output(tile_config(instance, selection.evidence), warning if instance.split > 1 else "")
 
 
+def _library(selection: Selection) -> Output:
+    rows, notes = library_rows(selection.instances, selection.stock)
+    evidence = [f"Evidence: {selection.basis}."] * bool(selection.basis)
+    return Output("".join(f"{row},\n" for row in rows), " ".join([*evidence, *notes]))
+
+
 FORMATS = {
     each.name: each
     for each in (
@@ -100,5 +109,6 @@ FORMATS = {
             "builder", "a header for CK Builder", _builder, takes_workloads=False, suffix=".hpp"
         ),
         Format("config", "a Tile Engine config", _config, takes_workloads=False, suffix=".json"),
+        Format("library", "rows for the instance files of CK's library", _library, is_list=True),
     )
 }

@@ -84,7 +84,9 @@ def test_a_row_takes_the_vectors_of_another_problems_ds():
     (instance,) = solve(gemm(ROWWISE), arch="gfx942", pins={"KBatch": 1}, limit=1)
     biased = gemm(f"{ROWWISE} epilogue=bias")
     store, *others = instance.fitted(biased).params["CDEShuffleBlockTransferScalarPerVectors"]
-    assert others == [store, 1, store] and not broken(instance.fitted(biased), str(biased), "gfx942")
+    assert others == [store, 1, store] and not broken(
+        instance.fitted(biased), str(biased), "gfx942"
+    )
 
 
 def test_only_a_header_that_needs_our_epilogue_defines_it():

@@ -1,6 +1,6 @@
 """`cktune check`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import count
 from pathlib import Path
@@ -12,7 +12,7 @@ from cktune.codegen.parse.entry import LONGEST_TEXT
 from cktune.service import queries
 from cktune.service.cli import options
 from cktune.service.cli.output import print_json, say
-from cktune.solver import Family, Instance, Problem
+from cktune.solver import Instance, Problem
 
 Case = tuple[Instance, Problem | None]
 Run = dict[str, Any]  # the keys that `--run` adds to a verdict
@@ -35,7 +35,7 @@ def check(
     text = options.read_text(file, LONGEST_TEXT)
     path = None if file == "-" else Path(file)
     checks = queries.check(
-        text, arch=arch, problem=problem, epilogue=epilogue, path=path, stock=_stock
+        text, arch=arch, problem=problem, epilogue=epilogue, path=path, stock=queries.stock_rows
     )
     runs = dict(_run(checks, backend, flags or [])) if run else {}
     all_good = True
@@ -48,12 +48,6 @@ def check(
         else:
             print("\n".join(_describe(each, ran)), flush=True)
     raise Exit(0 if all_good else 1)
-
-
-def _stock(family: Family) -> Sequence[Instance] | None:
-    from cktune.hip.toolchain.stock import installed_rows
-
-    return installed_rows(family)
 
 
 def _cases(check: queries.Check) -> list[Case]:

@@ -11,6 +11,7 @@ from cktune.codegen.formats import FORMATS, Selection
 from cktune.hip.results import Backend
 from cktune.service.answer import Answer
 from cktune.service.jobs.wording import in_rest_words
+from cktune.service.queries import stock_rows
 from cktune.service.replies import AnswerReply, Description, InstanceReply, TileThreads
 from cktune.service.reports.notes import answer_notes
 from cktune.service.rest.routes import OR_TEXT, text_response
@@ -89,7 +90,8 @@ def _select(body: DescribeRequest) -> tuple[Selection, list[str]]:
     if problem and problem.op != instance.family.op:
         raise InputError(f"the instance is for {instance.family.op}, not {quoted(problem.op)}")
     if not (answer and answer.environment):  # it has not run
-        return Selection([instance], find_target(body.arch), problem, "model" if answer else ""), []
+        target, basis = find_target(body.arch), "model" if answer else ""
+        return Selection([instance], target, problem, basis, stock=stock_rows), []
     if answer.stock:
         _well_formed(answer.stock)
     stored = Answer.from_reply(answer)
