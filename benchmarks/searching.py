@@ -30,7 +30,7 @@ from cktune.service.store.tables import problems
 from cktune.service.tuning.tuner import Tuner
 from cktune.solver import Instance, Problem, Space, Target
 
-GOAL, TRIALS, PEER_TRIALS = 0.97, 16, 256
+GOAL, MARKS, PEER_TRIALS = 0.97, (8, 16, 24), 256
 Runs = list[tuple[Problem, list[float | None]]]
 
 
@@ -40,58 +40,57 @@ class TableRequest(Request):
 
     def space(self, problem: Problem, target: Target, **more: Any) -> Space:
         space = super().space(problem, target, **more)
+        space.honours_pins = lambda _: True  # whichever families the table has
         space.shortlist = lambda *_, **__: sorted(self.candidates, key=space.cost)
         return space
 
 
 class Blind(Store):
-    def relatives(self, problem: Problem, arch: str) -> list[Problem]:
+    def relatives(self, *_: object) -> list[Problem]:
         return []
 
 
 def job(table: Table, problem: Problem, trials: int, store: Store) -> list[float | None]:
     """The times, in the order of its trials."""
     times = {instance.fitted(problem): ms for instance, ms in table.times(problem).items()}
-    request = TableRequest.of(problem, family="dl", trials=trials, candidates=tuple(times))
+    request = TableRequest.of(problem, trials=trials, candidates=tuple(times))
     results: list[Measurement | None] = []
     executor = ReplayExecutor(table.environment, table.chip, times)
     Tuner(request, store, executor, 1, lambda _, new: results.append(new)).run()
     return [result.time_ms for result in results if result]
 
 
-def own_jobs(table: Table) -> dict[str, Runs]:
-    with TemporaryDirectory() as folder:
-        everything, cold, warm = f"{folder}/all.db", {}, {}
-        with closing(Database(everything)) as database:
-            for problem in table.problems:
-                cold[problem] = job(table, problem, TRIALS, Blind(database))
-        for i, problem in enumerate(table.problems):
-            with closing(Database(shutil.copy(everything, f"{folder}/{i}.db"))) as database:
-                with database.transaction() as connection:  # no cktune can read such a problem
-                    connection.execute(
-                        update(problems).filter_by(text=str(problem)).values(text="")
-                    )
-                warm[problem] = job(table, problem, TRIALS // 2, Store(database))
-    return {
-        "cktune, empty store": list(cold.items()),
-        "cktune, other problems stored": list(warm.items()),
-    }
+def cold_jobs(table: Table, file: str, trials: int) -> Runs:
+    with closing(Database(file)) as database:
+        return [(each, job(table, each, trials, Blind(database))) for each in table.problems]
+
+
+def warm_jobs(table: Table, file: str) -> Runs:
+    """`file` holds a job for every problem."""
+    runs = []
+    for problem in table.problems:
+        with closing(Database(shutil.copy(file, f"{file}.copy"))) as database:
+            with database.transaction() as connection:  # no cktune can read such a problem
+                connection.execute(update(problems).filter_by(text=str(problem)).values(text=""))
+            runs.append((problem, job(table, problem, MARKS[0], Store(database))))
+    return runs
 
 
 def by_estimate(table: Table, problem: Problem) -> list[float | None]:
-    space = Space(problem, arch=table.environment.arch, family="dl", chip=table.chip)
+    space = Space(problem, arch=table.environment.arch, chip=table.chip)
     times = table.times(problem)
     return [times[instance] for instance in sorted(times, key=space.cost)]
 
 
 def peer_runs(table: Table, search: Callable[..., Any], seeds: int) -> Runs:
-    """Peers enumerate the product of all parameters. So they get the tile and a thread's rows, and
-    one more parameter that numbers the instances which agree in those."""
-    runs = []
+    """Peers enumerate the product of all parameters. So they get the family, its first six
+    parameters of note, and one more parameter that numbers the instances which agree in those."""
+    runs, families = [], list(dict.fromkeys(row.instance.family for row in table.rows))
     for problem in table.problems:
         points, seen = {}, Counter[tuple[int, ...]]()
         for instance, ms in table.times(problem).items():
-            seen[main := instance.values[:6]] += 1
+            values = (instance.params[name] for name in instance.family.summary[:6])
+            seen[main := (families.index(instance.family), *values)] += 1
             points[(*main, seen[main])] = ms
         for seed in range(seeds):
             tried = search(points, min(PEER_TRIALS, len(points)), seed)
@@ -107,7 +106,7 @@ def report(table: Table, name: str, runs: Runs) -> None:
     curves = np.maximum.accumulate(curves, axis=1)
     cells = [
         f"{at.mean():.3f} ({np.quantile(at, 0.1):.3f})" if n <= len(curves.T) else ""
-        for n in (TRIALS // 2, TRIALS)
+        for n in MARKS
         for at in [curves[:, :n].max(axis=1)]
     ]
     enough = np.flatnonzero(curves.mean(axis=0) >= GOAL)
@@ -122,10 +121,11 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=2, help="for each peer and problem")
     options = parser.parse_args()
     table = Table.read(options.table)
-    print(f"| | {TRIALS // 2} trials | {TRIALS} trials | trials to a mean of {GOAL} |")
-    print("|---" * 4 + "|")
-    for name, runs in own_jobs(table).items():
-        report(table, name, runs)
+    print("| |", *(f"{n} trials |" for n in MARKS), f"trials to a mean of {GOAL} |")
+    print("|---" * (len(MARKS) + 2) + "|")
+    with TemporaryDirectory() as folder:
+        report(table, "cktune, empty store", cold_jobs(table, f"{folder}/all.db", MARKS[-1]))
+        report(table, "cktune, other problems stored", warm_jobs(table, f"{folder}/all.db"))
     report(table, "the estimate's order", [(p, by_estimate(table, p)) for p in table.problems])
     if options.peers:
         from peers import SEARCHES
