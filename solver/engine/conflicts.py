@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from cktune.solver.engine.csp import StagedProblem, related_numbers
+from cktune.solver.engine.stage import StageCache
 from cktune.solver.errors import NotFoundError
 from cktune.solver.model.parameter import Values, show
 from cktune.solver.model.rules import FACTS, Kind, Rule, Violation
@@ -12,7 +13,7 @@ from cktune.solver.model.rules import FACTS, Kind, Rule, Violation
 T = TypeVar("T")
 MOST_EXPLAINED = 4  # models; a list of pins makes many
 # In evaluations of rules, of which a million take some seconds.
-MUCH_EFFORT = 300_000
+MUCH_EFFORT, _LEAST_EFFORT = 300_000, 10_000
 
 
 class ConflictError(NotFoundError):
@@ -111,7 +112,7 @@ def _explain(usual: StagedProblem) -> list[Violation]:
         read = {name for rule in rules for name in rule.over}
         domains = {name: values for name, values in current.domains.items() if name in read}
         smaller = replace(current, rules=rules, domains=domains)
-        return smaller if smaller.is_solvable(MUCH_EFFORT) is False else None
+        return smaller if smaller.is_solvable(effort) is False else None
 
     # The tile's rules go last, since they keep the search small; so do those with few unknowns,
     # since they make the clearest explanation.
@@ -120,6 +121,10 @@ def _explain(usual: StagedProblem) -> list[Violation]:
         return unknowns <= set(model.family.tile), -len(unknowns)
 
     model = widened(usual)
+    # A proof with fewer rules may take a few times the effort of the proof with all of them.
+    fresh = replace(model, stage_cache=StageCache(model.known, model.stage_cache.checkpoint))
+    fresh.is_solvable(MUCH_EFFORT)
+    effort = min(3 * fresh.stage_cache.effort + _LEAST_EFFORT, MUCH_EFFORT)
     needed: Sequence[Rule] = broken_outright(model)[:1]
     needed = needed or apply_most(model, sorted(model.rules, key=order), drop).rules
     statements = {rule.name: rule.statement for rule in reversed(model.family.rules)}

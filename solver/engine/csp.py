@@ -52,9 +52,17 @@ class StagedProblem:
         return self._stages[2:]
 
     @cached_property
-    def _look_ahead(self) -> dict[Stage, Stage]:
-        """For each part that has failed, the rules of that part which the tile alone decides."""
+    def _look_ahead(self) -> dict[Stage, tuple[Stage, Stage]]:
+        """For each part that has failed, two quick tests of a tile: the part's rules that the tile
+        alone decides, and the mode with only the parameters that the part reads."""
         return {}
+
+    def _may_complete(self, tile: Values) -> bool:
+        return all(
+            by_tile.has_solution(tile)
+            and any(part.has_solution({**tile, **mode}) for mode in modes.solutions(tile))
+            for part, (by_tile, modes) in self._look_ahead.items()
+        )
 
     def with_pins(self, values: Values) -> Values:
         """`values` and what is known, without the pins of any stage that is yet to be solved."""
@@ -77,10 +85,11 @@ class StagedProblem:
 
     def modes(self, tile: Values) -> Iterator[Values]:
         """The tile together with each of its modes. Some cannot be completed."""
-        for mode in self._stages[1].solutions(tile):
-            if not all(stage.has_solution(tile) for stage in self._look_ahead.values()):
-                return
+        tested = len(self._look_ahead)
+        for mode in self._stages[1].solutions(tile) if self._may_complete(tile) else ():
             yield {**tile, **mode}
+            if tested < (tested := len(self._look_ahead)) and not self._may_complete(tile):
+                return
 
     def parts(self, mode: Values) -> list[list[Values]] | None:
         """For each part, all its solutions. None if a part has none."""
@@ -95,9 +104,11 @@ class StagedProblem:
     def completes(self, mode: Values) -> bool:
         for stage in self._by_failure:
             if not stage.has_solution(mode):
-                self._by_failure.sort(key=lambda other: other is not stage)
+                self._by_failure.remove(stage)
+                self._by_failure.insert(0, stage)
                 if self.family.mode and stage not in self._look_ahead:
-                    self._look_ahead[stage] = stage.without(self.domains.keys() & self.family.mode)
+                    modes = self._stages[1]
+                    self._look_ahead[stage] = stage.without(modes.names), modes.only(stage.reads)
                 return False
         return True
 

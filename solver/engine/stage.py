@@ -1,6 +1,7 @@
 """One group of free parameters, as a python-constraint problem for each choice of earlier ones."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from functools import cache
 from typing import Any
 
 import constraint
@@ -22,6 +23,7 @@ class StageCache:
         self.effort = 0  # in evaluations of rules
         # These go by the identity of a domain, which is quick. A stage keeps its domains alive.
         self.filtered: dict[tuple[object, ...], tuple[Value, ...]] = {}
+        self.constraints: dict[tuple[object, ...], Callable[..., bool]] = {}
         self._stages: dict[object, Stage] = {}
 
     def stage(self, domains: Domains, rules: Sequence[Rule]) -> "Stage":
@@ -52,8 +54,10 @@ class Stage:
             ):
                 self._rules.append((rule, free, earlier))
         self._rules.sort(key=lambda entry: (len(entry[1]) > 1, len(names_in(entry[2]))))
-        self._reads = list(dict.fromkeys(each for *_, earlier in self._rules for each in earlier))
-        self._earlier_names = [name for name in names_in(self._reads) if name not in known]
+        self._operands = list(
+            dict.fromkeys(each for *_, earlier in self._rules for each in earlier)
+        )
+        self.reads = [name for name in names_in(self._operands) if name not in known]
         self._answers: dict[tuple[object, ...], tuple[list[Values], Iterator[Values]]] = {}
         self._is_solvable: dict[tuple[object, ...], bool] = {}
 
@@ -73,9 +77,16 @@ class Stage:
         domains = {name: values for name, values in self._domains.items() if name in read}
         return self._stage_cache.stage(domains, rules)
 
+    def only(self, names: Iterable[str]) -> "Stage":
+        """The stage's parameters among `names`, with the rules that read none of its others."""
+        others = self.names.difference(names)
+        rules = [rule for rule, *_ in self._rules if others.isdisjoint(rule.over)]
+        domains = {name: values for name, values in self._domains.items() if name not in others}
+        return self._stage_cache.stage(domains, rules)
+
     def has_solution(self, earlier: Values) -> bool:
         self._stage_cache.effort += 1
-        key = tuple(map(earlier.__getitem__, self._earlier_names))
+        key = tuple(map(earlier.__getitem__, self.reads))
         if key not in self._is_solvable:
             self._is_solvable[key] = next(self.solutions(earlier), None) is not None
         return self._is_solvable[key]
@@ -83,7 +94,7 @@ class Stage:
     def solutions(self, earlier: Values) -> Iterator[Values]:
         """Each solution is found once, and only when it is asked for."""
         values = {**self._stage_cache.known, **earlier}
-        read = {operand: evaluate(operand, values) for operand in self._reads}
+        read = {operand: evaluate(operand, values) for operand in self._operands}
         self._stage_cache.effort += len(read)
         key = tuple(read.values())
         if key not in self._answers:
@@ -109,7 +120,7 @@ class Stage:
             if None in operands:
                 continue
             if len(free) > 1:
-                problem.addConstraint(self._holds(_complainer(rule, free, settled)), free)
+                problem.addConstraint(self._constraint(rule, free, operands, settled), free)
             elif free:
                 # Many tiles filter a domain alike, so each filter is worked out once.
                 values = domains[free[0]]
@@ -122,19 +133,30 @@ class Stage:
                 domains[free[0]] = stage_cache.filtered[key]
                 if not domains[free[0]]:
                     return iter(())
-            elif _complainer(rule, free, settled)(()):
+            elif not self._constraint(rule, free, operands, settled)():
                 return iter(())
         for name, values in domains.items():
             problem.addVariable(name, values[::-1])  # it tries the last value first
         solutions: Iterator[Values] = problem.getSolutionIter() if domains else iter([{}])
         return solutions
 
+    def _constraint(
+        self, rule: Rule, free: list[str], operands: list[Any], settled: Mapping[Operand, Any]
+    ) -> Callable[..., bool]:
+        """Many tiles and modes give a rule the same operands, and so share its verdicts."""
+        key, known = (rule, *free, *operands), self._stage_cache.constraints
+        if key not in known:
+            known[key] = self._holds(_complainer(rule, free, settled))
+        return known[key]
+
     def _holds(self, complain: _Call) -> Callable[..., bool]:
+        verdict = cache(lambda *values: not complain(values))
+
         def holds(*values: Value) -> bool:
             self._stage_cache.effort += 1
             if self._stage_cache.effort % 1024 == 0:
                 self._stage_cache.checkpoint()
-            return not complain(values)
+            return verdict(*values)
 
         return holds
 
