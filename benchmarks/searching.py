@@ -46,8 +46,8 @@ class TableRequest(Request):
 
 
 class Blind(Store):
-    def relatives(self, *_: object) -> list[Problem]:
-        return []
+    def relatives(self, *_: object) -> dict[Problem, Any]:
+        return {}
 
 
 def job(table: Table, problem: Problem, trials: int, store: Store) -> list[float | None]:
