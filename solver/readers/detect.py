@@ -177,7 +177,10 @@ def split(line: str) -> tuple[list[Command], str]:
                 following = lead.start()
             ending = _SHELL_END.search(line, end, following)
             end = ending.start() if ending else following
-        commands.append(Command(form.reader, _POINTER.sub("0x0", line[start:end])))
+        text = line[start:end]
+        if form.reader is not read_short_form:  # where 0x3 is a padding
+            text = _POINTER.sub("0x0", text)
+        commands.append(Command(form.reader, text))
     return commands, line[limit:].partition("#")[2]
 
 

@@ -48,6 +48,11 @@ def test_same_padding():
     assert read_problem("conv -H 15 -W 16 -u 2 -v 2 -z same -F 1").left_pads == (1, 0)
 
 
+def test_a_padding_is_no_pointer():
+    problem = read_problem("conv-fwd fp16 C=8 K=8 input=17x17 filter=1x7 pad=0x3 right_pad=0x2")
+    assert (problem.left_pads, problem.right_pads) == ((0, 3), (0, 2))
+
+
 def test_op_picks_among_directions():
     assert read_problem("conv -n 1", op="conv-bwd-data").direction == "bwd_data"
 
