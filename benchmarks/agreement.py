@@ -55,12 +55,13 @@ def batches(kind: str, cases: list[Case]) -> Iterator[Batch]:
 def draw(
     family: Family, targets: list[Target], options: argparse.Namespace
 ) -> dict[str, list[Case]]:
-    cases = proposals(options.seed, family, targets, options.small)
+    cases = proposals(options.seed, family, targets, options.small, options.mixed)
     outputs = 16 if family.name == "dl" else 96  # of a thread
     kept = (case for case in cases if not options.small or is_modest(case[1], outputs))
     drawn = islice(kept, options.proposals)
     # A mutant that no problem fits can be neither right nor wrong.
-    runnable = (case for case in mutants(options.seed, family, targets) if probes(*case[::-1]))
+    changed = mutants(options.seed, family, targets, options.mixed)
+    runnable = (case for case in changed if probes(*case[::-1]))
     if options.accepted:
         runnable = (case for case in runnable if not violations(*case[::-1]))
     return {"proposal": list(drawn), "mutant": list(islice(runnable, options.mutants))}
@@ -96,6 +97,7 @@ def main() -> None:
     parser.add_argument("--targets", default=TARGETS)
     parser.add_argument("--only", nargs="*", help="families, as in gemm:xdl-v3")
     parser.add_argument("--small", action="store_true", help="propose small tiles, for an emulator")
+    parser.add_argument("--mixed", action="store_true", help="draw fp8, bf8 and mixed types only")
     parser.add_argument("--draft", action="store_true", help="without the inlining options")
     parser.add_argument("--no-library", action="store_true")
     parser.add_argument("--backend", default="cpu")

@@ -1,13 +1,15 @@
 """Random instances for `agreement.py`. Each depends only on its seed, its family and the rules."""
 
 import random
+import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from math import prod
 
-from cktune.solver import ConflictError, Family, Instance, Space, Target, read_problem
+from cktune.solver import ConflictError, Family, InputError, Instance, Space, Target, read_problem
 from cktune.solver.engine.checking import violations
 from cktune.solver.model.parameter import Value
 from cktune.solver.model.rules import Kind
@@ -19,6 +21,14 @@ Case = tuple[Target, Instance]
 _TYPES = ("fp16", "fp16", "bf16", "fp32", "int8")
 _MOST_MISSES = 300
 _TILE_TYPES = ("fp16", "bf16", "fp8")
+# With `mixed`, these take the place of a problem's type. `{b}` is the op's name for B's type.
+_SCALED_MIXES = ("bf8", "fp8 b=bf8", "bf8 b=fp8", "fp8", "fp8 compute=fp16")
+_MIXES = (
+    *("fp8", "fp8 out=bf16", "fp8 out=fp32", "fp8 out=fp8", "bf8", "bf8 out=fp8", "bf8 out=bf8"),
+    *("fp8 {b}=bf8", "bf8 {b}=fp8 out=fp16", "fp16 {b}=fp8", "fp8 {b}=fp16", "fp16 {b}=bf8"),
+    *("fp16 {b}=int8", "bf16 {b}=int8", "bf16 weight=fp32", "fp16 compute=fp32 out=fp32"),
+    *("fp16 compute=fp8", "fp16 compute=bf8", "fp16 compute=bf8_fp8", "fp8 compute=fp16"),
+)
 _BIASES = ("bias", "bias", "bias_relu", "bias_gelu", "residual_relu")
 
 
@@ -66,8 +76,21 @@ def _problem(rng: random.Random, family: Family) -> str:
     )
 
 
+def _with_mixed_types(rng: random.Random, text: str, family: Family, target: Target) -> str | None:
+    """With 8-bit floats or several types, if the family takes any such on the target."""
+    op, _, rest = text.split(" ", 2)
+    mixes = _SCALED_MIXES if "scale=" in rest and "scale=none" not in rest else _MIXES
+    rest = rest if mixes is _SCALED_MIXES else re.sub(r"out=\w+ ", "", rest)
+    for mix in rng.sample(mixes, len(mixes)):
+        with suppress(InputError):  # the op has no such field
+            problem = read_problem(f"{op} {mix.format(b='b' if op == 'gemm' else 'weight')} {rest}")
+            if _allows(family, target=target, signature=family.signature(problem)):
+                return str(problem)
+    return None
+
+
 def proposals(
-    seed: str, family: Family, targets: list[Target], small: bool = False
+    seed: str, family: Family, targets: list[Target], small: bool = False, mixed: bool = False
 ) -> Iterator[Case]:
     """What `solve` would propose for a random problem and target. Small ones compile quickly."""
     misses = 0
@@ -87,7 +110,9 @@ def proposals(
         if family.op == "gemm-gemm":
             pins = {f"Gemm0{name}": length for name, length in pins.items()}
             pins["Gemm1NPerBlock"] = rng.choice([16, 32, 48, 64])
-        if not _has(target, family):
+        if not _allows(family, target=target):
+            continue
+        if mixed and not (problem := _with_mixed_types(rng, problem, family, target) or ""):
             continue
         try:
             space = Space(problem, arch=target, family=family.name, pins=pins if small else None)
@@ -97,9 +122,10 @@ def proposals(
         yield target, space.sample(1, rng.getrandbits(32))[0]
 
 
-def _has(target: Target, family: Family) -> bool:
-    own = (rule for rule in family.rules if rule.kind is Kind.TARGET and rule.over == ("target",))
-    return not any(rule.complaint({"target": target}) for rule in own)
+def _allows(family: Family, **facts: object) -> bool:
+    """By the rules that read nothing but these facts."""
+    own = (x for x in family.rules if x.kind is not Kind.ADVICE and facts.keys() >= set(x.over))
+    return not any(rule.complaint(facts) for rule in own)
 
 
 def _mutate(rng: random.Random, instance: Instance) -> Instance:
@@ -136,11 +162,14 @@ def is_modest(instance: Instance, outputs: int = 96) -> bool:
     return max(m, n) * k <= 64 * threads and m * n <= outputs * threads and instance.split <= 8
 
 
-def mutants(seed: str, family: Family, targets: list[Target]) -> Iterator[Case]:
+def mutants(
+    seed: str, family: Family, targets: list[Target], mixed: bool = False
+) -> Iterator[Case]:
     """A random walk among legal instances. Every other one then steps over one rule: the one that
     the fewest have broken so far."""
     broken: Counter[str] = Counter()
-    for number, (target, instance) in enumerate(proposals(f"{seed} small", family, targets, True)):
+    starts = proposals(f"{seed} small", family, targets, True, mixed)
+    for number, (target, instance) in enumerate(starts):
         rng, outside = random.Random(f"{seed} {family.device_op} mutant {number}"), {}
         for _ in range(1500):
             mutant = instance

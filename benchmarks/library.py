@@ -7,9 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from cktune.codegen import Entry, instance_line, read_instances
-from cktune.solver import Family, Instance, Target, solve
+from cktune.solver import Family, Instance, Target, read_problem, solve
 from cktune.solver.engine.checking import violations
 from cktune.solver.engine.small_shapes import probes
+
+# One table of batched GEMMs leaves its type open. CK's explicit backward weight uses it like this.
+_EXPLICIT = read_problem("gemm bf16 M=256 N=256 K=256 layout=crr batch=2")
 
 
 def _entries(ck: Path, family: Family) -> Iterator[tuple[Path, Entry]]:
@@ -18,7 +21,10 @@ def _entries(ck: Path, family: Family) -> Iterator[tuple[Path, Entry]]:
         text = file.read_text(encoding="utf-8")
         lines = text.split("\n")
         if named.search(text):
-            yield from ((file, e) for e in read_instances(text) if named.search(lines[e.line - 1]))
+            entries = read_instances(text)
+            if any("has no value here" in entry.error for entry in entries):
+                entries = read_instances(text, problem=_EXPLICIT)
+            yield from ((file, e) for e in entries if named.search(lines[e.line - 1]))
 
 
 def _is_reached(instance: Instance, target: Target) -> bool:
@@ -33,14 +39,11 @@ def _is_reached(instance: Instance, target: Target) -> bool:
 
 
 def tally(ck: Path, family: Family, targets: list[Target]) -> Counter[str]:
-    """A row counts as accepted on a target that it is legal for. Those of other types than fp16,
-    bf16, fp32 and int8, of mixed types, or with several A or B tensors, are left out."""
+    """A row counts as accepted on a target that it is legal for. Those of TF32 or packed int4,
+    or with several A or B tensors, are left out."""
     counts: Counter[str] = Counter()
     for file, entry in _entries(ck, family):
-        if (
-            re.search(r"f8_t|pk_i4_t|tf32_t|'Tuple<|WeiDataType is float", entry.error)
-            or "_i4_" in file.name
-        ):
+        if re.search(r"pk_i4_t|tf32_t|'Tuple<", entry.error) or "_i4_" in file.name:
             counts["of other types"] += 1
             continue
         legal = ((i, t) for i in entry.instances for t in targets if not violations(i, t))

@@ -45,7 +45,7 @@ def template_arguments(instance: Instance, optional: Sequence[str] = ()) -> dict
 
 
 def _in_ck_tile(name: str) -> str:
-    return name.replace("ck::", "ck_tile::").replace("bhalf_t", "bf16_t").replace("f8_t", "fp8_t")
+    return name.replace("ck::", "ck_tile::").replace("bhalf_t", "bf16_t").replace(":f8_t", ":fp8_t")
 
 
 def _template_name(instance: Instance) -> str:

@@ -26,7 +26,7 @@ def score(measurement: Measurement, problem: Problem, target: Target) -> float:
 def is_accurate(measurement: Measurement, max_error: float) -> bool:
     """An unsplit kernel is always accurate. The expected error stands in for a missing one."""
     instance = measurement.instance
-    error = measurement.error or split_error(instance.signature.dtype, instance.split)
+    error = measurement.error or split_error(instance.signature.output, instance.split)
     return instance.split == 1 or error <= max_error
 
 

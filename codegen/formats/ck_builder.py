@@ -50,6 +50,10 @@ def _obstacle(instance: Instance) -> str | None:
         return f"the op {instance.family.op}, only conv-fwd"
     if signature.elementwise != "PassThrough":
         return f"the epilogue {signature.elementwise}, since it has no D tensors"
+    if len({*signature.inputs, *signature.computes, signature.output}) > 1:
+        return "several types in one convolution"
+    if signature.dtype not in _TYPES:
+        return f"the type {signature.dtype}"
     if signature.specialization not in _SPECIALIZATIONS:
         return f"the specialisation {signature.specialization}"
     if signature.layout == "NGCDHW_GKZYXC_NGKDHW":

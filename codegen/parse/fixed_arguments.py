@@ -54,11 +54,11 @@ def read_fixed(
             f"{own_names[dtype]} has no value here; put a type in its place, or give a "
             f"{family.op} problem"
         )
-    signature, given = _read(usual, values, own_names)
+    signature, given = _read(family, values, own_names)
     signatures = [signature]
     for other in other_layouts(signature) if any("Layout" in name for name in opened) else ():
         filled = {name: cpp for name, cpp in _terms(other).items() if name in opened}
-        signatures.append(_read(usual, values | filled, own_names)[0])
+        signatures.append(_read(family, values | filled, own_names)[0])
     note = "; ".join(filter(None, (*notes, given.note)))
     differing = (name for name, cpp in _terms(signature).items() if values.get(name, cpp) != cpp)
     standing_in = given.explained if given.note else ()
@@ -107,10 +107,11 @@ def _taken_from(wanted: Signature, values: Mapping[str, str], dtype: str) -> dic
 
 
 def _read(
-    usual: Signature, values: Mapping[str, str], own_names: Mapping[str, str]
+    family: Family, values: Mapping[str, str], own_names: Mapping[str, str]
 ) -> tuple[Signature, Arguments]:
-    given = Arguments({n: term for n, term in values.items() if term[0] != OPEN}, own_names)
-    signature = usual.read(given)
+    known = {name: term for name, term in values.items() if term[0] != OPEN}
+    given = Arguments(known, own_names, family.compute_default)
+    signature = family.short_form.read(given)
     for name, cpp in _terms(signature).items():
         term = given.values.get(name, OPEN)
         if term == cpp or OPEN in term or name in given.explained:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 EMULATION = Path(__file__).with_name("native")
-SOURCES = ("instructions.cpp", "buffers.cpp", "waves.cpp", "matrix.cpp")
+SOURCES = ("instructions.cpp", "conversions.cpp", "buffers.cpp", "waves.cpp", "matrix.cpp")
 
 
 class UnknownInstructionError(Exception):
@@ -15,6 +15,7 @@ class UnknownInstructionError(Exception):
 class Binding(NamedTuple):
     function: str
     operands: tuple[int, ...]  # the instruction's operands that it takes
+    formats: tuple[int, ...] = ()  # and then these, of the 8-bit floats in the instruction's name
 
 
 def _first(count: int) -> tuple[int, ...]:
@@ -25,6 +26,8 @@ _BUFFER, _ELEMENTS = r"raw\.(?:ptr\.)?buffer\.", r"(?:v(?P<lanes>\d+))?[if](?P<b
 _HINTS = r"s\.(?:waitcnt|wait\.\w+cnt|barrier\.signal|setprio)|sched\.(?:group\.)?barrier|iglp\.opt"
 _SHAPE = r"(?P<shape>\d+x\d+x\d+)"
 _WMMA = r"wmma\.\w+\.16x16x16\."
+_FORMATS = ("fp8", "bf8", "fp8uz", "bf8uz")  # in the order of float8.hpp's numbers
+_FLOAT8 = r"(?:fp8|bf8)(?:uz)?"
 # A function's name may use the pattern's groups, and `bytes`.
 _INTRINSICS = {
     r"workitem\.id\.x": Binding("workitem_id_x", ()),
@@ -39,6 +42,13 @@ _INTRINSICS = {
     r"permlane(?P<across>x?)16(\.i32)?": Binding("permute_{across}16", (1, 2, 3)),
     r"(?P<name>fdot2|perm|sdot4)": Binding("{name}", _first(3)),
     rf"exp\.{_ELEMENTS}": Binding("exp_{bytes}", (0,)),
+    r"fmed3\.(?P<type>f16|f32)": Binding("median_{type}", _first(3)),
+    r"cvt\.pkrtz": Binding("pack_towards_zero", _first(2)),
+    rf"cvt\.f32\.{_FLOAT8}": Binding("widen", _first(2)),
+    rf"cvt\.pk\.f32\.{_FLOAT8}": Binding("widen_pair", _first(2)),
+    rf"cvt\.pk\.{_FLOAT8}\.f32": Binding("narrow_pair", _first(4)),
+    rf"cvt\.scalef32\.pk\.f16\.{_FLOAT8}": Binding("widen_scaled", _first(3)),
+    rf"cvt\.scalef32\.pk\.{_FLOAT8}\.f16": Binding("narrow_scaled", _first(4)),
     r"sudot4": Binding("sudot4", _first(5)),
     r"make\.buffer\.rsrc\..*": Binding("make_buffer", _first(3)),
     rf"{_BUFFER}load\.{_ELEMENTS}": Binding("buffer_load_{bytes}", _first(3)),
@@ -51,15 +61,16 @@ _INTRINSICS = {
     r"global\.atomic\.fadd\.v2bf16.*": Binding("global_add_bf16x2", _first(2)),
     r"global\.load\.tr\.b128\..*": Binding("load_transposed_16", (0,)),
     r"global\.load\.tr\.b64\..*": Binding("load_transposed_8", (0,)),
-    rf"mfma\.\w+\.{_SHAPE}\.?(?P<type>b?f16|f32|i8|fp8|fnuz)(\.1k|\.fp8)?": Binding(
+    rf"mfma\.\w+\.{_SHAPE}\.?(?P<type>b?f16|f32|i8)(\.1k)?": Binding(
         "mfma_{shape}_{type}", _first(3)
     ),
+    rf"mfma\.f32\.{_SHAPE}\.{_FLOAT8}\.{_FLOAT8}": Binding("mfma_{shape}_u8", _first(3)),
     rf"mfma\.blocks\.f32\.{_SHAPE}(?P<type>b?f16)(\.1k)?": Binding(
         "blocks_{shape}_{type}", _first(3)
     ),
-    # CK Tile's GEMM gives it e4m3, and no scales.
-    rf"mfma\.scale\.f32\.{_SHAPE}\.f8f6f4\..*": Binding("mfma_{shape}_fp8", _first(3)),
-    rf"{_WMMA}fp8\.fp8\..*": Binding("wmma_gfx12_fp8", _first(3)),
+    # Its operands 3 and 4 are the formats. These kernels give it fp8 or bf8, and no scales.
+    rf"mfma\.scale\.f32\.{_SHAPE}\.f8f6f4\..*": Binding("mfma_{shape}_u8", _first(5)),
+    rf"{_WMMA}{_FLOAT8}\.{_FLOAT8}\..*": Binding("wmma_gfx12_u8", _first(3)),
     rf"{_WMMA}(?P<type>b?f16)\.v8f32\.v16\w+": Binding("wmma_gfx11_{type}", _first(3)),
     rf"{_WMMA}(?P<type>b?f16)\.v8f32\.v8\w+": Binding("wmma_gfx12_{type}", _first(3)),
     # CK's int8 is always signed, and never clamped.
@@ -88,7 +99,9 @@ def _matrix_functions(macro: str) -> set[str]:
 
 
 ON_TENSOR_CORES = _matrix_functions("WIDE_INSTRUCTIONS")
-_MATRIX_FUNCTIONS = ON_TENSOR_CORES | _matrix_functions("NARROW_INSTRUCTIONS")
+_MATRIX_FUNCTIONS = ON_TENSOR_CORES.union(
+    *map(_matrix_functions, ("NARROW_INSTRUCTIONS", "FLOAT8_INSTRUCTIONS"))
+)
 
 
 def spelled_out(module: str) -> str:
@@ -98,20 +111,23 @@ def spelled_out(module: str) -> str:
     module = re.sub(r"(@llvm\.amdgcn\.mbcnt\.\w+)\(", rf"\1.{wave}(", module)
     module = module.replace("@llvm.exp.", "@llvm.amdgcn.exp.")  # which NVPTX cannot lower
     if arch == "gfx942":
-        module = re.sub(r"(@llvm\.amdgcn\.mfma[\w.]+)fp8\.fp8\(", r"\1fnuz(", module)
+        module = re.sub(
+            r"@llvm\.amdgcn\.[\w.]+", lambda x: re.sub(_FLOAT8, r"\g<0>uz", x[0]), module
+        )
     unshared = r"(@llvm\.amdgcn\.mfma)(\.f32\.4x4x.*, i32 0, i32 0, i32 0\))"
     return re.sub(unshared, r"\1.blocks\2", module)
 
 
 def bind_intrinsic(name: str) -> Binding:
     """`name` is what follows `llvm.amdgcn.`."""
-    for pattern, (function, operands) in _INTRINSICS.items():
+    for pattern, (function, operands, _) in _INTRINSICS.items():
         if match := re.fullmatch(pattern, name):
             parts = match.groupdict()
             size = int(parts.get("lanes") or 1) * int(parts.get("bits") or 8) // 8
             function = "amd_" + function.format(bytes=size, **parts)
             if size in (1, 2, 4, 8, 16) and ("shape" not in parts or function in _MATRIX_FUNCTIONS):
-                return Binding(function, operands)
+                formats = tuple(map(_FORMATS.index, re.findall(_FLOAT8, name)))
+                return Binding(function, operands, formats)
     raise UnknownInstructionError(f"llvm.amdgcn.{name} has no stand-in")
 
 
@@ -120,5 +136,5 @@ def bind_assembly(text: str) -> Binding:
     words = " ".join(re.sub(r"\\0[9A]", " ", text).split())
     if words not in _ASSEMBLY:
         raise UnknownInstructionError(f"the inline assembly `{words}` has no stand-in")
-    function, operands = _ASSEMBLY[words]
+    function, operands, _ = _ASSEMBLY[words]
     return Binding(f"amd_{function}", operands)

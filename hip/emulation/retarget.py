@@ -26,6 +26,7 @@ _LDS = re.compile(rf"^({_SYMBOL}) = .*addrspace\(3\) global \[(\d+) x (\w+)\].*$
 _CONSTANT = re.compile(rf"^({_SYMBOL}) = [\w ]*?(addrspace\(\d\) )?\w* ?(constant .*)$", re.M)
 _BYTES = {"i8": 1, "i16": 2, "half": 2, "bfloat": 2, "i32": 4, "float": 4, "i64": 8, "double": 8}
 _LDS_ALIGNMENT = 16
+_FLOAT8_BY_FP16 = re.compile(r"f8_[a-z]+_tE+(NS\w{1,3}_IJ)?DF16_")  # in a mangled name
 _MOST_ARGUMENT_BYTES = {70: 4096, 81: 32764}  # by the version of PTX
 # On amdgcn the low half of a flat address in LDS is its offset there. CK's direct loads rely on it.
 _LDS_AT = """define internal ptr addrspace(3) @cktune_lds_at(i32 %low) alwaysinline {
@@ -195,6 +196,7 @@ def _bind_instructions(code: str) -> str:
         binding = bind_intrinsic(intrinsic) if intrinsic else bind_assembly(assembly)
         result = _type_of(result)
         kept = [_split(operands)[i] for i in binding.operands]
+        kept += [f"i32 {number}" for number in binding.formats]
         kinds = [_type_of(operand) for operand in kept]
         name = "@" + re.sub(r"\W+", "_", " ".join([binding.function, result, *kinds]))
         if name not in wrappers:
@@ -228,8 +230,13 @@ def _wrapper(name: str, function: str, result: str, kinds: list[str]) -> str:
 
 
 def _alignment(kernel: str, nvptx: bool) -> int:
-    """The XDL backward-weight kernel pads its LDS by as little as 8 bytes."""
-    return (8 if "xdlops_bwd_weight" in kernel else _LDS_ALIGNMENT) if nvptx else 1
+    """The XDL backward-weight kernel pads its LDS by 4 elements. In a V3 GEMM, an fp16 B starts
+    wherever an 8-bit A ends."""
+    if not nvptx:
+        return 1
+    if "xdlops_bwd_weight" in kernel:
+        return 4 if "f8_" in kernel else 8
+    return 2 if _FLOAT8_BY_FP16.search(kernel) else _LDS_ALIGNMENT
 
 
 def _relax_alignment(ir: str, most: int) -> str:

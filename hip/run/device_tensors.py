@@ -29,7 +29,7 @@ class Tensors:
     def __init__(self, session: Session, problem: Problem, folder: Path) -> None:
         self._session, self.problem = session, problem
         self._arch = session.device().arch
-        self._cases = {name: Case.load(problem, name, folder) for name in CASES}
+        self._cases = {name: Case.load(problem, name, folder, self._arch) for name in CASES}
         self._allocated: list[int] = []
         *inputs, output = problem.tensors
         self._originals = {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cktune.hip.verify.dtypes import POISON, STORAGE, encode, logical
+from cktune.hip.verify.dtypes import POISON, STORAGE, encode, logical, saturated, storage
 from cktune.solver import Problem
 from cktune.solver.model.tensor import Tensor
 from cktune.solver.ops import OPS
@@ -19,7 +19,8 @@ from cktune.solver.ops.reference import CHUNK, Array
 CASES = ("integers", "random")
 _LARGEST = {"integers": 2, "random": 1}  # of the values drawn
 _MEAN_SQUARE = {"integers": 2.5, "random": 1 / 3}
-_ULP = {"fp16": 2.0**-10, "bf16": 2.0**-7, "fp32": 2.0**-23}
+_ULP = {"fp16": 2.0**-10, "bf16": 2.0**-7, "fp32": 2.0**-23, "fp8": 2.0**-3, "bf8": 2.0**-2}
+_SUBNORMAL = {"fp8": 2.0**-9, "bf8": 2.0**-16}  # the step between the smallest outputs
 _FP32_ROUNDING = 0.425 * 2.0**-24  # the rms relative error of one
 _ERROR_SAMPLE = 2**18  # outputs
 
@@ -32,9 +33,10 @@ class Case:
     name: str
     inputs: tuple[Array, ...]  # in the order of `Problem.tensors`
     expected: Array
+    arch: str = ""  # which decides the format of an fp8 or bf8 output
 
     @classmethod
-    def load(cls, problem: Problem, name: str, folder: Path) -> "Case":
+    def load(cls, problem: Problem, name: str, folder: Path, arch: str = "") -> "Case":
         files = [folder / f"{name}-{tensor.name}.bin" for tensor in problem.tensors]
         if not files[-1].exists():
             for file, array in zip(files, _generate(problem, name), strict=True):
@@ -42,7 +44,7 @@ class Case:
                 file.with_suffix(".partial").rename(file)
         types = [*(STORAGE[tensor.dtype] for tensor in problem.tensors[:-1]), np.float32]
         *inputs, expected = (np.memmap(*pair, "r") for pair in zip(files, types, strict=True))
-        return cls(problem, name, tuple(inputs), expected)
+        return cls(problem, name, tuple(inputs), expected, arch)
 
     @property
     def _dtype(self) -> str:
@@ -51,7 +53,7 @@ class Case:
     def mismatch(self, output: Array, split: int = 1, truncates: bool = False) -> str | None:
         """How `output`, the bytes that the kernel wrote, differs from the reference. `split` is the
         number of partial sums that were each rounded and added to it."""
-        output, gap = output.view(STORAGE[self._dtype]), self.problem.tensors[-1].gap
+        output, gap = output.view(storage(self._dtype, self.arch)), self.problem.tensors[-1].gap
         if gap:
             rows = output.reshape(-1, self._row_length)
             if (rows[:, -gap:].view(np.uint8) != POISON).any():
@@ -80,11 +82,11 @@ class Case:
         its terms in fp32, and rounds the sum once."""
         if self._dtype == "int8":
             return 1.0
-        rows = output.view(STORAGE[self._dtype]).reshape(-1, self._row_length)
+        rows = output.view(storage(self._dtype, self.arch)).reshape(-1, self._row_length)
         step = max(len(self.expected) // _ERROR_SAMPLE, 1) | 1  # odd, so that it meets all columns
         got = rows[:, : self.problem.contiguous[2]].flat[::step].astype(np.float32)
-        expected = np.array(self.expected[::step])
-        rounded = encode(expected, self._dtype).astype(np.float32)
+        expected = saturated(np.array(self.expected[::step]), self._dtype, self.arch)
+        rounded = encode(expected, self._dtype, self.arch).astype(np.float32)
         if truncates and self._dtype == "bf16":
             rounded = (expected.view(np.uint32) & 0xFFFF0000).view(np.float32)
         # Each addition rounds a partial sum, whose mean square is on average half the result's.
@@ -98,9 +100,9 @@ class Case:
 
     def _is_right(self, got: Array, expected: Array, split: int, truncates: bool) -> Array:
         dtype, terms = self._dtype, self.problem.gemm.k
-        equal: Array = got == (
-            encode(expected, dtype).astype(np.float32) if self.name == "integers" else expected
-        )
+        expected = saturated(expected, dtype, self.arch)
+        exact = encode(expected, dtype, self.arch) if self.name == "integers" else expected
+        equal: Array = got == exact.astype(np.float32, copy=False)
         if dtype == "bf16" and truncates:
             equal |= got.view(np.uint32) == expected.view(np.uint32) & 0xFFFF0000
         if dtype == "int8" or equal.all():
@@ -115,7 +117,7 @@ class Case:
         size, ulp = abs(expected) + larger + inner, _ULP[dtype]
         near = abs(got - expected) <= ulp * sqrt(split) * (size + 2 * wander) + (
             # fp32 roundings add up like a random walk, over sums of about sqrt(terms).
-            2.0**-21 * terms
+            2.0**-21 * terms + _SUBNORMAL.get(dtype, 0)
         )
         if self.name == "random" or not self.problem.keeps_integers:
             return np.asarray(near)
@@ -128,7 +130,8 @@ def _mean_square(values: Array) -> float:
 
 
 def _generate(problem: Problem, name: str) -> list[Array]:
-    rng = np.random.default_rng(CASES.index(name))
+    rng, signature = np.random.default_rng(CASES.index(name)), problem.signature
+    computes = dict(zip(problem.tensors, signature.computes, strict=False))  # of A and B
 
     def draw(tensor: Tensor) -> Array:
         dtype, count = tensor.dtype, prod(tensor.stored_lengths)
@@ -137,17 +140,20 @@ def _generate(problem: Problem, name: str) -> list[Array]:
         if dtype == "int8":
             return np.asarray(rng.integers(-128, 128, count, np.int8))
         values = rng.random(count, np.float32) * 2 - 1
-        # Clear of the subnormals, which some GPUs flush to zero.
-        least = 2**-6 if dtype == "fp8" else 2**-10
-        values = np.copysign(np.maximum(abs(values), least), values)
-        # A scale brings int8 into the range of the other types' values.
-        return encode(
-            values / 128 if tensor.is_scale and problem.dtype == "int8" else values, dtype
-        )
+        # A scale, or else A, brings an int8 B into the range of the other types' values.
+        is_shrunk = signature.inputs.b == "int8" and (tensor.is_scale or tensor in computes)
+        # Clear of the subnormals, which some GPUs flush to zero, and where fp8's formats differ.
+        is_narrow = "fp8" in (dtype, computes.get(tensor)) or (is_shrunk and dtype == "fp16")
+        values = np.copysign(np.maximum(abs(values), 2**-6 if is_narrow else 2**-10), values)
+        return encode(values / 128 if is_shrunk else values, dtype)
+
+    def as_multiplied(tensor: Tensor, stored: Array) -> Array:
+        values, compute = stored.astype(np.float32), computes.get(tensor, tensor.dtype)
+        return values if compute == tensor.dtype else encode(values, compute).astype(np.float32)
 
     *sources, output = problem.tensors
     inputs = {tensor: draw(tensor) for tensor in sources}
-    arrays = {t.name: logical(t, array.astype(np.float32)) for t, array in inputs.items()}
+    arrays = {t.name: logical(t, as_multiplied(t, array)) for t, array in inputs.items()}
     expected = np.empty(prod(output.lengths), np.float32)
     reference = import_module(f"{OPS[problem.op].package}.reference")
     reference.compute(problem, arrays, logical(replace(output, gap=0), expected))

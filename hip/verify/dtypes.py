@@ -17,18 +17,32 @@ STORAGE: dict[str, Any] = {
     "bf8": ml_dtypes.float8_e5m2,
 }
 _FNUZ = {"fp8": ml_dtypes.float8_e4m3fnuz, "bf8": ml_dtypes.float8_e5m2fnuz}
-POISON = 0xFF  # a byte that makes a NaN of every floating-point type of an output
+POISON = 0xFF  # a byte that makes a NaN of every floating-point type but FNUZ's
 
 
-def encode(values: Array, dtype: str) -> Array:
+def storage(dtype: str, arch: str = "") -> Any:
+    """Up to gfx942, the 8-bit floats are FNUZ, where later GPUs have OCP's."""
+    is_fnuz = dtype in _FNUZ and arch.startswith(("gfx90", "gfx94"))
+    return _FNUZ[dtype] if is_fnuz else STORAGE[dtype]
+
+
+def saturated(values: Array, dtype: str, arch: str = "") -> Array:
+    """CK clamps what it converts to an 8-bit float."""
+    if dtype not in _FNUZ:
+        return values
+    largest = float(ml_dtypes.finfo(storage(dtype, arch)).max)  # type: ignore[no-untyped-call]
+    return np.clip(values, -largest, largest)
+
+
+def encode(values: Array, dtype: str, arch: str = "") -> Array:
     """As the GPU stores the values: rounded to nearest even, or for int8 wrapped."""
-    return (values.astype(np.int64) if dtype == "int8" else values).astype(STORAGE[dtype])
+    held = values.astype(np.int64) if dtype == "int8" else saturated(values, dtype, arch)
+    return held.astype(storage(dtype, arch))
 
 
 def for_arch(stored: Array, dtype: str, arch: str) -> Array:
-    """A copy. Up to gfx942, the 8-bit floats are FNUZ, where later GPUs have OCP's."""
-    is_fnuz = dtype in _FNUZ and arch.startswith(("gfx90", "gfx94"))
-    return stored.astype(_FNUZ[dtype] if is_fnuz else stored.dtype)
+    """A copy, in the GPU's format."""
+    return stored.astype(storage(dtype, arch))
 
 
 def logical(tensor: Tensor, stored: Array) -> Array:

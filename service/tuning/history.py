@@ -53,7 +53,9 @@ class ProblemHistory:
         for family in of_op if self._is_timed else self.space.families:
             for each in self._executor.stock(family, self.problem):
                 self._executor.processes.raise_if_stopped()
-                is_usual = split_error(self.problem.dtype, each.split) <= DEFAULT_MAX_ERROR
+                is_usual = (
+                    split_error(self.problem.signature.output, each.split) <= DEFAULT_MAX_ERROR
+                )
                 if (is_usual or self.space.allows_split(each.split)) and self._is_legal(each):
                     yield each
 
@@ -122,7 +124,11 @@ class ProblemHistory:
         """The untried stock instances that could plausibly be CK's best."""
         limit = max_error or self.space.max_error
         if limit not in self._stock_searches:
-            within = [x for x in self.stock if split_error(self.problem.dtype, x.split) <= limit]
+            within = [
+                x
+                for x in self.stock
+                if split_error(self.problem.signature.output, x.split) <= limit
+            ]
             self._stock_searches[limit] = StockSearch(within, self.space.cost)
         times = {
             instance: result.time_ms if self.is_eligible(result, limit) else None

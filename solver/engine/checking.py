@@ -17,6 +17,7 @@ from cktune.solver.engine.repair import nearest
 from cktune.solver.engine.stage import StageCache
 from cktune.solver.errors import NotFoundError
 from cktune.solver.hardware.targets import Target, find_target
+from cktune.solver.kernels import type_support
 from cktune.solver.model.family import Family, Instance
 from cktune.solver.model.parameter import Values
 from cktune.solver.model.problem import Problem
@@ -92,7 +93,7 @@ def unmodelled(broken: Sequence[Violation]) -> str:
     Such an instance is never proposed, and yet CK may compute it correctly."""
     if any(each.rule in ("signature", "target") for each in broken):
         return ""
-    gaps = (x for x in broken if x.rule == "usual-output" or "cktune knows no" in x.message)
+    gaps = (x for x in broken if x.rule in type_support.GAPS or "cktune knows no" in x.message)
     return next((each.message for each in gaps), "")
 
 

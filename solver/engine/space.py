@@ -73,7 +73,7 @@ class Space:
         self.max_error = self._expected_error = checked_max_error(max_error)
         for lists in self._pins.values():
             splits = [split for split in lists.get("KBatch", ()) if isinstance(split, int)]
-            errors = [split_error(self.problem.dtype, split) for split in splits]
+            errors = [split_error(self.problem.signature.output, split) for split in splits]
             if max_error is None and max(errors, default=1) > self._expected_error:
                 self.max_error, self._expected_error = inf, max(errors)
             elif min(errors, default=1) > self._expected_error:
@@ -85,7 +85,7 @@ class Space:
                 lists["KBatch"] = tuple(n for n in splits if self.allows_split(n))
 
     def allows_split(self, split: int) -> bool:
-        return split_error(self.problem.dtype, split) <= self._expected_error
+        return split_error(self.problem.signature.output, split) <= self._expected_error
 
     def splits(self, family: Family) -> tuple[int, ...]:
         """The values of KBatch to try, where the family can split K."""

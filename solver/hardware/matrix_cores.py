@@ -23,6 +23,8 @@ GENERATIONS: dict[str, dict[str, tuple[int, float]]] = {
     "gfx11": {"fp16": (16, 1), "bf16": (16, 1), "int8": (16, 1)},
     "gfx12": {"fp16": (8, 1), "bf16": (8, 1), "int8": (8, 2), "fp8": (8, 2)},
 }
+for _types in GENERATIONS.values():  # the same instructions take bf8
+    _types |= {"bf8": _types["fp8"]} if "fp8" in _types else {}
 
 
 class Instruction(NamedTuple):

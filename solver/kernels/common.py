@@ -28,6 +28,7 @@ VECTOR_LENGTHS = (1, 2, 4, 8, 16)  # that CK's buffer loads and stores are writt
 WIDEST_ACCESS = 16  # bytes, in one instruction
 CLUSTER_THREADS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 IMPLEMENTATIONS = "ck/tensor_operation/gpu/device/impl/"  # the folder of the device ops
+_A_DTYPE = derived("signature")(lambda signature: signature.dtype)
 ZERO, ONE = always(0), always(1)
 Multiples = Callable[[Instance], Iterable[tuple[str, int]]]  # as in `Family.multiples`
 Run = tuple[int, str]  # a length that vectors run along, and its name
@@ -162,12 +163,12 @@ def buffer_vector(rules: RuleBook, rule: str, name: str) -> None:
 
 
 @rule_set
-def lds_vector(rules: RuleBook, rule: str, name: str) -> None:
-    @rules.template(rule, [name, "signature"], "dynamic_buffer.hpp")
-    def _(vector: int | Lengths, signature: Signature) -> Complaint:
+def lds_vector(rules: RuleBook, rule: str, name: str, dtype: Derived = _A_DTYPE) -> None:
+    @rules.template(rule, [name, dtype], "dynamic_buffer.hpp")
+    def _(vector: int | Lengths, in_lds: str) -> Complaint:
         """A store to LDS is a power of two long, up to 256: CK aligns other lengths as if they were
         the next power of two. For int8, CK spells out the instructions' widths, which end at 16."""
-        (count, clause), longest = _elements(name, vector), 16 if signature.dtype == "int8" else 256
+        (count, clause), longest = _elements(name, vector), 16 if in_lds == "int8" else 256
         is_legal = is_power_of_two(count) and count <= longest
         return not is_legal and f"{clause}, not a power of two up to {longest}"
 

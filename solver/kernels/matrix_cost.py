@@ -7,7 +7,6 @@ from cktune.solver.hardware.targets import Chip, Target
 from cktune.solver.kernels import common
 from cktune.solver.model.estimate import Work
 from cktune.solver.model.problem import Mnk, Problem
-from cktune.solver.model.tensor import DTYPE_BYTES
 
 SECTOR = 32  # bytes that the cache serves at once
 IDEAL_STEP = 64  # bytes of each row
@@ -52,13 +51,13 @@ class BlockPlan(NamedTuple):
 
 
 def work(plan: BlockPlan, problem: Problem, target: Target, chip: Chip) -> Work:
-    size, buffers, (m, n, step) = DTYPE_BYTES[problem.dtype], plan.buffers, plan.tile
+    sizes, buffers, (m, n, step) = problem.signature.sizes, plan.buffers, plan.tile
     waves, outputs = plan.threads / chip.wave, m * n / plan.threads
     # Each wave reads its own rows of A and columns of B. On gfx11 both halves of a wave do.
     twice = 2 if target.matrix == "gfx11" else 1
     instructions, lds, cache, registers, stored = 10 * waves, 0.0, 0.0, 32 + outputs, 0
     for index, operand in enumerate(plan.operands):
-        tile_bytes = plan.tile[index] * step * size
+        tile_bytes = plan.tile[index] * step * sizes[index]
         read = tile_bytes * operand.readers * twice
         copying = operand.loads * common.load_cost(index, problem) + operand.stores
         instructions += (copying + read / operand.read_bytes) / chip.wave

@@ -61,10 +61,10 @@ def atomics_rules(rules: RuleBook, store: str, source: str) -> None:
 
     @rules.target("atomics", ["signature", "target"], source)
     def _(signature: Signature, target: Target) -> Complaint:
-        """Split-K needs atomic adds of the output's type. There are no such adds for int8, none on
-        gfx11, and for bf16 none before gfx942."""
+        """Split-K needs atomic adds of the output's type. There are no such adds for 8-bit types,
+        none on gfx11, and for bf16 none before gfx942."""
         lacking = {"gfx11", *(("gfx908", "gfx90a") if signature.output == "bf16" else ())}
-        return (signature.output == "int8" or target.matrix in lacking) and (
+        return (signature.output_size == 1 or target.matrix in lacking) and (
             f"split-K needs atomic adds of {signature.output}, which {target.name} lacks"
         )
 

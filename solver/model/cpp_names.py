@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from cktune.solver.errors import unknown
+from cktune.solver.errors import InputError, unknown
 
 DEVICE = "ck::tensor_operation::device::"
 ELEMENTWISE = "ck::tensor_operation::element_wise::"
@@ -16,7 +16,9 @@ TYPES = {
     "fp32": ("float", "float"),
     "int8": ("int8_t", "int32_t"),
     "fp8": ("ck::f8_t", "float"),
+    "bf8": ("ck::bf8_t", "float"),
 }
+_UNSUPPORTED_TYPE = re.compile(r"tf32_t|pk_i4_t|int4_t|b?f[46](x\d+_pk)?_t")
 PADDINGS = {"Default": ""} | {f"{x}Padding": x for x in ("M", "N", "K", "MN", "MK", "NK", "MNK")}
 
 
@@ -31,6 +33,7 @@ class Arguments:
 
     values: dict[str, str]  # by the names that `Signature.arguments` uses
     own_names: Mapping[str, str]  # the device op's names for the same arguments
+    compute_default: str = ""  # as in `Family`
     explained: set[str] = field(default_factory=set)  # may differ from what the signature writes
     note: str = ""  # for the user
 
@@ -40,4 +43,6 @@ class Arguments:
         return known[self.values[name]] if name in self.values else default
 
     def dtype(self, name: str, default: str) -> str:
+        if _UNSUPPORTED_TYPE.fullmatch(cpp := self.values.get(name, "")):
+            raise InputError(f"{self.own_names[name]} is {cpp}, for which cktune has no kernels")
         return self.choice(name, {bare(cpp): x for x, (cpp, _) in TYPES.items()}, default)

@@ -12,7 +12,8 @@ from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.rules import Rule
 from cktune.solver.model.signature import Signature
 
-_TABLE_TYPES = {"fp16": "F16", "bf16": "BF16", "fp32": "F32", "int8": "int8_t", "fp8": "F8"}
+_TABLE_TYPES = {"fp16": "F16", "bf16": "BF16", "fp32": "F32", "int8": "int8_t"}
+_TABLE_TYPES |= {"fp8": "F8", "bf8": "BF8"}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,6 +39,8 @@ class Family:
     stock: tuple[str, ...]  # patterns for the files of CK's tree that list its shipped instances
     fixed: tuple[str, ...]
     optional: tuple[str, ...] = ()
+    # The argument that an omitted compute type of A equals. B's then follows A's.
+    compute_default: str = ""
     parameters: tuple[Parameter, ...]  # in CK's order
     tile: tuple[str, ...]
     mode: tuple[str, ...] = ()
@@ -114,10 +117,12 @@ class Instance:
     def row_names(self) -> tuple[str, ...]:
         """The arguments after the fixed ones, without the trailing arguments that have CK's
         defaults."""
-        optional, stated = self.family.optional, set(self.unusual)
-        if self.signature.output != self.signature.dtype:  # CK's default is the output's type
-            stated |= {"ComputeTypeA", "ComputeDataType"}
-        last = max((i + 1 for i, name in enumerate(optional) if name in stated), default=0)
+        optional, stated, signature = self.family.optional, set(self.unusual), self.signature
+        a, b = signature.computes
+        stated |= {"ComputeTypeA"} if {signature.dtype, signature.output} != {a} else set()
+        stated |= {"ComputeTypeB"} if b != a else set()
+        usual_names = (signature.synonyms.get(name, name) for name in optional)
+        last = max((i + 1 for i, name in enumerate(usual_names) if name in stated), default=0)
         return (*self.family.tuning, *optional[:last])
 
     @property
@@ -126,7 +131,8 @@ class Instance:
 
         def argument(name: str) -> str:
             if name not in self.params:  # a compute type
-                return _TABLE_TYPES[self.signature.dtype]
+                is_b = self.signature.synonyms.get(name, name).endswith("B")
+                return _TABLE_TYPES[self.signature.computes[is_b]]
             return self.family.by_name[name].written(self.params[name])
 
         return ", ".join(map(argument, self.row_names))

@@ -68,6 +68,11 @@ class Problem(ABC):
                 if type(number) is int and not least <= number <= LARGEST:
                     raise InputError(f"{field.name} must be from {least} to {LARGEST}: {number}")
 
+    def _normalize(self, **values: str) -> None:
+        """For `__post_init__`, where a field has several spellings."""
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+
     @property
     @abstractmethod
     def op(self) -> str: ...
@@ -141,6 +146,12 @@ class Problem(ABC):
             Enumerator(f"Layout::{self.layout}", 0),
             Enumerator.of("Epilogue", self.epilogue, EPILOGUES),
         )
+
+    def type_fields(self, *unusual: str) -> tuple[Enumerator, ...]:
+        """Types that may be empty for the usual one, and then the compute types of A and B."""
+        computes = self.signature.computes if self.signature.compute_dtype else ("", "")
+        names = (*DTYPE_BYTES, "usual")
+        return tuple(Enumerator.of("Type", x or "usual", names) for x in (*unusual, *computes))
 
     @property
     def is_resizable(self) -> bool:

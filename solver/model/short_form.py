@@ -31,6 +31,8 @@ def read_fields(
             key = keys[name]
         else:
             raise unknown("field", word.partition("=")[0], keys.values())
+        if not value:
+            raise InputError(f"{key} has no value")
         if key in given:
             raise InputError(f"{key} is given twice")
         given[key] = value

@@ -85,13 +85,17 @@ def gemm_reading(
     epilogue: str = "none",
     scale: str | None = "none",
     preshuffle: bool = False,
+    b_dtype: str | None = "",
+    compute_dtype: str = "",
     unsupported: Mapping[str, object] | None = None,
 ) -> ParsedLine:
     """A row-major GEMM of any type. A stride of None means packed."""
     unsupported = dict(unsupported or {})
-    for key, name in (("dtype", dtype), ("out_dtype", out_dtype)):
-        if name not in DTYPE_BYTES:
-            unsupported[key] = name
+    types = {"dtype": dtype, "out_dtype": out_dtype}
+    types |= {} if b_dtype in ("", dtype) else {"b_dtype": b_dtype}
+    unsupported |= {key: name for key, name in types.items() if name not in DTYPE_BYTES}
+    if compute_dtype and not DTYPE_BYTES.keys() >= set(compute_dtype.split("_")):
+        unsupported["compute_dtype"] = compute_dtype
     if scale not in SCALES:
         unsupported["scale"] = scale
     if layout is None:
@@ -115,6 +119,8 @@ def gemm_reading(
         layout=layout or "rrr",
         dtype=held_type(dtype),
         out_dtype=held_type(out_dtype),
+        b_dtype=b_dtype if b_dtype in DTYPE_BYTES else "",
+        compute_dtype="" if "compute_dtype" in unsupported else compute_dtype,
         epilogue=epilogue,
         scale=scale if scale in SCALES else "none",
         preshuffle=preshuffle,

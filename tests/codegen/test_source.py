@@ -180,9 +180,9 @@ def test_an_unknown_epilogue_breaks_no_rule_of_its_stand_in():
 
 
 def test_types_that_the_model_lacks_get_no_verdict():
-    fp8 = TYPE.replace("F16", "F8")
-    assert "no verdict on these types" in verdicts(fp8)[0]["error"]
-    assert verdicts(fp8, "gfx1030")[0]["violations"][0]["rule"] == "target"
+    narrowed = TYPE.replace("F16", "F32").removesuffix(">") + ", F16>"
+    assert "no verdict on these types" in verdicts(narrowed)[0]["error"]
+    assert verdicts(narrowed, "gfx1030")[0]["violations"][0]["rule"] == "target"
 
 
 def test_a_gemms_own_epilogue_need_not_take_its_sums_as_row_wise_scales_do():

@@ -33,22 +33,30 @@ _DATA, _WEIGHT = (f"conv-bwd-{x} {{}} filter=3 pad=1".format for x in ("data", "
 CASES = {
     "fwd-dl": ("gfx906", _CONV("fp32 G=2 C=3 K=5 input=4x5x6 layout=GNDHWC epilogue=bias"), _DL),
     "fwd-wmma": ("gfx1201", _CONV("int8 G=2 C=16 K=6 input=40 epilogue=residual_relu"), _TILE),
-    "fwd-xdl": ("gfx90a", _CONV("fp16 G=8 C=1 K=1 input=5x7"), _TILE | {"NumGroupsToMerge": 4}),
+    "fwd-xdl": (
+        "gfx950",
+        _CONV("fp16 G=8 C=1 K=1 input=5x7 weight=fp8 out=fp8"),
+        _TILE | {"NumGroupsToMerge": 4},
+    ),
     "fwd-xdl-v3": ("gfx942", _CONV("bf16 C=8 K=40 input=6x8 layout=NCHW epilogue=bias_relu"), _V1),
     "fwd-xdl-large": ("gfx908", _CONV("fp32 N=2 C=12 K=36 input=5x7"), _TILE),
     "data-wmma": ("gfx1100", _DATA("fp16 G=2 C=6 K=16 input=5x6 stride=2 epilogue=bias"), _K0),
     "data-xdl": ("gfx942", _DATA("fp16 G=32 N=4 C=192 K=192 input=28x28"), _TILE),  # CK 824
     "weight-dl": ("gfx1030", _WEIGHT("fp32 N=3 C=3 K=5 input=11 stride=2"), _DL),
     "weight-wmma": ("gfx1201", _WEIGHT("fp16 C=2 K=70 input=3x4x9"), _K0),
-    "weight-xdl": ("gfx90a", _WEIGHT("fp32 N=2 C=4 K=36 input=9x9"), _K0 | {"KBatch": 2}),
+    "weight-xdl": (
+        "gfx942",
+        _WEIGHT("fp16 N=2 C=4 K=36 input=9x9 compute=bf8_fp8"),
+        _K0 | {"KBatch": 2},
+    ),
     "gemm-dl": ("gfx1030", _GEMM("int8 layout=crr"), _DL),
     "gemm-wmma": ("gfx1100", _GEMM("fp16 layout=rcr stride_a=176 stride_c=64"), _TILE),
     "gemm-wmma-v3": ("gfx1151", _GEMM("bf16 layout=ccr"), _V1),
     "gemm-xdl": ("gfx1201", _GEMM("fp16 layout=rrr"), _TILE),
     "gemm-xdl-v3": ("gfx942", _GEMM("fp16 layout=rcr"), _V1 | {"KBatch": 2}),
     "gemm-tile": ("gfx942", "gemm fp8 M=40 N=48 K=240 layout=rrr", _CK_TILE | {"KBatch": 2}),
-    "gemm-wmma-v3-multi-d": ("gfx1100", _GEMM("fp16 layout=rrr epilogue=residual_relu"), _V1),
-    "gemm-xdl-multi-d": ("gfx90a", _GEMM("bf16 layout=rcr epilogue=bias_gelu"), _TILE),
+    "gemm-wmma-v3-multi-d": ("gfx1201", _GEMM("fp8 b=bf8 layout=rrr epilogue=residual_relu"), _V1),
+    "gemm-xdl-multi-d": ("gfx90a", _GEMM("bf16 b=int8 layout=rcr epilogue=bias_gelu"), _TILE),
     "gemm-xdl-v3-multi-d": ("gfx950", _SCALED("rowwise epilogue=bias"), _LONG),
     "gemm-batched": ("gfx942", _SCALED("rowwise batch=3").replace("fp8", "int8"), _LONG),
     "gemm-preshuffle": ("gfx1201", _SCALED("rowwise preshuffle=1"), _LONG),
@@ -56,23 +64,30 @@ CASES = {
     "gemm-block-scale-preshuffle": ("gfx950", _SCALED("block preshuffle=1"), _LONG),
     "fused-xdl": ("gfx942", "gemm-gemm fp16 M=20 N=44 K=40 O=24 batch=2 stride_d0=48", _FUSED),
 }
-# The rows in each family's stock files of the pinned CK, of the types that cktune has.
+# The rows in each family's stock files of the pinned CK, but for those of TF32 and packed int4.
 SHIPPED = {
     "fwd-dl": 6,
     "fwd-wmma": 42,
-    "fwd-xdl": 110,
+    "fwd-xdl": 190,
     "fwd-xdl-v3": 145,
     "fwd-xdl-large": 10,
     "data-wmma": 66,
-    "data-xdl": 181,
-    "weight-dl": 2,
+    "data-xdl": 198,
+    "weight-dl": 3,
     "weight-wmma": 41,
-    "weight-xdl": 54,
+    "weight-xdl": 87,
     "gemm-dl": 420,
     "gemm-wmma": 192,
-    "gemm-wmma-v3": 106,
-    "gemm-xdl": 474,
-    "gemm-xdl-v3": 196,
+    "gemm-wmma-v3": 220,
+    "gemm-xdl": 606,
+    "gemm-xdl-v3": 407,
+    "gemm-wmma-v3-multi-d": 111,
+    "gemm-xdl-multi-d": 235,
+    "gemm-xdl-v3-multi-d": 311,
+    "gemm-batched": 70,
+    "gemm-preshuffle": 218,
+    "gemm-block-scale": 51,
+    "gemm-block-scale-preshuffle": 23,
     "fused-xdl": 23,
 }
 
@@ -121,9 +136,9 @@ def outcomes(executor, build_settings):
 @pytest.mark.parametrize("name", CASES)
 def test_a_proposal_is_right_and_lowers_to_ptx(outcomes, name):
     result, ptx = outcomes[name].result()
-    dtype = result.instance.signature.dtype
+    dtype = result.instance.signature.computes.a
     assert result.resources.vgprs > 0 and ".extern .func" not in ptx
-    assert ("mma.sync" in ptx) == (dtype not in ("fp32", "fp8") and "-dl" not in name)
+    assert ("mma.sync" in ptx) == (dtype not in ("fp32", "fp8", "bf8") and "-dl" not in name)
 
 
 def test_split_k_has_the_error_that_the_model_expects(outcomes):

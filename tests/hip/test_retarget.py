@@ -28,6 +28,16 @@ def test_an_instruction_with_no_stand_in_is_refused_by_name(call, name):
         retarget(module(f"%2 = tail call i32 {call} #1"), "kernel", nvptx=False)
 
 
+@pytest.mark.parametrize(
+    ("arch", "formats"), [("gfx942", "i32 3, i32 2"), ("gfx950", "i32 1, i32 0")]
+)
+def test_an_8_bit_instruction_is_told_the_formats_of_its_name_and_its_gpu(arch, formats):
+    operands = "i64 1, i64 2, <4 x float> zeroinitializer"
+    call = f"@llvm.amdgcn.mfma.f32.16x16x32.bf8.fp8({operands}, i32 0, i32 0, i32 0)"
+    text = module(f"%2 = call <4 x float> {call}") + f'attributes #0 = {{ "target-cpu"="{arch}" }}'
+    assert f"({operands}, {formats})" in retarget(text, "kernel", nvptx=False).ir
+
+
 def test_lds_arrays_lie_end_to_end_and_alignment_is_not_overstated():
     loads = "%2 = load half, ptr addrspace(3) @first, align 2\n  "
     loads += "%3 = load <8 x float>, ptr addrspace(3) @first.1, align 32, !tbaa !7"

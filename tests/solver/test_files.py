@@ -94,7 +94,7 @@ def test_a_line_means_the_same_alone_and_in_a_file(line):
         ("ckProfiler gemm 1 1 1 1 0 1 8 8", "these 8 numbers"),
         ("ckProfiler gemm 1 4 1 1 0 1 8 8 8 -1 -1 -1", "layout is 4"),
         ("ckProfiler gemm 1 0 1 1 0 1 8 8 8 4 -1 -1", "stride_a is 4"),
-        ("gemm_universal 5 1 1 1 0 1 8 8 8 -1 -1 -1 1", "b_dtype=fp8"),
+        ("gemm_universal 8 1 1 1 0 1 8 8 8 -1 -1 -1 1", "b_dtype=int4"),
         (f"grouped_conv_bwd_data 3 1 1 1 0 1 {TAIL}", "compute_dtype=tf32"),
         ("16-20-31-3x5-48-11-31-3-1x2-2x1-1x1-0-NCHW-FP16-F", "output is 11x31, .* give 10x31"),
         ("16-20-31-3x5-48-10-31-3-1x2", "not a whole find-db key"),
@@ -105,7 +105,7 @@ def test_a_line_means_the_same_alone_and_in_a_file(line):
         ("MIOpenDriver convfp16 -n 1 -h 8 -f 1", "letter case"),
         (f"{LT} --beta 1.0", "beta=1.0"),
         (f"{LT} --alpha two", "takes a number"),
-        (f"{LT} --a_type f8_r", "b_dtype=fp8"),
+        (f"{LT} --a_type f6_r", "b_dtype=fp6"),
         (f"{LT} -r f32_r --compute_type xf32_r", "compute_dtype=tf32"),
         (f"{LT} --activation_type gelu", "activation=gelu"),
         (f"{LT} --scaleD", "output_scale"),
@@ -116,7 +116,7 @@ def test_a_line_means_the_same_alone_and_in_a_file(line):
         ("rocblas-bench -f gemm -r d -m 8 -n 8 -k 8", "dtype=fp64"),
         ("GemmTunableOp_tf32_TN,tn_8_8_8", "dtype=tf32"),
         ("GemmTunableOp_Half_TN,nn_8_8_8", "the op says tn"),
-        ("ScaledGemmTunableOp_Float8_e5m2_Float8_e4m3fn_Half_TN,tn_8_8_8", "b_dtype=bf8"),
+        ("ScaledGemmTunableOp_Float4_e2m1fn_x2_Float8_e4m3fn_Half_TN,tn_8_8_8", "b_dtype=fp4"),
     ],
 )
 def test_a_line_that_cannot_be_tuned_says_why_and_the_rest_go_on(line, cause):

@@ -122,7 +122,7 @@ def test_a_line_means_this_gemm(line, meaning):
         (f"gemm_multiply_multiply 9 1 {RUN} 0 0 -1", "scale_dtype=fp16"),
         (f"gemm_multiply_multiply 1 1 {RUN} 0 0 -1", "one of 7, 8, 9, 10"),
         (f"gemm_ab_scale 7 1 0 {RUN} -1", "scale=128x128x128"),
-        (f"gemm_add_relu 0 0 {RUN} 0 -1", "b_dtype=int8"),
+        (f"gemm_universal 8 1 {RUN} -1 1", "b_dtype=int4"),
         (f"gemm_universal_batched 0 1 {RUN} -1 -1 0 -1 4 1", "batch_strides"),
         (MISS.format("", "", "CKGEMM or asmGEMM"), "fp4"),
         (MISS.format("", "", "mine.csv"), "give --dtype and --scale"),

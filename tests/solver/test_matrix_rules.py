@@ -67,7 +67,7 @@ def test_one_xdl_instance_serves_both_wave_sizes_if_its_instruction_is_16_by_16(
 
 
 def test_a_v3_op_on_wmma_refuses_an_unknown_type():
-    assert list(broken(signed(GEMM_XDL_V3, dtype="fp8"), arch="gfx1100")) == ["types"]
+    assert list(broken(signed(GEMM_XDL_V3, compute_dtype="fp8"), arch="gfx1100")) == ["types"]
 
 
 def test_a_repair_of_one_slip_changes_one_value():

@@ -65,7 +65,7 @@ def test_a_plain_gemm_gets_a_family_with_ds_only_by_name():
         (BLOCK, "gfx1100", "no matrix instruction of gfx1100 for fp8"),
         (f"{BLOCK} epilogue=bias", "gfx942", "with scale=block there is no bias"),
         ("int8 scale=rowwise", "gfx942", "give out=bf16"),
-        ("fp16 scale=rowwise", "gfx942", "the inputs are fp8 or int8, not fp16"),
+        ("fp16 scale=rowwise", "gfx942", "the inputs are fp8 or bf8 or int8, not fp16"),
         (f"{BLOCK} batch=2", "gfx942", "not scale=block"),
     ],
 )

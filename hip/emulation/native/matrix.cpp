@@ -1,5 +1,6 @@
 // MFMA and WMMA in scalar arithmetic.
 #include "matrix.hpp"
+#include "float8.hpp"
 
 template <typename Shape, typename Element, typename Sum> struct Scalar {
   using Operand = Array<Element, Shape::PerLane>;
@@ -9,10 +10,17 @@ template <typename Shape, typename Element, typename Sum> struct Scalar {
   };
 
   // A kernel has hundreds of these, so they stay calls.
-  __attribute__((noinline)) static Outputs multiply(Operand a, Operand b, Outputs sums) {
+  __attribute__((noinline)) static Outputs multiply(Operand a, Operand b, Outputs sums,
+                                                    u32 a_format = 0, u32 b_format = 0) {
+    const auto widen = [](Element element, u32 format) -> Sum {
+      if constexpr (__is_same(Element, u8))
+        return Float8Format{format}.widen(element);
+      else
+        return element;
+    };
     Widened mine;
     for (u32 k = 0; k < Shape::PerLane; ++k)
-      mine.a[k] = a.at[k], mine.b[k] = b.at[k];
+      mine.a[k] = widen(a.at[k], a_format), mine.b[k] = widen(b.at[k], b_format);
     share<Shape::Wave>(mine, [&](const Widened *lanes, u32 lane) {
       for (u32 group = 0; group < Shape::Groups; ++group) {
         const Widened *own = lanes + (Shape::Groups > 1 ? group : lane / Shape::Size) * Shape::Size;
@@ -34,7 +42,17 @@ template <typename Shape, typename Element, typename Sum> struct Scalar {
     out = name##Element::multiply(a, b, c);                                                        \
   }
 
+#define DEFINE_FLOAT8(name, Element, Sum, ...)                                                     \
+  using name##Element = Scalar<__VA_ARGS__, Element, Sum>;                                         \
+  INSTRUCTION amd_##name##_##Element(name##Element::Outputs &out, const name##Element::Operand &a, \
+                                     const name##Element::Operand &b,                              \
+                                     const name##Element::Outputs &c, const u32 &a_format,         \
+                                     const u32 &b_format) {                                        \
+    out = name##Element::multiply(a, b, c, a_format, b_format);                                    \
+  }
+
 #ifndef __NVPTX__
 WIDE_INSTRUCTIONS(DEFINE)
 #endif
 NARROW_INSTRUCTIONS(DEFINE)
+FLOAT8_INSTRUCTIONS(DEFINE_FLOAT8)

@@ -11,17 +11,6 @@ struct bf16 {
   operator float() const { return __builtin_bit_cast(float, u32(bits) << 16); }
 };
 
-// e4m3, whose exponent has a bias of 8 up to gfx942 and of 7 later. No test data is a NaN.
-template <int Bias> struct E4m3 {
-  u8 bits;
-  operator float() const {
-    const u32 shifted = u32(bits & 0x80) << 24 | u32(bits & 0x7f) << 20;
-    return __builtin_bit_cast(float, shifted) * (Bias == 7 ? 0x1p120f : 0x1p119f);
-  }
-};
-using fp8 = E4m3<7>;
-using fnuz = E4m3<8>;
-
 // A's row r and B's column r lie in the lanes r, r + Size, and so on: each a stretch of K.
 // The lane l holds outputs of the column l % Size, in the rows given by `row`.
 template <u32 Size_, u32 K> struct Mfma {
@@ -85,11 +74,12 @@ struct Wmma12 {
   X(mfma_4x4x4, f16, float, Mfma4x64<4>)                                                           \
   X(blocks_4x4x4, f16, float, Mfma4x4<4>)                                                          \
   X(blocks_4x4x4, bf16, float, Mfma4x4<4>)                                                         \
-  X(blocks_4x4x2, bf16, float, Mfma4x4<2>)                                                         \
-  X(mfma_32x32x16, fnuz, float, Mfma<32, 16>)                                                      \
-  X(mfma_16x16x32, fnuz, float, Mfma<16, 32>)                                                      \
-  X(mfma_32x32x16, fp8, float, Mfma<32, 16>)                                                       \
-  X(mfma_16x16x32, fp8, float, Mfma<16, 32>)                                                       \
-  X(mfma_32x32x64, fp8, float, Mfma<32, 64>)                                                       \
-  X(mfma_16x16x128, fp8, float, Mfma<16, 128>)                                                     \
-  X(wmma_gfx12, fp8, float, Wmma12)
+  X(blocks_4x4x2, bf16, float, Mfma4x4<2>)
+
+// These also take the formats of A and of B.
+#define FLOAT8_INSTRUCTIONS(X)                                                                     \
+  X(mfma_32x32x16, u8, float, Mfma<32, 16>)                                                        \
+  X(mfma_16x16x32, u8, float, Mfma<16, 32>)                                                        \
+  X(mfma_32x32x64, u8, float, Mfma<32, 64>)                                                        \
+  X(mfma_16x16x128, u8, float, Mfma<16, 128>)                                                      \
+  X(wmma_gfx12, u8, float, Wmma12)

@@ -20,6 +20,7 @@ from cktune.solver.kernels import common
 from cktune.solver.kernels.common import VECTOR_LENGTHS, widest_vector
 from cktune.solver.kernels.dl import block_transfer, cost
 from cktune.solver.kernels.dl.block_transfer import K0, OUT_DIM, OUT_VECTOR, Copy
+from cktune.solver.kernels.type_support import ONE_TYPE, TypeSupport, type_rules
 from cktune.solver.model.family import Family, Instance
 from cktune.solver.model.parameter import Lengths, Parameter, Values, is_power_of_two, show
 from cktune.solver.model.problem import Problem
@@ -64,6 +65,7 @@ class Kernel:
     header: str
     gridwise: str
     any_layout: bool  # whether the op takes an A or a B whose rows lie together in memory
+    types: TypeSupport = ONE_TYPE
 
     @cached_property
     def copies(self) -> tuple[Copy, Copy]:
@@ -127,6 +129,7 @@ def plain_output_rules(rules: RuleBook, gridwise: str) -> None:
 @rule_set
 def _rules(rules: RuleBook, kernel: Kernel) -> None:
     gridwise = kernel.gridwise
+    rules.include(type_rules(kernel.types, kernel.header))
 
     @rules.template("inner-product", ["K1", "signature"], "inner_product.hpp")
     def _(k1: int, signature: Signature) -> Complaint:

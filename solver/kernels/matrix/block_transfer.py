@@ -14,7 +14,7 @@ from operator import floordiv, itemgetter, mod
 from typing import NamedTuple
 
 from cktune.solver.kernels import common, matrix_cost
-from cktune.solver.kernels.common import VECTOR_LENGTHS, WIDEST_ACCESS, Transfer, named, widest
+from cktune.solver.kernels.common import VECTOR_LENGTHS, WIDEST_ACCESS, Transfer, named
 from cktune.solver.kernels.matrix_cost import OperandPlan
 from cktune.solver.model.parameter import Lengths, Parameter, Values, show
 from cktune.solver.model.problem import Problem
@@ -66,6 +66,7 @@ class Copy(Transfer):
     any_extra: bool = False  # whether the padding is a number of rows, or only a flag
     splits_k1: bool = False  # whether proposals also share K1 out among threads, for wider loads
     has_dense_k: bool = False  # whether all of K lies together in memory, as a filter's taps do
+    converts_late: bool = False  # to the compute type: on the way out of LDS, not on the way in
     # The `Run` of the loads, if it is not the problem's. The op then has its own load-along rule.
     own_run: Derived | None = None
     routing: Callable[["Copy"], Derived] = _plain_route
@@ -114,12 +115,19 @@ class Copy(Transfer):
         """For the rules that apply only where the operand takes one of `ways`."""
         return rules.where([self.route], lambda route: route.way in ways)
 
+    def size(self, signature: Signature) -> int:
+        """Of one element in global memory. Any further operand has B's type."""
+        return signature.sizes[self.operand > 0]
+
+    def lds_dtype(self, signature: Signature) -> str:
+        return (signature.inputs if self.converts_late else signature.computes)[self.operand > 0]
+
     def contiguous_dim(self, signature: Signature) -> int:
         return K1 if signature.runs_along_k(self.operand) else ROWS
 
     def plan(self, values: Values, problem: Problem, step: int, readers: float) -> OperandPlan:
         """For the estimate. Where the mode or this part is not solved yet, the copy is ideal."""
-        size, elements = DTYPE_BYTES[problem.dtype], values[self.rows] * step
+        size, elements = self.size(problem.signature), values[self.rows] * step
         longest = WIDEST_ACCESS // size
         read_bytes = min(values.get(self.k1, longest), longest) * size
         if self.dim not in values:
@@ -180,7 +188,8 @@ def copy_rules(rules: RuleBook, copy: Copy, source: str, checks_dim: bool) -> No
     @by_threads.advice(f"{x}-wide-loads", takes)
     def _(vector: int, piece: Lengths, dim: int, aligned: int, signature: Signature) -> Complaint:
         """Loads are as wide as the slice and the problem allow."""
-        return vector != widest(signature, piece[dim], aligned) and "narrow loads"
+        longest = WIDEST_ACCESS // copy.size(signature)
+        return vector != gcd(longest, piece[dim], aligned) and "narrow loads"
 
     @by_threads.advice(f"{x}-few-loads", (copy.load, copy.slice, "problem"))
     def _(vector: int, piece: Lengths, problem: Problem) -> Complaint:
@@ -194,7 +203,8 @@ def copy_rules(rules: RuleBook, copy: Copy, source: str, checks_dim: bool) -> No
     @rules.advice(f"{x}-wide-stores", (copy.store, held, "signature"))
     def _(vector: int, k1: int, signature: Signature) -> Complaint:
         """Stores hold all that a thread has of K1, up to 16 bytes."""
-        return vector != widest(signature, k1) and "narrow stores"
+        longest = WIDEST_ACCESS // DTYPE_BYTES[copy.lds_dtype(signature)]
+        return vector != gcd(longest, k1) and "narrow stores"
 
 
 @rule_set
@@ -210,7 +220,8 @@ def _thread_rules(rules: RuleBook, copy: Copy, x: str) -> None:
 
     rules.include(common.cluster_fits(x, copy.cluster, _GROUP))
     rules.include(common.buffer_vector(f"{x}-load-length", copy.load))
-    rules.include(common.lds_vector(f"{x}-store-length", copy.store))
+    in_lds = derived("signature")(copy.lds_dtype)
+    rules.include(common.lds_vector(f"{x}-store-length", copy.store, in_lds))
 
     @rules.template(f"{x}-load-divides", (copy.load, copy.dim, copy.slice), _THREAD)
     def _(vector: int, dim: int, piece: Lengths) -> Complaint:

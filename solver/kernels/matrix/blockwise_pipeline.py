@@ -51,7 +51,8 @@ def prefetch_stages(
     if version != "v2":
         return {"v1": 1, "v3": 2}.get(version, 3)
     in_flight = 32768 // max(4 * target.wave // block, 1)
-    return min(max(-(-in_flight // ((m + n) * k * signature.size)), 2), 8)
+    size_a, size_b = signature.sizes
+    return min(max(-(-in_flight // ((m * size_a + n * size_b) * k)), 2), 8)
 
 
 def loop(

@@ -15,13 +15,14 @@ from cktune.solver.kernels.matrix.block_transfer import Copy
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.kernels.matrix.waves import MatrixTile
 from cktune.solver.kernels.matrix_cost import BlockPlan
+from cktune.solver.kernels.type_support import ONE_TYPE, TypeSupport, type_rules
+from cktune.solver.model.element_types import Pair
 from cktune.solver.model.estimate import Work
 from cktune.solver.model.family import Family, Instance
 from cktune.solver.model.parameter import Parameter, Values
 from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.rules import Complaint, Derived, RuleBook, Rules, evaluate, rule_set
 from cktune.solver.model.signature import Signature
-from cktune.solver.model.tensor import DTYPE_BYTES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +51,7 @@ class Kernel:
     loop: Loop
     grid: Grid = common.PLAIN_GRID
     checks_dim: bool = True  # whether the device op checks what the loads run along
+    types: TypeSupport = ONE_TYPE
     other_bytes: Derived = common.ZERO  # of memory traffic, in launches before and after this one
 
     def family(
@@ -107,7 +109,7 @@ class Kernel:
             other_bytes = evaluate(self.other_bytes, values) + evaluate(grid.other_bytes, values)
         else:
             gemm = evaluate(grid.gemm, {**values, **grid.ideal(values, problem, chip)})
-            step = min(matrix_cost.IDEAL_STEP // DTYPE_BYTES[problem.dtype], gemm.k)
+            step = min(matrix_cost.IDEAL_STEP // min(problem.signature.sizes), gemm.k)
             buffers, other_bytes = matrix_cost.IDEAL_BUFFERS, 0
         # The waves along N share a row of A, and the waves along M a column of B.
         on_a, on_b = (sides[1].waves, sides[0].waves) if sides else (sqrt(block / chip.wave),) * 2
@@ -117,7 +119,7 @@ class Kernel:
             tile=Mnk(m, n, step),
             threads=block,
             instruction=values[self.tile.sizes[0]] * values[self.tile.sizes[1]],
-            speed=GENERATIONS.get(chip.matrix, {}).get(problem.dtype, (1, 1))[1],
+            speed=GENERATIONS.get(chip.matrix, {}).get(problem.signature.computes.a, (1, 1))[1],
             operands=[a.plan(values, problem, step, on_a), b.plan(values, problem, step, on_b)],
             buffers=buffers,
             store=values.get(self.shuffle.store) or widest_vector(2, 16, problem),
@@ -139,6 +141,7 @@ class Kernel:
 @rule_set
 def _rules(rules: RuleBook, kernel: Kernel) -> None:
     (a, b), loop, source = kernel.copies, kernel.loop, kernel.gridwise
+    rules.include(type_rules(kernel.types, kernel.header))
     rules.include(kernel.grid.rules, loop.rules(kernel))
     rules.include(waves.tile_rules(kernel.tile, kernel.grid.gemm, source))
     rules.include(*(block_transfer.copy_rules(x, kernel.header, kernel.checks_dim) for x in (a, b)))
@@ -148,9 +151,10 @@ def _rules(rules: RuleBook, kernel: Kernel) -> None:
     def _(in_a: int, in_b: int, buffers: int, signature: Signature, target: Target) -> Complaint:
         """A step's tiles of A and B, with their padding, fit in LDS: twice if the pipeline has two
         buffers."""
-        size = buffers * (in_a + in_b) * signature.size
+        types = Pair(a.lds_dtype(signature), b.lds_dtype(signature))
+        size = buffers * (in_a * types.sizes[0] + in_b * types.sizes[1])
         return size > target.lds_bytes and (
-            f"{buffers} x ({in_a} + {in_b}) {signature.dtype} of A and B take {size} bytes of "
+            f"{buffers} x ({in_a} + {in_b}) {types} of A and B take {size} bytes of "
             f"LDS, but {target.name} has {target.lds_bytes}"
         )
 

@@ -140,11 +140,6 @@ def shuffle_rules(rules: RuleBook, shuffle: Shuffle, buffers: Derived, source: s
 
     rules.include(common.aligned("c-store-aligned", store, shuffle.run, source))
 
-    @rules.template("output-type", ["signature"], source)
-    def _(signature: Signature) -> Complaint:
-        """The output is no 8-bit float."""
-        return signature.output == "fp8" and "cktune knows no kernel whose output is fp8"
-
     def narrow(kind: str) -> Complaint:
         """Outputs pass through LDS in their own type, as in CK's instances."""
         return kind != NARROW and "twice the LDS traffic"

@@ -47,7 +47,7 @@ def along_k_rules(rules: RuleBook, copy: Copy, source: str) -> None:
         K1s of the joined rows are a power of two, or the XOR leaves the row. CK checks neither, and
         computes garbage. Padding LDS avoids the swizzle."""
         k0, rows, k1 = tile
-        joined = max(_BANK_BYTES // (k0 * k1) // signature.size, 1)
+        joined = max(_BANK_BYTES // (k0 * k1) // copy.size(signature), 1)
         if rows % joined:
             return f"the swizzle joins {joined} rows, which do not divide {copy.rows}={rows}"
         return not _xor_stays_within(rows // joined, k0 * joined) and (
@@ -95,8 +95,8 @@ def transposed_rules(rules: RuleBook, copy: Copy, readers: Derived, source: str)
         (k0, rows, k1), (k_threads, row_threads, _), (size, *lanes) = tile, cluster, reading
         if k0 % k_threads or rows % row_threads:
             return False
-        fold = max(_BANK_BYTES // (k1 * row_threads * signature.size), 1)
-        pair = min(max(_BANK_BYTES // (k1 * size * signature.size), 1), row_threads)
+        fold = max(_BANK_BYTES // (k1 * row_threads * copy.size(signature)), 1)
+        pair = min(max(_BANK_BYTES // (k1 * size * copy.size(signature)), 1), row_threads)
         splits = []
         for count in lanes:
             if not 0 < count <= k0:

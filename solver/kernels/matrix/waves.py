@@ -133,12 +133,16 @@ def tile_rules(rules: RuleBook, tile: MatrixTile, gemm: Derived, source: str) ->
             return length > 32 and length >= 2 * whole[axis] and "mostly padding"
 
     def step_length(k: int, signature: Signature) -> Complaint:
-        return not 32 <= k * signature.size <= tile.longest_step and "too short or too long a step"
+        fits = (32 <= k * size <= tile.longest_step for size in signature.computes.sizes)
+        return not all(fits) and "too short or too long a step"
 
-    step_length.__doc__ = f"A step reads 32 to {tile.longest_step} bytes of each row."
+    step_length.__doc__ = (
+        f"In the compute type, a step is 32 to {tile.longest_step} bytes of each row."
+    )
     rules.advice("step-length", ["KPerBlock", "signature"])(step_length)
 
     @rules.advice("staging", ["KPerBlock", "BlockSize", "MPerBlock", "NPerBlock", "signature"])
     def _(k: int, block: int, m: int, n: int, signature: Signature) -> Complaint:
         """On their way to LDS, a step's tiles take at most 64 registers of a thread."""
-        return (m + n) * k * signature.size > 256 * block and "too much to copy"
+        size_a, size_b = signature.sizes
+        return (m * size_a + n * size_b) * k > 256 * block and "too much to copy"

@@ -24,7 +24,9 @@ def sides(block: int, m: int, n: int, m_repeats: int, n_repeats: int) -> Sides |
     return Side(m_repeats, m_waves, SIZE), Side(n_repeats, n_waves, SIZE)
 
 
-def tile(source: str, *k1: Parameter, more_rules: Rules = ()) -> MatrixTile:
+def tile(
+    source: str, *k1: Parameter, more_rules: Rules = (), has_float8: bool = False
+) -> MatrixTile:
     """`k1` is one parameter for both A and B, or one for each. `source` checks the GPU."""
     repeats = "How often a wave repeats the instruction along M."
     return MatrixTile(
@@ -40,7 +42,7 @@ def tile(source: str, *k1: Parameter, more_rules: Rules = ()) -> MatrixTile:
         repeats=("MRepeat", "NRepeat"),
         sides=sides,
         shuffle_unit="Repeat",
-        rules=(*_rules(source), *more_rules),
+        rules=(*_rules(source, has_float8), *more_rules),
         introduction=__doc__,
     )
 
@@ -51,18 +53,23 @@ def tile_with_one_k1(source: str, gridwise: str) -> MatrixTile:
 
 
 @rule_set
-def _rules(rules: RuleBook, source: str) -> None:
+def _rules(rules: RuleBook, source: str, has_float8: bool) -> None:
     @rules.target("target", ["target"], source)
     def _(target: Target) -> Complaint:
         """The GPU is gfx11 or gfx12."""
         return target.matrix not in matrix_cores.WMMA_GENERATIONS and f"{target.name} has no WMMA"
 
-    @rules.template("types", ["signature"], "wmma_gemm.hpp")
-    def _(signature: Signature) -> Complaint:
-        """The type is fp16, bf16 or int8."""
-        return not matrix_cores.sizes("gfx11", signature.dtype) and (
-            f"cktune knows no WMMA instruction for {signature.dtype}"
+    def types(signature: Signature, target: Target) -> Complaint:
+        generation = "gfx12" if has_float8 and target.matrix != "gfx11" else "gfx11"
+        return not matrix_cores.sizes(generation, signature.computes.a) and (
+            f"cktune knows no WMMA instruction for {signature.computes}"
+            + f" on {target.name}" * has_float8
         )
+
+    types.__doc__ = (
+        f"The compute type is fp16, bf16 or int8{'; on gfx12 also fp8 or bf8' * has_float8}."
+    )
+    rules.template("types", ["signature", "target"], "wmma_gemm.hpp")(types)
 
     @rules.target("instruction", ["MPerWmma", "NPerWmma"], "wmma_gemm.hpp")
     def _(m: int, n: int) -> Complaint:

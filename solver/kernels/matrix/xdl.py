@@ -14,6 +14,7 @@ from cktune.solver.hardware import matrix_cores
 from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels.matrix import waves
 from cktune.solver.kernels.matrix.waves import REPEATS, MatrixTile, Side, Sides
+from cktune.solver.model.element_types import FLOAT8
 from cktune.solver.model.parameter import Lengths, Parameter
 from cktune.solver.model.rules import Complaint, Derived, RuleBook, derived, rule_set
 from cktune.solver.model.signature import Signature
@@ -38,7 +39,7 @@ def sides(
 
 @derived("signature", "target")
 def _sizes(signature: Signature, target: Target) -> tuple[tuple[int, int], ...] | None:
-    return matrix_cores.sizes(target.matrix, signature.dtype) or None
+    return matrix_cores.sizes(target.matrix, signature.computes.a) or None
 
 
 @derived("NPerXDL", _sizes)
@@ -60,8 +61,9 @@ def packing(is_double_rate: Callable[[str, int, int], bool] = lambda *_: False) 
 
     @derived("KPerBlock", "AK1", "BK1", _columns, "signature", "target")
     def found(k: int, a: int, b: int, n: int, signature: Signature, target: Target) -> Packing:
-        offered = _LONGEST_PACK if is_double_rate(signature.dtype, k, n) else lcm(a, b)
-        groups, per_lane = matrix_cores.instruction(target.matrix, signature.dtype, n, offered)
+        dtype = signature.computes.a
+        offered = _LONGEST_PACK if is_double_rate(dtype, k, n) else lcm(a, b)
+        groups, per_lane = matrix_cores.instruction(target.matrix, dtype, n, offered)
         return Packing(groups, per_lane, max(lcm(a, b), per_lane))
 
     return found
@@ -74,10 +76,10 @@ def _rules(book: RuleBook, packs: Derived) -> None:
 
     @rules.template("types", ["signature", "target"], "device_prop.hpp")
     def _(signature: Signature, target: Target) -> Complaint:
-        """The type is fp16, bf16 or int8; with MFMA also fp32; and from gfx942 and gfx12 on,
-        fp8."""
-        return not matrix_cores.sizes(target.matrix, signature.dtype) and (
-            f"cktune knows no matrix instruction of {target.name} for {signature.dtype}"
+        """The compute type is fp16, bf16 or int8; with MFMA also fp32; and from gfx942 and
+        gfx12 on, fp8 or bf8."""
+        return not matrix_cores.sizes(target.matrix, signature.computes.a) and (
+            f"cktune knows no matrix instruction of {target.name} for {signature.computes}"
         )
 
     @rules.target("instruction", ["MPerXDL", "NPerXDL", _sizes], _XDLOPS)
@@ -138,10 +140,12 @@ def _rules(book: RuleBook, packs: Derived) -> None:
 
         @rules.advice("full-k1", [name, "signature"])
         def _(k1: int, signature: Signature, operand: int = operand) -> Complaint:
-            """K1 is 16 bytes, the widest read of LDS. For an operand that is transposed on its way
-            to LDS, K1 may also be 4 bytes, which leaves each thread more rows to load at once."""
+            """K1 is 16 bytes, the widest read of LDS, in the input's type or the compute type. For
+            an operand that is transposed on its way to LDS, K1 may also be 4 bytes, which leaves
+            each thread more rows to load at once."""
             widths = (16,) if signature.runs_along_k(operand) else (4, 16)
-            return k1 * signature.size not in widths and "narrow reads"
+            sizes = signature.sizes[operand], signature.computes.sizes[operand]
+            return all(k1 * size not in widths for size in sizes) and "narrow reads"
 
 
 _REPEATS = "How often a wave repeats the instruction along M."
@@ -162,7 +166,7 @@ TILE = MatrixTile(
     introduction=__doc__,
     ignored=("NXdlPerWave",),
 )
-V3_PACKING = packing(lambda dtype, k, n: dtype == "fp8" and (k >= 128 or n != 16))
+V3_PACKING = packing(lambda dtype, k, n: dtype in FLOAT8 and (k >= 128 or n != 16))
 V3_TILE = replace(TILE, rules=_rules(V3_PACKING))
 
 
@@ -183,10 +187,9 @@ def v3_rules(book: RuleBook) -> None:
     def _(k: int, a: int, b: int, signature: Signature) -> Complaint:
         """CK compiles the host code as for gfx908, whatever the GPU. So a step holds a pack for
         each of gfx908's 4 groups of lanes."""
-        host = "gfx942" if signature.dtype == "fp8" else "gfx908"
-        if not matrix_cores.sizes(host, signature.dtype):
-            return False
-        groups, per_lane = matrix_cores.instruction(host, signature.dtype, 16, 0)
+        dtype = signature.computes.a
+        host = "gfx942" if dtype in FLOAT8 else "gfx908"
+        groups, per_lane = matrix_cores.instruction(host, dtype, 16, 0)
         pack = max(lcm(a, b), per_lane)
         return k < groups * pack and f"KPerBlock={k} is less than {groups} packs of {pack}"
 

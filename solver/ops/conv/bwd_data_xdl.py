@@ -10,6 +10,7 @@ from cktune.solver.kernels.matrix import gridwise_pipeline, xdl
 from cktune.solver.kernels.matrix.block_transfer import K1, Copy
 from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
+from cktune.solver.kernels.type_support import TypeSupport
 from cktune.solver.model.rules import Complaint, RuleBook, derived
 from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.ops.conv.shared import backward, backward_transposes, channels_first
@@ -51,9 +52,11 @@ kernel = Kernel(
     shuffle=shuffle,
     loop=gridwise_pipeline.loop(has_version=False),
     grid=split_k.GRID,
+    types=TypeSupport(converts=True, has_pairs=True),
     other_bytes=channels_first.transposed_bytes(is_transposed),
 )
 rules = RuleBook(
+    channels_first.one_type_rule(DEVICE_OP),
     backward.data_rules(kernel, split="KBatch"),
     backward_transposes.transpose_rules(kernel, is_transposed, CAPS),
     channels_first.exchange_rule(is_exchanged, DEVICE_OP),
@@ -101,6 +104,7 @@ FAMILY = kernel.family(
         *(backward_transposes.__doc__, channels_first.__doc__),
     ),
     stock=(backward.DATA_STOCK + "*_xdl_instance.hpp",),
+    compute_default="ADataType",
     fixed=(*backward.DATA_FIXED, "DoPadGemmM", "DoPadGemmN"),
     optional=("LoopSched", "AComputeType", "BComputeType", *(cap.parameter.name for cap in CAPS)),
     with_shuffle=tuple(cap.parameter for cap in CAPS),

@@ -8,6 +8,7 @@ from math import prod
 
 from cktune.solver.kernels.common import widest
 from cktune.solver.kernels.dl.kernel import Kernel, plain_output_rules
+from cktune.solver.kernels.type_support import TypeSupport
 from cktune.solver.model.aliases import Alias, converted, with_aliases
 from cktune.solver.model.parameter import Lengths, Parameter, show
 from cktune.solver.model.rules import Complaint, RuleBook
@@ -19,7 +20,9 @@ DEVICE_OP = "device_grouped_conv_bwd_weight_dl.hpp"
 GRIDWISE = "gridwise_gemm_dl_v1r3.hpp"
 _ORDER = (0, 1, 4, 2, 3)  # the rows are the fastest
 
-kernel = Kernel(header=DEVICE_OP, gridwise=GRIDWISE, any_layout=True)
+kernel = Kernel(
+    header=DEVICE_OP, gridwise=GRIDWISE, any_layout=True, types=TypeSupport(outputs=("fp32",))
+)
 a, b = kernel.copies
 rules = RuleBook(
     conv.channels_last(DEVICE_OP),

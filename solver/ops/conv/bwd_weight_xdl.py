@@ -14,6 +14,7 @@ from cktune.solver.kernels.matrix import gridwise_pipeline, waves, xdl
 from cktune.solver.kernels.matrix.block_transfer import ROWS, Copy
 from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import NARROW, TYPE, Shuffle
+from cktune.solver.kernels.type_support import TypeSupport
 from cktune.solver.model.aliases import Alias, constant, renamed, same_as, with_aliases
 from cktune.solver.model.parameter import Lengths
 from cktune.solver.model.rules import Complaint, Derived, RuleBook, derived, rule_set
@@ -103,9 +104,11 @@ kernel = Kernel(
     shuffle=shuffle,
     loop=replace(gridwise_pipeline.loop(has_version=False), introduction=None),
     grid=replace(split_k.GRID, parameters=(shares,)),
+    types=TypeSupport(converts=True, has_pairs=True, outputs=("fp32",)),
     other_bytes=channels_first.transposed_bytes(channels_first.applies),
 )
 rules = RuleBook(
+    channels_first.one_type_rule(DEVICE_OP),
     backward.weight_rules((1, 2, 3), DEVICE_OP, GRIDWISE),
     split_k.atomics_rules(shuffle.store, GRIDWISE),
     backward_transposes.transpose_rules(kernel, channels_first.applies, CAPS),
@@ -129,6 +132,7 @@ _USUAL_NAMES = kernel.family(
     device_op="DeviceGroupedConvBwdWeight_Xdl_CShuffle",
     introduction=(f"{__doc__}\n{backward.WEIGHT_AS_GEMM}", backward_transposes.__doc__),
     stock=(backward.WEIGHT_STOCK + "*_weight_xdl_instance.hpp",),
+    compute_default="ADataType",
     fixed=backward.WEIGHT_FIXED,
     optional=("ComputeTypeA", "ComputeTypeB", *(cap.parameter.name for cap in CAPS)),
     with_shuffle=tuple(cap.parameter for cap in CAPS),

@@ -13,6 +13,8 @@ from cktune.solver.kernels.matrix import gridwise_pipeline, xdl
 from cktune.solver.kernels.matrix.block_transfer import K1, ROWS, Copy
 from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
+from cktune.solver.kernels.type_support import WIDE_FLOATS, TypeSupport
+from cktune.solver.model.element_types import FLOAT8
 from cktune.solver.model.parameter import Parameter, is_power_of_two
 from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.rules import Complaint, RuleBook, derived
@@ -70,9 +72,13 @@ kernel = Kernel(
     shuffle=shuffle,
     loop=gridwise_pipeline.loop(has_version=False),
     grid=Grid(gemm, (groups,), ideal=lambda *_: {MERGE: 1}),
+    types=TypeSupport(
+        b_differs=True, converts=True, has_pairs=True, outputs=(*WIDE_FLOATS, *FLOAT8)
+    ),
     other_bytes=channels_first.transposed_bytes(is_transposed),
 )
 rules = RuleBook(
+    channels_first.one_type_rule(DEVICE_OP),
     conv.problem_rules("MN", GRIDWISE, gemm),
     common.whole_tiles("K", GRIDWISE),
     common.offsets_fit(large_tensors.fits_in_launches, conv.TRANSFORM),
@@ -157,6 +163,7 @@ FAMILY = kernel.family(
     introduction=(f"{__doc__}\n{conv.AS_GEMM}", forward_transposes.__doc__, channels_first.__doc__),
     short_form=ConvSignature(),
     stock=(conv.STOCK + "*_xdl_instance.hpp", conv.STOCK + "*_xdl_merged_groups_instance.hpp"),
+    compute_default="ADataType",
     fixed=conv.FIXED,
     optional=(*conv.COMPUTE_TYPES, "LoopSched", MERGE),
     signature=_signature,

@@ -64,6 +64,7 @@ FAMILY = kernel.family(
     introduction=[f"{__doc__}\n\n{conv.AS_GEMM}"],
     short_form=ConvSignature(),
     stock=(conv.STOCK + "*_xdl_large_tensor_instance.hpp",),
+    compute_default="ADataType",
     fixed=conv.FIXED,
     optional=(*conv.COMPUTE_TYPES, "LoopSched"),
     is_fallback=True,

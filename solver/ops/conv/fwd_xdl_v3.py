@@ -73,6 +73,7 @@ FAMILY = kernel.family(
     ),
     short_form=ConvSignature(),
     stock=(conv.STOCK + "*_xdl_comp_instance.hpp", conv.STOCK + "*_xdl_mem_instance.hpp"),
+    compute_default="ADataType",
     fixed=conv.FIXED,
     optional=(SCHEDULER.name, VERSION.name, *conv.COMPUTE_TYPES, DIRECT_LOAD.name),
     more=(DIRECT_LOAD,),

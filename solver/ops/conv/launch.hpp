@@ -18,6 +18,8 @@ template <int NDim> struct Conv {
   Lengths filter, input;
   Lengths strides = all(1), dilations = all(1), left_pads = all(0), right_pads = left_pads;
   Direction direction = Direction::fwd;
+  Type weight_type = Type::usual, out_type = Type::usual;
+  Type compute_a = Type::usual, compute_b = Type::usual;
 
   bool operator==(const Conv &) const = default;
 
@@ -51,7 +53,8 @@ template <int NDim> long long gemm_m(const Conv<NDim> &conv) {
 
 template <int NDim> double largest_tensor_bytes(const Conv<NDim> &conv) {
   const double input = 1.0 * pixels<NDim>(conv.N, conv.input) * conv.C;
-  return std::fmax(input, (gemm_m(conv) + 1024.0) * conv.K) * conv.G * bytes(conv.type);
+  const double output = (gemm_m(conv) + 1024.0) * conv.K;
+  return std::fmax(input * bytes(conv.type), output * bytes(conv.out_type, conv.type)) * conv.G;
 }
 
 // Another batch; with channels last, where no vector runs along the image, also another image.

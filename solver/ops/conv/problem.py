@@ -8,6 +8,7 @@ from math import gcd, prod
 from typing import Any
 
 from cktune.solver.errors import InputError, unknown
+from cktune.solver.model.element_types import Pair, unusual_type
 from cktune.solver.model.parameter import Lengths
 from cktune.solver.model.problem import EPILOGUES, Enumerator, Mnk, Problem
 from cktune.solver.model.short_form import unusual_fields
@@ -21,6 +22,10 @@ class Conv(Problem):
     """A grouped convolution. As in CK, `K` and `C` count the channels of one group.
 
     Spatial tuples are in [D,]H,W order. `layout` joins CK's names for input, weight and output.
+
+    `dtype` is the input's type, and also the weight's and the output's unless those have their
+    own. A gradient has its tensor's type. With a `compute_dtype`, the GEMM's A and B are converted
+    to that type, or each to its own as in "bf8_fp8", before they are multiplied.
     """
 
     epilogues = CONV_EPILOGUES
@@ -36,6 +41,9 @@ class Conv(Problem):
     left_pads: tuple[int, ...]
     right_pads: tuple[int, ...]
     direction: str = "fwd"
+    weight_dtype: str = ""
+    out_dtype: str = ""
+    compute_dtype: str = ""
 
     def __post_init__(self) -> None:
         if self.direction not in DIRECTIONS:
@@ -47,6 +55,11 @@ class Conv(Problem):
             if isinstance(value, tuple) and len(value) != self.ndim:
                 raise InputError(f"{field.name} has {len(value)} lengths, input has {self.ndim}")
         super().__post_init__()
+        self._normalize(
+            weight_dtype=unusual_type("weight type", self.weight_dtype, self.dtype),
+            out_dtype=unusual_type("output type", self.out_dtype, self.dtype),
+        )
+        self._normalize(compute_dtype=Pair(*self.types[:2]).unusual_compute(self.compute_dtype))
         if min(self.output) < 1:
             raise InputError(
                 f"the filter ({_by(self.filter)}, dilation {_by(self.dilations)}) is larger than "
@@ -61,6 +74,12 @@ class Conv(Problem):
     def ndim(self) -> int:
         return len(self.input)
 
+    @property
+    def types(self) -> tuple[str, str, str]:
+        """Of the GEMM's A, B and result."""
+        weight, output = (own or self.dtype for own in (self.weight_dtype, self.out_dtype))
+        return as_operands(self.direction, self.dtype, weight, output)
+
     @cached_property
     def signature(self) -> ConvSignature:
         specialization = "Default"
@@ -69,12 +88,11 @@ class Conv(Problem):
         elif self.is_pointwise and self.direction == "fwd":
             specialization = "Filter1x1Pad0"
         return ConvSignature(
-            dtype=self.dtype,
             ndim=self.ndim,
             layout="_".join(as_operands(self.direction, *self.layout.split("_"))),
             elementwise=EPILOGUES[self.epilogue],
             specialization=specialization,
-        )
+        ).with_types(*self.types, self.compute_dtype)
 
     @property
     def is_pointwise(self) -> bool:
@@ -142,7 +160,8 @@ class Conv(Problem):
             described(weight, "GKCZYX", self.G, self.K, self.C, *self.filter),
             described(output, "GNKDHW", self.G, self.N, self.K, *self.output),
         )
-        a, b, e = (Tensor(x, self.dtype, *each) for x, each in zip("abe", operands, strict=True))
+        typed = zip("abe", self.types, operands, strict=True)
+        a, b, e = (Tensor(name, dtype, *each) for name, dtype, each in typed)
         if self.epilogue == "residual_relu":
             return a, b, replace(e, name="d", is_in_place=True), e
         bias = replace(e, name="d", lengths=(self.G, 1, e.lengths[2], *[1] * self.ndim))
@@ -164,6 +183,7 @@ class Conv(Problem):
             *(*self.kind_fields, self.G, self.N, self.K, self.C, self.filter, self.input),
             *(self.strides, self.dilations, self.left_pads, self.right_pads),
             Enumerator.of("Direction", self.direction, DIRECTIONS),
+            *self.type_fields(self.weight_dtype, self.out_dtype),
         )
 
     @property
@@ -178,6 +198,9 @@ class Conv(Problem):
             ("stride", _by(self.strides), ones),
             ("dilation", _by(self.dilations), ones),
             ("layout", self.layout, layout_name(CHANNELS_LAST, self.ndim)),
+            ("weight", self.weight_dtype, ""),
+            ("compute", self.compute_dtype, ""),
+            ("out", self.out_dtype, ""),
             ("epilogue", self.epilogue, "none"),
         )
         return (
@@ -186,7 +209,7 @@ class Conv(Problem):
         ) + unusual_fields(optional)
 
     def to_json(self) -> dict[str, Any]:
-        own = {field.name: getattr(self, field.name) for field in fields(self)}
+        own = {x.name: value for x in fields(self) if (value := getattr(self, x.name)) != ""}
         return {"op": "conv", **own, "output": self.output, "text": str(self)}
 
 

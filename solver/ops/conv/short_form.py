@@ -11,7 +11,7 @@ _LAYOUTS = (CHANNELS_LAST, GROUPS_FIRST, CHANNELS_FIRST)
 
 
 def read_conv(words: list[str]) -> Conv:
-    optional = (*_DEFAULTS, "right_pad", "layout")
+    optional = (*_DEFAULTS, "right_pad", "layout", "weight", "compute", "out")
     given = read_fields(words, ("C", "K", "input", "filter"), optional, EXAMPLE)
     given = _DEFAULTS | {"right_pad": given.get("pad", "0")} | given
     ndim = given["input"].count("x") + 1
@@ -33,6 +33,9 @@ def read_conv(words: list[str]) -> Conv:
         left_pads=lengths("pad"),
         right_pads=lengths("right_pad"),
         dtype=given["the type"],
+        weight_dtype=given.get("weight", ""),
+        out_dtype=given.get("out", ""),
+        compute_dtype=given.get("compute", ""),
         layout=_layout(given.get("layout"), ndim),
         direction=words[0].lower().removeprefix("conv-").replace("-", "_"),
         epilogue=given["epilogue"],

@@ -9,6 +9,7 @@ from typing import ClassVar, Self
 
 from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.model.cpp_names import DEVICE, ELEMENTWISE, LAYOUT, TYPES, Arguments, bare
+from cktune.solver.model.element_types import FLOAT8
 from cktune.solver.model.parameter import FLAGS
 from cktune.solver.model.problem import EPILOGUES
 from cktune.solver.model.signature import Signature
@@ -32,7 +33,7 @@ _TENSORS = dict(zip(("Out", "In", "Wei"), "ABE", strict=True))
 # What the backward convolutions call the arguments that the forward one has.
 _SYNONYMS = {
     **{f"{x}ElementwiseOp": f"{x}ElementwiseOperation" for x in ("A", "B", "CDE")},
-    **{f"{x}ComputeType": f"{x}ComputeDataType" for x in "AB"},
+    **{f"{x}Compute{data}Type": f"ComputeType{x}" for x in "AB" for data in ("", "Data")},
     **{f"{t}{kind}": x + kind for t, x in _TENSORS.items() for kind in ("Layout", "DataType")},
     **{
         f"{t}ElementwiseOperation": f"{x}ElementwiseOperation"
@@ -70,6 +71,13 @@ class ConvSignature(Signature):
         return "_".join(name for _, name in sorted(names.items()))
 
     @property
+    def problem_types(self) -> dict[str, str]:
+        """The types as the fields of a problem."""
+        names = as_operands(self.direction, "dtype", "weight_dtype", "out_dtype")
+        types = dict(zip(names, (*self.inputs, self.output), strict=True))
+        return types | {"compute_dtype": self.compute_dtype}
+
+    @property
     def is_channels_first(self) -> bool:
         return self.layout.startswith(("NGC", "NGK"))
 
@@ -79,7 +87,7 @@ class ConvSignature(Signature):
 
     @property
     def stock_table(self) -> object:
-        return self.dtype
+        return self.inputs, self.computes, self.output
 
     def arguments(self) -> dict[str, str]:
         """An epilogue's one extra tensor has the output's type and layout: a bias is that tensor
@@ -89,7 +97,7 @@ class ConvSignature(Signature):
         has_d = self.elementwise != "PassThrough"
         return super().arguments() | {
             "NDimSpatial": str(self.ndim),
-            "DsDataType": f"ck::Tuple<{TYPES[self.dtype][0] if has_d else ''}>",
+            "DsDataType": f"ck::Tuple<{TYPES[self.output][0] if has_d else ''}>",
             "ALayout": a,
             "BLayout": b,
             "DsLayout": f"ck::Tuple<{d if has_d else ''}>",
@@ -172,7 +180,7 @@ def _read_epilogue(given: Arguments, signature: ConvSignature) -> str:
         given.explained |= {"DsLayout"} if layouts and not own else set()
         return "PassThrough"
     # A part with a question mark is open, and may be anything.
-    same_type = re.fullmatch(rf"(Tuple<(\?\w*|{bare(TYPES[signature.dtype][0])})>)?", types)
+    same_type = re.fullmatch(rf"(Tuple<(\?\w*|{bare(TYPES[signature.output][0])})>)?", types)
     same_layout = is_bias or re.fullmatch(rf"(Tuple<(\?\w*|{output})>)?", layouts)
     if (
         own in map(EPILOGUES.get, CONV_EPILOGUES)
@@ -184,11 +192,12 @@ def _read_epilogue(given: Arguments, signature: ConvSignature) -> str:
         if is_bias or not signature.is_channels_first or output not in layouts:
             return own
     # No rule that is about the stand-in alone may apply: CK has no Add for int8, and neither Add
-    # nor AddRelu from an int32 in LDS. With channels first, a forward Add is a bias.
-    is_wide = given.values.get("CShuffleDataType") == "int32_t"
+    # nor AddRelu from an int32 in LDS. With channels first, a forward Add is a bias. An 8-bit
+    # float has neither.
+    has_neither = given.values.get("CShuffleDataType") == "int32_t" or signature.output in FLOAT8
     is_no_bias = signature.direction == "fwd" and signature.is_channels_first and not is_bias
     with_d = "AddRelu" if signature.dtype == "int8" else "Add"
-    ours = with_d if has_d and not (is_wide or is_no_bias) else "PassThrough"
+    ours = with_d if has_d and not (has_neither or is_no_bias) else "PassThrough"
     given.explained |= {"CDEElementwiseOperation", "DsDataType", "DsLayout"}
     theirs = quoted(own) if own else "one that has no value here"
     given.note = f"judged with the epilogue {ours} in place of {theirs}"

@@ -12,13 +12,15 @@ from cktune.solver.model.op import IsLegal
 from cktune.solver.model.problem import EPILOGUES
 from cktune.solver.model.signature import Signature
 from cktune.solver.ops.conv.problem import Conv
+from cktune.solver.ops.conv.signature import ConvSignature
 from cktune.solver.ops.small_shapes import RAGGED, awkward, shorter
 
 
 def _pointwise(signature: Signature, image: tuple[int, ...], **fields: Any) -> Conv:
+    assert isinstance(signature, ConvSignature)
     one, zero = (1,) * len(image), (0,) * len(image)
     fields |= {"filter": one, "strides": one, "dilations": one, "left_pads": zero}
-    fields |= {"dtype": signature.dtype, "layout": signature.problem_layout}
+    fields |= {**signature.problem_types, "layout": signature.problem_layout}
     return Conv(G=2, input=image, right_pads=zero, **fields)
 
 

@@ -32,6 +32,7 @@ FAMILY = d_tensors.v3_family(
     stock=(shared.STOCK + "gemm_universal_batched/*/*.hpp",),
     fixed=d_tensors.fixed("ADataType", "BDataType"),
     optional=d_tensors.XDL_OPTIONAL,
+    compute_default="ADataType",
     is_meant_for=shared.meant_for("batched"),
     short_form=GemmSignature(dtype="bf16"),
 )

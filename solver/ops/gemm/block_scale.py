@@ -4,6 +4,7 @@ DeepSeek-V3. AITER's `gemm_a8w8_blockscale` runs on this op."""
 from cktune.solver.kernels.matrix import blockwise_pipeline, swizzle, xdl
 from cktune.solver.kernels.matrix.block_transfer import Copy
 from cktune.solver.kernels.matrix.kernel import Kernel
+from cktune.solver.kernels.type_support import ANY_WIDE_OUTPUT
 from cktune.solver.model.rules import RuleBook, always
 from cktune.solver.ops.gemm import d_tensors, scale_blocks, shared
 
@@ -19,6 +20,7 @@ kernel = Kernel(
     shuffle=d_tensors.shuffle(scale_blocks.TILE),
     loop=blockwise_pipeline.loop(scale_blocks.PIPELINES, always(2), (), scale_blocks.__doc__),
     checks_dim=False,
+    types=ANY_WIDE_OUTPUT,
 )
 rules = RuleBook(
     xdl.v3_rules(),

@@ -49,9 +49,9 @@ def epilogue_rules(rules: RuleBook, source: str) -> None:
 
     @rules.template("epilogue-types", ["signature"], "element_wise_operation.hpp")
     def _(signature: GemmSignature) -> Complaint:
-        """Row-wise scales are for fp8 or int8, and may be followed by a bias. Block scales are for
-        fp8, and have no bias. With scales the output is fp16 or bf16. Without scales, int8 has no
-        bias."""
+        """Row-wise scales are for fp8, bf8 or int8, and may be followed by a bias. Block scales
+        are for fp8, and have no bias. With scales the output is fp16 or bf16. Without scales, an
+        int8 A has no bias."""
         return signature.epilogue_fault or False
 
 
@@ -100,6 +100,7 @@ def v3_family(kernel: Kernel, rules: Rules, **facts: Any) -> Family:
     """A V3 op with D tensors, which has `VECTORS` in the place of the store's length."""
     own, *others = facts.pop("introduction")
     facts = {"least_padding": shared.v3_least_padding, "multiples": shared.v3_multiples} | facts
+    facts.setdefault("compute_default", "CDataType")
     family = kernel.family(
         RuleBook(epilogue_rules(kernel.header), shared.v3_rules(kernel), rules),
         op="gemm",

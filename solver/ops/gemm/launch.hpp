@@ -15,6 +15,7 @@ struct Gemm {
   int batch = 1;
   Scale scale = Scale::none;
   int preshuffle = 0; // 1: B is in pieces of 16 x 16, and A's block scales are column-major
+  Type b_type = Type::usual, compute_a = Type::usual, compute_b = Type::usual;
 
   bool operator==(const Gemm &) const = default;
 };

@@ -6,6 +6,7 @@ from dataclasses import replace
 from cktune.solver.kernels.matrix import blockwise_pipeline, swizzle, xdl
 from cktune.solver.kernels.matrix.blockwise_pipeline import VERSION
 from cktune.solver.kernels.matrix.kernel import Kernel
+from cktune.solver.kernels.type_support import ANY_WIDE_OUTPUT
 from cktune.solver.model.rules import Complaint, RuleBook, derived
 from cktune.solver.ops.gemm import d_tensors, preshuffled_b, shared
 from cktune.solver.ops.gemm.problem import Gemm
@@ -27,6 +28,7 @@ kernel = Kernel(
     shuffle=d_tensors.shuffle(tile),
     loop=blockwise_pipeline.loop(pipelines, stages, ("v2", "v3"), LOOP),
     checks_dim=False,
+    types=ANY_WIDE_OUTPUT,
 )
 rules = RuleBook(
     shared.inputs_rule(DEVICE_OP, ("none", "rowwise"), preshuffle=True),

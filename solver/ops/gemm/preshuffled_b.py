@@ -63,8 +63,10 @@ def preshuffle_rules(rules: RuleBook, kernel: Kernel, packs: Derived) -> None:
 
     @rules.problem("piece-type", ["problem"], source)
     def _(problem: Gemm) -> Complaint:
-        """The elements of the problem's pieces are bytes."""
-        return problem.signature.size > 1 and f"a preshuffled B is fp8 or int8, not {problem.dtype}"
+        """The elements of the problem's pieces are fp8 or int8."""
+        return problem.dtype not in ("fp8", "int8") and (
+            f"a preshuffled B is fp8 or int8, not {problem.dtype}"
+        )
 
     for name in ("NPerXDL", "BK1"):
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from cktune.solver.errors import InputError, quoted, unknown
+from cktune.solver.model.element_types import Pair, known_type, unusual_type
 from cktune.solver.model.parameter import FLAGS
 from cktune.solver.model.problem import EPILOGUES, Enumerator, Mnk, Problem
 from cktune.solver.model.short_form import read_fields, unusual_fields, whole_number
@@ -32,6 +33,9 @@ class Gemm(Problem):
     `scale` says which fp32 factors the inputs have. With "rowwise", each row of A and each column
     of B has a factor. With "block", each 1 x 128 block of A and each 128 x 128 block of B has one.
     With `preshuffle`, B lies in memory in pieces of 16 x 16, and A's block scales are column-major.
+
+    `dtype` is A's type, and B's unless there is a `b_dtype`. With a `compute_dtype`, A and B are
+    converted to that type, or each to its own as in "bf8_fp8", before they are multiplied.
     """
 
     M: int
@@ -42,6 +46,8 @@ class Gemm(Problem):
     batch: int = 1
     scale: str = "none"
     preshuffle: bool = False
+    b_dtype: str = ""
+    compute_dtype: str = ""
 
     @staticmethod
     def packed_strides(layout: str, m: int, n: int, k: int) -> tuple[int, int, int]:
@@ -56,8 +62,10 @@ class Gemm(Problem):
             if stride < least:
                 raise InputError(f"stride_{name} is {stride}, but must be at least {least}")
         super().__post_init__()
-        if self.out_dtype not in DTYPE_BYTES:
-            raise unknown("output type", self.out_dtype, DTYPE_BYTES)
+        known_type("output type", self.out_dtype)
+        b_dtype = unusual_type("type of B", self.b_dtype, self.dtype)
+        compute = Pair(self.dtype, b_dtype or self.dtype).unusual_compute(self.compute_dtype)
+        self._normalize(b_dtype=b_dtype, compute_dtype=compute)
         if self.scale not in SCALES:
             raise unknown("scale", self.scale, SCALES)
         if self.preshuffle and (self.layout[1], self.strides[1]) != ("c", self.K):
@@ -75,12 +83,11 @@ class Gemm(Problem):
     @cached_property
     def signature(self) -> GemmSignature:
         return GemmSignature(
-            dtype=self.dtype,
             layout=self.layout,
             elementwise=EPILOGUES[self.epilogue],
             scale=self.scale,
             preshuffle=self.preshuffle,
-        ).with_output(self.out_dtype)
+        ).with_types(self.dtype, self.b_dtype or self.dtype, self.out_dtype, self.compute_dtype)
 
     @property
     def gemms(self) -> int:
@@ -98,10 +105,10 @@ class Gemm(Problem):
             return Tensor(name, dtype, (self.batch, *lengths), order, gap)
 
         a = matrix("a", self.dtype, 0, self.M, self.K)
-        b = matrix("b", self.dtype, 1, self.K, self.N)
+        b = matrix("b", self.b_dtype or self.dtype, 1, self.K, self.N)
         if self.preshuffle:
             lengths = (self.batch, self.K // PIECE, PIECE, self.N // PIECE, PIECE)
-            b = Tensor("b", self.dtype, lengths, (0, 3, 1, 4, 2))
+            b = Tensor("b", b.dtype, lengths, (0, 3, 1, 4, 2))
         e = matrix("e", self.out_dtype, 2, self.M, self.N)
         d = Tensor("d", self.out_dtype, (1, 1, self.N), (0, 1, 2))
         if self.epilogue == "residual_relu":
@@ -123,7 +130,8 @@ class Gemm(Problem):
         dtype, layout, epilogue = self.kind_fields
         out = Enumerator.of("Type", self.out_dtype, DTYPE_BYTES)
         more = self.batch, Enumerator.of("Scale", self.scale, SCALES), int(self.preshuffle)
-        return dtype, out, layout, epilogue, *self.gemm, *self.strides, *more
+        types = self.type_fields(self.b_dtype)
+        return dtype, out, layout, epilogue, *self.gemm, *self.strides, *more, *types
 
     @property
     def kind(self) -> str:
@@ -148,6 +156,8 @@ class Gemm(Problem):
             ("batch", self.batch, 1),
             ("scale", self.scale, "none"),
             ("preshuffle", int(self.preshuffle), 0),
+            ("b", self.b_dtype, ""),
+            ("compute", self.compute_dtype, ""),
             ("out", self.out_dtype, usual_output(self.dtype)),
             ("epilogue", self.epilogue, "none"),
         )
@@ -155,15 +165,15 @@ class Gemm(Problem):
         return f"gemm {self.dtype} {lengths} layout={self.layout}{unusual_fields(optional)}"
 
     def to_json(self) -> dict[str, Any]:
-        own = {field.name: getattr(self, field.name) for field in fields(self)}
+        own = {x.name: value for x in fields(self) if (value := getattr(self, x.name)) != ""}
         for name, letter, stride in zip("abc", self.layout, own.pop("strides"), strict=True):
             own |= {f"{name}_layout": "row" if letter == "r" else "col", f"stride_{name}": stride}
         return {"op": "gemm", **own, "scaled": self.scale != "none", "text": str(self)}
 
 
 def read_gemm(words: list[str]) -> Gemm:
-    optional = ("layout", *_STRIDES, "batch", "scale", "preshuffle", "out", "epilogue")
-    given = read_fields(words, ("M", "N", "K"), optional, EXAMPLE)
+    optional = ("layout", *_STRIDES, "batch", "scale", "preshuffle", "epilogue")
+    given = read_fields(words, ("M", "N", "K"), (*optional, "b", "compute", "out"), EXAMPLE)
     M, N, K = (whole_number(key, given[key]) for key in "MNK")
     layout = given.get("layout", "rrr")
     a, b, c = (
@@ -181,6 +191,8 @@ def read_gemm(words: list[str]) -> Gemm:
         scale=given.get("scale", "none"),
         preshuffle=bool(FLAGS[preshuffle]),
         dtype=given["the type"],
+        b_dtype=given.get("b", ""),
+        compute_dtype=given.get("compute", ""),
         out_dtype=given.get("out", usual_output(given["the type"])),
         layout=layout,
         epilogue=given.get("epilogue", "none"),

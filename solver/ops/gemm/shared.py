@@ -14,7 +14,7 @@ from cktune.solver.model.rules import Complaint, Operand, RuleBook, rule_set
 from cktune.solver.model.signature import Signature
 from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops.gemm.problem import Gemm
-from cktune.solver.ops.gemm.signature import GemmSignature, usual_output
+from cktune.solver.ops.gemm.signature import GemmSignature
 
 STOCK = "library/src/tensor_operation_instance/gpu/"
 SHORT_FORM = GemmSignature()
@@ -40,22 +40,10 @@ def least_padding(values: Values, problem: Problem) -> str:
 
 
 @rule_set
-def plain_rules(
-    rules: RuleBook, source: str, rows: str = "MPerBlock", converts: bool = False
-) -> None:
-    """For an op with no D tensors. With `converts`, the op can have an unusual output."""
+def plain_rules(rules: RuleBook, source: str, rows: str = "MPerBlock") -> None:
+    """For an op with no D tensors."""
     rules.include(gemm_rules(source, rows), common.no_epilogue(source))
     rules.include(one_gemm(source), inputs_rule(source, ("none",)))
-
-    def usual_type(signature: Signature) -> Complaint:
-        """The output has the inputs' type, or fp16 where the inputs are fp8."""
-        usual = usual_output(signature.dtype)
-        return signature.output != usual and (
-            f"the output is {signature.output}, but for {signature.dtype} inputs it must be {usual}"
-        )
-
-    if not converts:
-        rules.template("usual-output", ["signature"], source)(usual_type)
 
 
 @rule_set
@@ -91,14 +79,6 @@ def gemm_rules(rules: RuleBook, source: str, rows: str = "MPerBlock") -> None:
         return not signature.layout.endswith("r") and "C is column-major; exchange A and B"
 
     rules.include(common.same_signature())
-
-    @rules.template("conversion", ["signature"], "unary_element_wise_operation.hpp")
-    def _(signature: GemmSignature) -> Complaint:
-        """Without scales, the output is int8 exactly where the inputs are."""
-        is_mixed = (signature.dtype == "int8") != (signature.output == "int8")
-        return (is_mixed and signature.scale == "none") and (
-            f"without scales, {signature.dtype} inputs give no {signature.output} output"
-        )
 
     def fits(tile_m: int, problem: Gemm) -> Complaint:
         """Byte offsets are 32 bits, and the top bit marks a store to drop. So each matrix, and C

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple, Self
 
 from cktune.solver.errors import quoted
 from cktune.solver.model.cpp_names import ELEMENTWISE, LAYOUT, TYPES, Arguments, bare
+from cktune.solver.model.element_types import FLOAT8
 from cktune.solver.model.problem import EPILOGUES
 from cktune.solver.model.signature import Signature
 
@@ -17,7 +18,7 @@ _EPILOGUE_ARGUMENTS = ("CElementwiseOperation", "DsLayout", "DsDataType")
 
 def usual_output(dtype: str) -> str:
     """A GEMM's, where nothing says otherwise."""
-    return "fp16" if dtype in ("fp8", "bf8") else dtype
+    return "fp16" if dtype in FLOAT8 else dtype
 
 
 class DTensor(NamedTuple):
@@ -40,19 +41,19 @@ class GemmSignature(Signature):
         "CDEElementwiseOperation": "CElementwiseOperation",
         "ComputeDataType": "ComputeTypeA",
     }
-    identity = (*Signature.identity, "output", "scale", "preshuffle")
+    identity = (*Signature.identity, "scale", "preshuffle")
 
     layout: str = "rcr"
-    out_dtype: str = ""  # empty for the usual output
     scale: str = "none"
     preshuffle: bool = False
 
     @property
-    def output(self) -> str:
-        return self.out_dtype or usual_output(self.dtype)
+    def usual_output(self) -> str:
+        return usual_output(self.dtype)
 
-    def with_output(self, dtype: str) -> Self:
-        return replace(self, out_dtype="" if dtype == usual_output(self.dtype) else dtype)
+    @property
+    def is_scaled(self) -> bool:
+        return self.scale != "none"
 
     @cached_property
     def ds(self) -> tuple[DTensor, ...]:
@@ -67,7 +68,7 @@ class GemmSignature(Signature):
 
     @property
     def stock_table(self) -> object:
-        return self.dtype, self.layout, self.scale, self.preshuffle
+        return super().stock_table, self.scale, self.preshuffle
 
     def arguments(self) -> dict[str, str]:
         def major(letter: str) -> str:
@@ -78,7 +79,9 @@ class GemmSignature(Signature):
             **{f"{x}Layout": major(letter) for x, letter in zip("ABC", self.layout, strict=True)},
             **dict.fromkeys(["PermuteA", "PermuteB"], "false"),
             **dict.fromkeys(["AScaleDataType", "BScaleDataType"], "float"),
-            **dict.fromkeys(["LDSTypeA", "LDSTypeB"], TYPES[self.dtype][0]),
+            **{
+                f"LDSType{x}": TYPES[dtype][0] for x, dtype in zip("AB", self.computes, strict=True)
+            },
             "DsLayout": f"ck::Tuple<{', '.join(major(d.major) for d in self.ds)}>",
             "DsDataType": f"ck::Tuple<{', '.join(TYPES[d.dtype][0] for d in self.ds)}>",
             "CElementwiseOperation": scaled.get(self.elementwise, ELEMENTWISE + self.elementwise),
@@ -93,7 +96,6 @@ class GemmSignature(Signature):
         if has_ds := "DsLayout" in given.values:
             given.explained.update(_EPILOGUE_ARGUMENTS)
         signature = replace(super().read(given), layout=layout)
-        signature = signature.with_output(given.dtype("CDataType", signature.output))
         return signature._with_epilogue(given) if has_ds else signature
 
     def _with_epilogue(self, given: Arguments) -> Self:
@@ -122,9 +124,9 @@ class GemmSignature(Signature):
         if self.scale == "none":
             is_integer = self.ds and self.dtype == "int8"
             return "an int8 GEMM takes a bias only after scales" if is_integer else ""
-        inputs = ("fp8",) if self.scale == "block" else ("fp8", "int8")
-        if self.dtype not in inputs:
-            return f"with scale={self.scale} the inputs are {' or '.join(inputs)}, not {self.dtype}"
+        inputs = ("fp8",) if self.scale == "block" else (*FLOAT8, "int8")
+        if other := next((dtype for dtype in self.inputs if dtype not in inputs), ""):
+            return f"with scale={self.scale} the inputs are {' or '.join(inputs)}, not {other}"
         if self.output not in ("fp16", "bf16"):
             return f"with scales the output is fp16 or bf16, not {self.output}; give out=bf16"
         if self.scale == "block":

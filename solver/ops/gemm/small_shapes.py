@@ -29,6 +29,8 @@ def probe(instance: Instance, steps: int, is_legal: IsLegal) -> Gemm | None:
                     K=k,
                     strides=Gemm.packed_strides(signature.layout, m, n, k),
                     dtype=signature.dtype,
+                    b_dtype=signature.b_dtype,
+                    compute_dtype=signature.compute_dtype,
                     out_dtype=signature.output,
                     layout=signature.layout,
                     scale=signature.scale,

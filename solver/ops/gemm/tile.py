@@ -20,6 +20,7 @@ from cktune.solver.kernels.ck_tile.pipeline import stages, tile_bytes, work
 from cktune.solver.kernels.ck_tile.tile_distribution import KERNEL, POLICY
 from cktune.solver.kernels.common import rounded_up
 from cktune.solver.kernels.matrix import waves
+from cktune.solver.kernels.type_support import ONE_TYPE, type_rules
 from cktune.solver.model.family import Family, Instance
 from cktune.solver.model.parameter import Parameter
 from cktune.solver.model.problem import Mnk
@@ -73,6 +74,7 @@ PARAMETERS = (
 
 rules = RuleBook(
     warp_gemm.tile_rules(),
+    type_rules(ONE_TYPE, KERNEL),
     shared.plain_rules(KERNEL, rows="tile_m"),
     *(tile_distribution.copy_rules(operand, warp_gemm.pack) for operand in (0, 1)),
     epilogue.epilogue_rules(),

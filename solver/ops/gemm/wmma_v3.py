@@ -15,6 +15,7 @@ from cktune.solver.kernels.matrix.blockwise_pipeline import SCHEDULER, VERSION
 from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.kernels.matrix.wmma import SIZE, WAVE
+from cktune.solver.kernels.type_support import WIDE_FLOATS, TypeSupport
 from cktune.solver.model.parameter import Values
 from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, RuleBook, always, derived, rule_set
@@ -64,12 +65,16 @@ def _copy_rules(rules: RuleBook, copy: Copy) -> None:
     def _(k1: int, signature: Signature) -> Complaint:
         """K1 is 8. For an operand that is transposed on its way to LDS, K1 may also be 4 bytes,
         which leaves each thread more rows to load at once."""
-        is_short = k1 * signature.size == 4 and not signature.runs_along_k(copy.operand)
+        is_short = k1 * copy.size(signature) == 4 and not signature.runs_along_k(copy.operand)
         return not (k1 == 8 or is_short) and "narrow reads"
 
 
-tile = wmma.tile(COMMON, waves.k1_parameter("AK1", "A"), waves.k1_parameter("BK1", "B"))
-a, b = Copy(0, "AK1", routing=swizzle.usual_route), Copy(1, "BK1", routing=swizzle.usual_route)
+tile = wmma.tile(
+    COMMON, waves.k1_parameter("AK1", "A"), waves.k1_parameter("BK1", "B"), has_float8=True
+)
+a, b = (
+    Copy(i, f"{x}K1", routing=swizzle.usual_route, converts_late=True) for i, x in enumerate("AB")
+)
 # int8 is stored singly: see the rule atomic-length.
 alignment = derived("problem")(lambda p: 1 if p.signature.output == "int8" else p.alignment[2])
 kernel = Kernel(
@@ -81,6 +86,7 @@ kernel = Kernel(
     loop=blockwise_pipeline.loop(blockwise_pipeline.WMMA_PIPELINES),
     grid=split_k.GRID,
     checks_dim=False,
+    types=TypeSupport(b_differs=True, converts=True, has_pairs=True, outputs=WIDE_FLOATS),
 )
 
 
@@ -114,7 +120,7 @@ def kernel_rules(rules: RuleBook, kernel: Kernel) -> None:
         """With stores of an even length, CK compiles the split-K kernel whatever KBatch is. That
         kernel's atomic adds end at 16 bytes, and there are none for int8. gfx11 has no such kernel
         for 16-bit types."""
-        longest = 1 if signature.output == "int8" else 16 if target.matrix == "gfx11" else 8
+        longest = {1: 1, 2: 16 if target.matrix == "gfx11" else 8, 4: 4}[signature.output_size]
         return vector > longest and (
             f"{kernel.shuffle.store} is {vector}, but for {signature.output} at most {longest}"
         )
@@ -138,6 +144,7 @@ FAMILY = kernel.family(
     stock=(shared.STOCK + "gemm_universal/device_gemm_wmma_universal_*/*.hpp",),
     fixed=shared.fixed("AccDataType"),
     optional=(SCHEDULER.name, VERSION.name, *shared.V3_OPTIONAL),
+    compute_default="CDataType",
     is_meant_for=shared.meant_for("plain"),
     short_form=shared.SHORT_FORM,
     least_padding=least_padding,

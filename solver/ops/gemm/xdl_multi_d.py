@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from cktune.solver.kernels import common
 from cktune.solver.kernels.matrix.shuffle import TYPE
+from cktune.solver.kernels.type_support import WIDE_FLOATS, TypeSupport
 from cktune.solver.model.rules import RuleBook
 from cktune.solver.ops.gemm import d_tensors, shared, xdl
 from cktune.solver.ops.gemm.signature import GemmSignature
@@ -19,6 +20,7 @@ kernel = replace(
     copies=(a, b),
     shuffle=d_tensors.shuffle(xdl.kernel.tile, "CDEBlockTransfer"),
     checks_dim=True,
+    types=TypeSupport(b_differs=True, converts=True, outputs=WIDE_FLOATS),
 )
 rules = RuleBook(
     d_tensors.epilogue_rules(DEVICE_OP),
@@ -39,6 +41,7 @@ FAMILY = kernel.family(
         *(TYPE, "DsDataType", "EDataType", *shared.CDE_OPERATIONS),
     ),
     optional=("LoopSched", "PipelineVer", "ComputeDataType"),
+    compute_default="CDataType",
     is_meant_for=shared.meant_for("biased"),
     short_form=GemmSignature(elementwise="Add"),
     least_padding=shared.least_padding,

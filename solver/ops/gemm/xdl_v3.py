@@ -7,6 +7,7 @@ from cktune.solver.kernels.matrix.block_transfer import Copy
 from cktune.solver.kernels.matrix.blockwise_pipeline import SCHEDULER, VERSION
 from cktune.solver.kernels.matrix.kernel import Kernel
 from cktune.solver.kernels.matrix.shuffle import Shuffle
+from cktune.solver.kernels.type_support import WIDE_FLOATS, TypeSupport
 from cktune.solver.model.rules import Complaint, RuleBook
 from cktune.solver.ops.gemm import shared
 
@@ -14,7 +15,9 @@ DEVICE_OP = "device_gemm_xdl_cshuffle_v3.hpp"
 GRIDWISE = "gridwise_gemm_xdl_cshuffle_v3.hpp"
 
 
-a, b = Copy(0, "AK1", routing=swizzle.usual_route), Copy(1, "BK1", routing=swizzle.usual_route)
+a, b = (
+    Copy(i, f"{x}K1", routing=swizzle.usual_route, converts_late=True) for i, x in enumerate("AB")
+)
 kernel = Kernel(
     header=DEVICE_OP,
     gridwise=GRIDWISE,
@@ -24,10 +27,11 @@ kernel = Kernel(
     loop=blockwise_pipeline.loop(blockwise_pipeline.XDL_PIPELINES),
     grid=split_k.GRID,
     checks_dim=False,
+    types=TypeSupport(b_differs=True, converts=True, outputs=WIDE_FLOATS),
 )
 rules = RuleBook(
     xdl.v3_rules(),
-    shared.plain_rules(DEVICE_OP, converts=True),
+    shared.plain_rules(DEVICE_OP),
     shared.v3_rules(kernel),
     shared.atomic_length(kernel),
     *(swizzle.along_k_rules(copy, GRIDWISE) for copy in (a, b)),
@@ -52,6 +56,7 @@ FAMILY = kernel.family(
     stock=(shared.STOCK + "gemm_universal/device_gemm_xdl_universal_*/*.hpp",),
     fixed=shared.fixed("GemmAccDataType"),
     optional=(SCHEDULER.name, VERSION.name, *shared.V3_OPTIONAL),
+    compute_default="CDataType",
     is_meant_for=shared.meant_for("plain"),
     short_form=shared.SHORT_FORM,
     least_padding=shared.v3_least_padding,

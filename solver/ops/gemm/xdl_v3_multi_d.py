@@ -5,6 +5,7 @@ from cktune.solver.kernels import split_k
 from cktune.solver.kernels.matrix import blockwise_pipeline, swizzle, xdl
 from cktune.solver.kernels.matrix.block_transfer import Copy
 from cktune.solver.kernels.matrix.kernel import Kernel
+from cktune.solver.kernels.type_support import ANY_WIDE_OUTPUT
 from cktune.solver.model.rules import Complaint, RuleBook
 from cktune.solver.model.signature import Signature
 from cktune.solver.ops.gemm import d_tensors, shared
@@ -23,6 +24,7 @@ kernel = Kernel(
     loop=blockwise_pipeline.loop(blockwise_pipeline.XDL_PIPELINES),
     grid=split_k.GRID,
     checks_dim=False,
+    types=ANY_WIDE_OUTPUT,
 )
 # The rules that hold for a batch too.
 kernel_rules = RuleBook(

@@ -69,6 +69,7 @@ ARGUMENTS = (
     *("f", "r", "m", "n", "k", "transa", "transb", "alpha", "beta", "batch_count", "grouped_gemm"),
     *(name for x in "abcd" for name in (f"{x}_type", f"ld{x}", f"stride_{x}")),
     *("compute_type", "math_mode", "scalea", "scaleb", "call_count", *_SWITCHES, *_OTHER_SCALES),
+    *("compute_input_typea", "compute_input_typeb"),
     *("bias_vector", "bias_type", "activation_type", "activation_arg1"),
 )
 
@@ -142,8 +143,6 @@ def read_call(arguments: Arguments, function: str, precision: str | None, log: s
     )
     packed = Gemm.packed_strides(layout, *lengths)
     epilogue, unsupported = _epilogue(arguments, d)
-    if a != b:
-        unsupported["b_dtype"] = a
     compute = arguments.dtype("compute_type", "fp32")
     if a == "fp32" and arguments.text("math_mode", "0") not in ("0", "default_math"):
         compute = "tf32"
@@ -162,6 +161,8 @@ def read_call(arguments: Arguments, function: str, precision: str | None, log: s
         batch=arguments.number("batch_count", 1) if is_lt or parts[2] else 1,
         epilogue=epilogue,
         scale=scale,
+        b_dtype=a,
+        compute_dtype=_compute_inputs(arguments, a, b),
         unsupported=unsupported,
     )
     names = (
@@ -174,6 +175,14 @@ def read_call(arguments: Arguments, function: str, precision: str | None, log: s
         raise InputError(f"call_count is {calls}, but must be at least 0")
     reading = replace(with_batch_strides(reading, steps), calls=calls, log=log)
     return reading.noting(ONE_SCALE if scale == "rowwise" and modes != {"vector"} else "")
+
+
+def _compute_inputs(arguments: Arguments, a: str | None, b: str | None) -> str:
+    """What hipBLASLt is told to convert the inputs to, with A and B exchanged. fp32 is what it
+    fills in where it is told nothing."""
+    given = (arguments.dtype(f"compute_input_type{x}", "fp32") for x in "ba")
+    casts = [None if cast in ("fp32", *_NO_TYPE) else cast for cast in given]
+    return f"{casts[0] or b}_{casts[1] or a}" if any(casts) else ""
 
 
 def _epilogue(arguments: Arguments, out_dtype: str | None) -> tuple[str, dict[str, object]]:

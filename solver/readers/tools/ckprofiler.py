@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from cktune.solver.errors import InputError, quoted
 from cktune.solver.model.short_form import whole_number
@@ -126,7 +126,10 @@ def _conv(operation: str, numbers: list[int]) -> Command:
     dtype, others = _choice("type", rest[0], _TYPES[operation])
     layout = layout_name(_choice("layout", rest[1], layouts), ndim)
     problem = replace(_shape(rest[7:], ndim, dtype, layout), direction=direction)
-    return Command(operation, ParsedLine(problem, others, split_k), *rest[2:6])
+    if (dtype, others) == _TF32:
+        return Command(operation, ParsedLine(problem, others, split_k), *rest[2:6])
+    types: dict[str, Any] = others
+    return Command(operation, ParsedLine(replace(problem, **types), {}, split_k), *rest[2:6])
 
 
 def _conv2d(operation: str, numbers: list[int]) -> Command:

@@ -107,7 +107,7 @@ def read_gemm(operation: Operation, given: Mapping[str, int]) -> ParsedLine:
             listed = ", ".join(map(str, known))
             raise InputError(f"the {name} is {given[name]}, but must be one of {listed}")
     dtype, others = operation.types[given["type"]]
-    unsupported: dict[str, object] = {x: other for x, other in others.items() if x != "out_dtype"}
+    unsupported: dict[str, object] = {x: others[x] for x in others.keys() & {"scale_dtype"}}
     # A D with a stride of 0 is a vector: a bias, or the scales of the columns or of the rows.
     if given.get("StrideD0") or given.get("StrideD1"):
         unsupported["d_tensor"] = "a whole matrix, which a StrideD other than 0 means"
@@ -121,6 +121,8 @@ def read_gemm(operation: Operation, given: Mapping[str, int]) -> ParsedLine:
         epilogue=operation.epilogue,
         scale="128x128x128" if given.get("scale_block") == 0 else operation.scale,
         preshuffle=operation.preshuffle,
+        b_dtype=others.get("b_dtype", ""),
+        compute_dtype=others.get("compute_dtype", ""),
         unsupported=unsupported,
     )
     steps = [given.get(f"BatchStride{x}", -1) for x in "ABC"]

@@ -5,8 +5,15 @@ from dataclasses import replace
 from math import prod
 
 from cktune.solver.errors import InputError, quoted, unknown
+from cktune.solver.model.element_types import Pair, known_type
 from cktune.solver.model.short_form import whole_number
-from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, CHANNELS_LAST, DIRECTIONS, layout_name
+from cktune.solver.ops.conv.layouts import (
+    CHANNELS_FIRST,
+    CHANNELS_LAST,
+    DIRECTIONS,
+    as_operands,
+    layout_name,
+)
 from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.readers.given import Given
 from cktune.solver.readers.parsed import ParsedLine
@@ -34,6 +41,9 @@ _SHAPE = {
     "mode": ("m", "conv"),
     "pad_mode": ("z", "default"),
     "bias": ("b", "0"),
+    "in_cast_type": ("U", "-1"),
+    "wei_cast_type": ("R", "-1"),
+    "out_cast_type": ("T", "-1"),
 } | {
     f"{stem}_{axis}": (letter, default)
     for stem, letters, default in (
@@ -50,9 +60,6 @@ _SHAPE = {
 _UNSUPPORTED = {
     "tensor_vect": ("Z", "0"),
     "vector_length": ("L", "1"),
-    "in_cast_type": ("U", "-1"),
-    "wei_cast_type": ("R", "-1"),
-    "out_cast_type": ("T", "-1"),
     "pad_val": ("r", "0"),
 }
 _IGNORED = {
@@ -155,8 +162,17 @@ def read(words: list[str], *, is_logged: bool = False) -> list[ParsedLine]:
     bits = number("forw") or 7
     # The driver adds the bias in the layer's forward pass alone.
     epilogues = ["bias" if number("bias") else "none", "none", "none"]
+    casts = [flags[f"{tensor}_cast_type"] for tensor in ("in", "wei", "out")]
+    casts = [forward.dtype if x == "-1" else known_type("cast type", x) for x in casts]
+    casts = casts[:: -1 if flags["mode"] == "trans" else 1]
+
+    def layer(direction: str, epilogue: str) -> Conv:
+        """MIOpen casts only the tensors that a direction reads."""
+        compute = Pair(*as_operands(direction, *casts)[:2])
+        return replace(forward, direction=direction, epilogue=epilogue, compute_dtype=str(compute))
+
     return [
-        ParsedLine(replace(forward, direction=direction, epilogue=epilogues[i]))
+        ParsedLine(layer(direction, epilogues[i]))
         for i, direction in enumerate(directions)
         if bits >> i & 1
     ]

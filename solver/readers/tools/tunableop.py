@@ -39,7 +39,7 @@ def read(text: str, _: Given) -> list[ParsedLine]:
         raise InputError(f"the line is cut short in the signature {quoted(shape)}")
     lengths, layout, strides = column_major(transposes, (m or 0, n or 0, k or 0), tuple(leading))
     a, b, out, bias = (TORCH_TYPES.get(x, x) for x in (a, b or a, out or a, bias or "none"))
-    unsupported: dict[str, object] = {"b_dtype": a} if a != b else {}
+    unsupported: dict[str, object] = {}
     if bias not in ("none", out):
         unsupported["bias_dtype"] = bias
     epilogue = "bias" if kind == "gemmandbias" or bias != "none" else "none"
@@ -55,6 +55,7 @@ def read(text: str, _: Given) -> list[ParsedLine]:
         batch=1 if batch is None else batch,
         epilogue=epilogue,
         scale="rowwise" if kind == "scaledgemm" else "none",
+        b_dtype=a,
         unsupported=unsupported,
     )
     has_one_scale = kind == "scaledgemm" and "1" not in (rowwise, old_rowwise)

@@ -14,7 +14,6 @@ from cktune.solver.model.aliases import Alias, converted, renamed, with_aliases
 from cktune.solver.model.family import Family
 from cktune.solver.model.parameter import Lengths, Parameter, show
 from cktune.solver.model.rules import Complaint, Operand, RuleBook, Rules, derived, rule_set
-from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops.conv.layouts import CHANNELS_LAST, as_operands
 from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.ops.conv.shared import conv
@@ -58,7 +57,7 @@ def _fits(tile_m: int, problem: Conv) -> Complaint:
     """Byte offsets are 32 bits, and the top bit marks a store to drop. So each tensor is at most
     2 GiB, with a tile's rows to spare in the result."""
     *inputs, result = problem.tensor_bytes
-    row = problem.G * problem.gemm.n * DTYPE_BYTES[problem.dtype]
+    row = problem.G * problem.gemm.n * problem.signature.output_size
     size = max(*inputs, result + (tile_m - 1) * row)
     return size > TWO_GIB and f"a tensor is {size:,} bytes, more than 2 GiB"
 

@@ -7,6 +7,7 @@ from math import prod
 
 from cktune.solver.kernels.common import Run
 from cktune.solver.kernels.matrix.block_transfer import ROWS
+from cktune.solver.model.element_types import FLOAT8
 from cktune.solver.model.rules import Complaint, Derived, RuleBook, derived, rule_set
 from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, layout_name
 from cktune.solver.ops.conv.problem import Conv
@@ -53,6 +54,18 @@ def layout_rule(rules: RuleBook, layouts: tuple[str, ...], source: str) -> None:
         return not (conv.is_channels_last(signature) or signature.problem_layout in known) and (
             f"the layout is {signature.problem_layout}, but channels must be last in input, "
             "weight and output, or in 2D and 3D first in all three"
+        )
+
+
+@rule_set
+def one_type_rule(rules: RuleBook, source: str) -> None:
+    @rules.where([applies]).template("channels-first-types", ["signature"], source)
+    def _(signature: ConvSignature) -> Complaint:
+        """With channels first, the tensors and the multiplication have one type, which is no 8-bit
+        float. CK ships no other, and does not exchange the compute types along with A and B."""
+        types = dict.fromkeys((*signature.inputs, *signature.computes, signature.output))
+        return (len(types) > 1 or signature.dtype in FLOAT8) and (
+            f"with {' and '.join(types)}, channels must be last"
         )
 
 

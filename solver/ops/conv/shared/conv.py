@@ -3,7 +3,6 @@
 from cktune.solver.kernels import common
 from cktune.solver.kernels.common import TWO_GIB, rounded_up
 from cktune.solver.model.rules import Complaint, Derived, RuleBook, rule_set
-from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops.conv.layouts import CHANNELS_LAST, GROUPS_FIRST, layout_name
 from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.ops.conv.signature import ConvSignature
@@ -66,7 +65,7 @@ def problem_rules(rules: RuleBook, tiled: str, source: str, gemm: Derived = comm
 def oversize(problem: Conv, batch: int, tile_m: int) -> Complaint:
     """Whether `batch` images are too much for 32-bit offsets, with the output's rows padded."""
     image, weight, _ = problem.tensor_bytes
-    row = problem.G * problem.K * DTYPE_BYTES[problem.dtype]
+    row = problem.G * problem.K * problem.signature.output_size
     output = rounded_up(problem.gemm.m // problem.N * batch, tile_m) * row
     size, name = max(
         (image // problem.N * batch, "input"), (weight, "weight"), (output, "padded output")

@@ -8,7 +8,6 @@ from typing import Any
 from cktune.solver.kernels.common import TWO_GIB
 from cktune.solver.model.problem import LARGEST
 from cktune.solver.model.rules import Complaint
-from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.ops.conv.shared import conv
 
@@ -20,8 +19,9 @@ def _spans(problem: Conv) -> tuple[int, int]:
     image, _, output = problem.tensor_bytes
     if problem.layout.startswith("G"):
         return image // problem.G, output // problem.G
-    others = (problem.G - 1) * DTYPE_BYTES[problem.dtype]
-    return image - others * problem.C, output - others * problem.K
+    others, signature = problem.G - 1, problem.signature
+    skipped = others * problem.C * signature.size, others * problem.K * signature.output_size
+    return image - skipped[0], output - skipped[1]
 
 
 def _images_at_once(batch: int, span: int) -> int:
