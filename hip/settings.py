@@ -18,6 +18,7 @@ class BuildSettings(BaseSettings):
 
     cache: Path = Field(default_factory=lambda: user_cache_path("cktune"))
     cache_limit: ByteSize = ByteSize(20 * 2**30)  # for the builds, as in 500MB or 50GiB
+    aiter: Path | None = None
     clang: str | None = None
     ck: Path | None = None
     rocm: Path | None = None

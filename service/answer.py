@@ -10,7 +10,7 @@ from cktune.codegen.formats import Selection
 from cktune.hip.results import Backend, Environment, Measurement
 from cktune.hip.toolchain.find import PINNED_CK
 from cktune.hip.versions import emulation_version
-from cktune.service.queries import stock_rows
+from cktune.service.queries import aiter_table, stock_rows
 from cktune.service.replies import AnswerReply, Best, Difference, InstanceResult, Source
 from cktune.solver import Instance, NotFoundError, Problem, Space, Target, find_target, read_problem
 
@@ -25,6 +25,7 @@ class Answer:
     stock_shipped: int  # how many stock instances support the problem
     stock_open: int  # how many of them were not tried, and could plausibly beat `stock`
     differs: tuple[Difference, ...] = ()  # where `environment` differs from the caller's
+    stock_of: str = "CK"  # or the consumer whose own instances alone were the stock
 
     @property
     def evidence(self) -> str:
@@ -69,7 +70,13 @@ class Answer:
     def selection(self) -> Selection:
         target, flags = find_target(self.environment.arch), shlex.split(self.environment.flags)
         return Selection(
-            [self.best.instance], target, self.problem, self.basis, flags, stock=stock_rows
+            [self.best.instance],
+            target,
+            self.problem,
+            self.basis,
+            flags,
+            stock=stock_rows,
+            tables=aiter_table,
         )
 
     @classmethod
@@ -84,6 +91,7 @@ class Answer:
             reply.stock_shipped,
             reply.stock_open,
             tuple(reply.differs),
+            reply.stock_of,
         )
 
     def to_reply(self) -> AnswerReply:
@@ -101,7 +109,8 @@ class Answer:
             stale=self.is_stale,
             expired=self.is_expired,
         )
-        return reply.model_copy(update=_differs(self))
+        whose = {} if self.stock_of == reply.stock_of else {"stock_of": self.stock_of}
+        return reply.model_copy(update=_differs(self) | whose)
 
     def to_json(self) -> dict[str, Any]:
         return self.to_reply().to_json()
@@ -129,10 +138,10 @@ def nearest_json(
 
 
 def predicted_json(
-    problem: Problem, target: Target, max_error: float, faulty: Set[str]
+    problem: Problem, target: Target, max_error: float, faulty: Set[str], consumer: str | None
 ) -> dict[str, Any]:
     """The model's best instance whose instance line is not in `faulty`."""
-    ranked = Space(problem, arch=target, max_error=max_error).ranked()
+    ranked = Space(problem, arch=target, max_error=max_error, consumer=consumer).ranked()
     if not (best := next((each for each in ranked if instance_line(each) not in faulty), None)):
         raise NotFoundError("every instance that the model proposes has failed on this problem")
     return _guess_json(best, problem, target, match="predicted")
@@ -144,7 +153,12 @@ def best_selection(reply: Best) -> Selection:
         return Answer.from_reply(reply).selection()
     problem = read_problem(reply.problem["text"])
     return Selection(
-        [reply.best.to_instance()], find_target(reply.arch), problem, "model", stock=stock_rows
+        [reply.best.to_instance()],
+        find_target(reply.arch),
+        problem,
+        "model",
+        stock=stock_rows,
+        tables=aiter_table,
     )
 
 

@@ -75,9 +75,11 @@ class Client:
         ck: str | None = None,
         backend: str | None = None,
         max_error: float | None = None,
+        consumer: str | None = None,
     ) -> replies.Best:
         query = _given(problem=str(problem), arch=arch, epilogue=epilogue, max_error=max_error)
         query |= _given(compute_units=compute_units, compiler=compiler, ck=ck, backend=backend)
+        query |= _for(consumer)
         return self._ask(replies.Best, "GET", "/v1/best", params=query)
 
     def best_of_each(
@@ -90,10 +92,11 @@ class Client:
         ck: str | None = None,
         backend: str | None = None,
         max_error: float | None = None,
+        consumer: str | None = None,
     ) -> list[replies.Best | replies.Unanswered]:
         body = _given(problems=list(map(str, problems)), arch=arch, max_error=max_error)
         body |= _given(compute_units=compute_units, compiler=compiler, ck=ck, backend=backend)
-        return self._ask(replies.Batch, "POST", "/v1/best", json=body).answers
+        return self._ask(replies.Batch, "POST", "/v1/best", json=body | _for(consumer)).answers
 
     def forget(
         self,
@@ -125,11 +128,12 @@ class Client:
         epilogue: str | None = None,
         pins: Pins | None = None,
         max_error: float | None = None,
+        consumer: str | None = None,
         limit: int = 20,
     ) -> list[replies.Proposal]:
         body = _given(arch=arch, op=op, family=family, dtype=dtype, epilogue=epilogue, limit=limit)
         body |= _given(layout=layout, problem=problem and str(problem), set=pins and dict(pins))
-        body |= _given(max_error=max_error)
+        body |= _given(max_error=max_error) | _for(consumer)
         return self._ask(replies.Solution, "POST", "/v1/solve", json=body).instances
 
     def check(
@@ -140,7 +144,7 @@ class Client:
         return self._ask(replies.Verdicts, "POST", "/v1/check", json=body).verdicts
 
     def submit(self, request: JobRequest) -> Job:
-        body = request.model_dump(mode="json", exclude_defaults=True)
+        body = request.model_dump(mode="json", exclude_defaults=True, by_alias=True)
         return self._ask(Job, "POST", "/v1/jobs", json=body)
 
     def job(self, job_id: str) -> Job:
@@ -206,6 +210,10 @@ def _is_this_machine(host: str) -> bool:
         return False
     addresses = (getattr(each, "ipv4_mapped", None) or each for each in found)
     return any(each.is_loopback or each.is_unspecified for each in addresses)
+
+
+def _for(consumer: str | None) -> dict[str, Any]:
+    return _given(**{"for": consumer})
 
 
 def _given(**values: object) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 This module imports no pydantic, so that `cktune solve` starts quickly.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -12,7 +12,9 @@ from typing import Any
 
 from cktune import solver
 from cktune.codegen import Entry, instance_json, read_instances
-from cktune.codegen.formats import Format, Selection
+from cktune.codegen.aiter.tables import Table
+from cktune.codegen.aiter.tuned import Tuned, read_tuned
+from cktune.codegen.formats import Format, Selection, consumer_for
 from cktune.codegen.parse.changes import Change, changes, own_type, repaired, shown_arguments
 from cktune.codegen.parse.completion import Stock, completed
 from cktune.solver import (
@@ -26,6 +28,7 @@ from cktune.solver import (
     Verdict,
     Violation,
 )
+from cktune.solver.consumers.aiter import Module
 from cktune.solver.engine.nearest_pins import offering_nearest_pins
 
 BYTE_ORDER_MARK = "\ufeff"  # a file's text may start with one
@@ -50,6 +53,12 @@ def stock_rows(family: Family) -> Sequence[Instance] | None:
     return installed_rows(family)
 
 
+def aiter_table(module: Module) -> Table:
+    from cktune.hip.toolchain import stock
+
+    return stock.aiter_table(module)
+
+
 def solve(
     problem: str | None,
     *,
@@ -57,17 +66,19 @@ def solve(
     sample: int | None,
     seed: int,
     form: Format | None,
+    consumer: str | None = None,
     **space_options: Any,
 ) -> Proposals:
     with offering_nearest_pins():
-        space = Space(problem, **space_options)
+        space = Space(problem, consumer=consumer_for(consumer, form), **space_options)
     if sample:
         instances = space.sample(sample, seed)[:limit]
     else:
         default = DEFAULT_LIMIT if form is None or form.is_list else 1
         instances = list(islice(space.ranked(), limit or default))
     given = space.problem if problem else None
-    return Proposals(space, Selection(instances, space.target, given, stock=stock_rows))
+    selection = Selection(instances, space.target, given, stock=stock_rows, tables=aiter_table)
+    return Proposals(space, selection)
 
 
 @dataclass(frozen=True)
@@ -176,7 +187,14 @@ def check(
     return [Check(entry, target, shape, stock) for entry in entries]
 
 
-def read_baseline(text: str, most: int | None = None) -> tuple[Instance, ...]:
+def read_baseline(
+    text: str, problems: Collection[Problem] = (), most: int | None = None
+) -> tuple[Instance, ...] | Tuned:
+    """Instances for any of the `problems`, or a tuned CSV's instances for each of them."""
+    if tuned := read_tuned(text.removeprefix(BYTE_ORDER_MARK), problems, aiter_table):
+        if most and (count := len({line for _, line, _ in tuned.rows})) > most:
+            raise InputError(f"the baseline names {count} kernels; the server takes 1 to {most}")
+        return tuned
     entries = _read_entries(text, "the baseline", most)
     for entry in entries:
         if entry.instance is None:

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from cktune.codegen import read_instance
 from cktune.hip.results import Environment, Measurement, NvidiaResources, Outcome, Resources
@@ -99,6 +99,7 @@ class AnswerReply(Reply):
     stock_tried: int = 0
     stock_shipped: int = 0
     stock_open: int = 0
+    stock_of: str = Field(default="CK", pattern="^[A-Za-z]{1,20}$")  # whose instances the stock is
     environment: Environment | None = None
     stale: bool = False
     expired: bool = False

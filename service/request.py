@@ -1,12 +1,14 @@
 """A tuning job's request, and its progress."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from cktune.codegen.aiter.tuned import Tuned
 from cktune.hip.results import Backend
 from cktune.solver import CktuneError, InputError, Instance, NotFoundError, Problem, Space, Target
+from cktune.solver.consumers import checked_consumer
 from cktune.solver.engine.nearest_pins import offering_nearest_pins
 from cktune.solver.engine.pins import Pins
 from cktune.solver.errors import quoted
@@ -23,7 +25,11 @@ _UNITS = {"s": 1, "m": 60, "h": 3600}
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """`trials` and `pick` count rows. A `None` leaves the choice to cktune."""
+    """`trials` and `pick` count rows. A `None` leaves the choice to cktune.
+
+    With a `consumer`, the job tries only what that program can build. The stock instances are then
+    the consumer's own, and `pick` counts only the rows that the job adds to those.
+    """
 
     workload: Workload
     target: Target | None = None
@@ -36,10 +42,12 @@ class Request:
     max_error: float | None = None
     flags: tuple[str, ...] = ()
     pick: int | None = None
-    baseline: tuple[Instance, ...] = ()
+    baseline: tuple[Instance, ...] | Tuned = ()
+    consumer: str | None = None
 
     def __post_init__(self) -> None:
         checked_max_error(self.max_error)
+        checked_consumer(self.consumer)
         if (count := len(self.workload.layers)) > MOST_LAYERS:
             raise InputError(
                 f"the workload has {count:,} distinct problems; a job takes up to {MOST_LAYERS:,}"
@@ -55,7 +63,12 @@ class Request:
 
     def space(self, problem: Problem, target: Target, **more: Any) -> Space:
         narrowing: dict[str, Any] = {"family": self.family, "pins": self.pins}
-        return Space(problem, arch=target, max_error=self.max_error, **narrowing, **more)
+        narrowing |= {"max_error": self.max_error, "consumer": self.consumer}
+        return Space(problem, arch=target, **narrowing, **more)
+
+    def baseline_for(self, problem: Problem) -> Sequence[Instance]:
+        baseline = self.baseline
+        return baseline.instances(problem) if isinstance(baseline, Tuned) else baseline
 
     def check(self, target: Target) -> None:
         """Raise now, before any compiler runs, if no layer can be tuned."""

@@ -4,12 +4,13 @@ import hashlib
 import io
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
 
 from cktune.codegen import instance_json, instance_line
-from cktune.codegen.formats import FORMATS, Output
+from cktune.codegen.aiter.tuned import Tuned
+from cktune.codegen.formats import FORMATS, Output, consumer_for
 from cktune.service import queries
 from cktune.service.request import (
     BACKEND_NAMES,
@@ -19,7 +20,8 @@ from cktune.service.request import (
     merged,
     read_budget,
 )
-from cktune.solver import InputError, Problem, find_target, read_problem
+from cktune.solver import InputError, Instance, Problem, find_target, read_problem
+from cktune.solver.consumers import CONSUMERS
 from cktune.solver.model.accuracy import LARGEST_MAX_ERROR
 from cktune.solver.ops import find_families
 from cktune.solver.readers import EXAMPLE, LONGEST_LINE, command_lines, read_directions
@@ -35,9 +37,11 @@ LARGEST_PAGE = 200
 
 if TYPE_CHECKING:
     BackendName = str
+    ConsumerName = str
     FormatName = str
 else:
     BackendName = Literal[BACKEND_NAMES]
+    ConsumerName = Literal[tuple(CONSUMERS)]
     FormatName = Literal[tuple(FORMATS)]
 Name = Annotated[str, Field(max_length=200)]
 Arch = Annotated[Name, Field(examples=["gfx1030"])]
@@ -54,12 +58,18 @@ _MaxError = Annotated[
     float,
     Field(ge=1, le=LARGEST_MAX_ERROR, description="Times the unsplit kernel's error. Default: 2."),
 ]
+# `for` is a keyword of Python, where the key is `consumer`.
+_Consumer = Annotated[
+    ConsumerName | None, Field(alias="for", description="Only what this program can build.")
+]
 _Pins = dict[Name, StrictInt | str | list[StrictInt] | list[str] | list[list[StrictInt]]]
 
 
 class Body(BaseModel):
     # Any limit on a string also refuses text that is not Unicode, which could not be sent back.
-    model_config = ConfigDict(extra="forbid", frozen=True, str_max_length=LARGEST_BODY)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, str_max_length=LARGEST_BODY, populate_by_name=True
+    )
 
 
 class _Machine(BaseModel):
@@ -76,7 +86,10 @@ class _Machine(BaseModel):
 class Asker(_Machine):
     """The GPU and the toolchain of whoever asks for a winner."""
 
+    model_config = ConfigDict(populate_by_name=True)
+
     max_error: _MaxError | None = None
+    consumer: _Consumer = None
 
 
 class ForgetRequest(_Machine, Body):
@@ -90,6 +103,12 @@ class ForgetRequest(_Machine, Body):
 class BestQuery(Asker):
     problem: ProblemLine
     format: FormatName | None = None
+
+    @model_validator(mode="after")
+    def _imply_consumer(self) -> Self:
+        if consumer := consumer_for(self.consumer, FORMATS.get(self.format or "")):
+            self.consumer = consumer
+        return self
 
 
 class BatchRequest(Asker, Body):
@@ -108,6 +127,7 @@ class SolveRequest(Body):
     epilogue: _Epilogue | None = None
     set: _Pins = {}
     max_error: _MaxError | None = None
+    consumer: _Consumer = None
     limit: _Limit | None = Field(default=None, description="Instances to list. Default: 20.")
     sample: _Limit | None = Field(default=None, description="Draw this many at random instead.")
     seed: StrictInt = Field(default=0, description="For a sample.")
@@ -190,18 +210,19 @@ class JobRequest(Reading):
         default=None, description="How many of CK's own instances to try, or all."
     )
     max_error: _MaxError | None = None
+    consumer: _Consumer = None
     pick: Annotated[_Count, Field(ge=1, description="Ship at most this many rows.")] | None = None
     baseline: str | None = None
 
     @classmethod
     def of(cls, request: Request) -> "JobRequest":
-        same = ("family", "backend", "trials", "stock", "max_error", "pick")
+        same = ("family", "backend", "trials", "stock", "max_error", "consumer", "pick")
         body: dict[str, Any] = {name: getattr(request, name) for name in same}
         body |= {
             "arch": request.target and (request.target.product or request.target.name),
             "set": request.pins,
             "budget": request.budget_seconds and f"{request.budget_seconds:f}s",
-            "baseline": "\n".join(map(instance_line, request.baseline)) or None,
+            "baseline": _baseline_text(request.baseline) or None,
         }
         body["workload"] = [
             LayerRequest(problem=str(x.problem), weight=x.weight, line=x.line, names=list(x.names))
@@ -214,9 +235,9 @@ class JobRequest(Reading):
             raise InputError("a job needs either `problem` or `workload`")
         if self.problem is not None and (self.pick or self.baseline):
             raise InputError("`pick` and `baseline` are for a `workload`, which may be one line")
-        baseline = self.baseline
+        workload, text = self.to_workload(), self.baseline
         return Request(
-            workload=self.to_workload(),
+            workload=workload,
             target=find_target(self.arch),
             family=self.family and self.family.lower(),
             pins=self.set,
@@ -226,7 +247,10 @@ class JobRequest(Reading):
             stock=self.stock,
             max_error=self.max_error,
             pick=self.pick,
-            baseline=() if baseline is None else queries.read_baseline(baseline, MOST_INSTANCES),
+            consumer=self.consumer,
+            baseline=()
+            if text is None
+            else queries.read_baseline(text, workload.problems, MOST_INSTANCES),
         )
 
     def check(self) -> None:
@@ -277,3 +301,7 @@ class JobRequest(Reading):
             first = layers.get(problem, Layer(problem, 0, each.line or number, tuple(each.names)))
             layers[problem] = replace(first, weight=first.weight + each.weight)
         return Workload(tuple(layers.values()))
+
+
+def _baseline_text(baseline: tuple[Instance, ...] | Tuned) -> str:
+    return str(baseline) if isinstance(baseline, Tuned) else "\n".join(map(instance_line, baseline))

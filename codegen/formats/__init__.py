@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from cktune.codegen.aiter.tables import Tables, new_lines
 from cktune.codegen.cpp import header, instance_line
 from cktune.codegen.formats.ck_builder import builder_header
 from cktune.codegen.formats.dispatch import dispatch_header
@@ -26,6 +27,7 @@ class Selection:
     layers: Sequence[Layer] = ()
     omissions: Sequence[str] = ()  # the workload's layers that have no instance, and the reasons
     stock: Stock = lambda _: None  # the rows that CK ships
+    tables: Tables | None = None  # gives the table of one of AITER's modules, for new lines
 
     @property
     def evidence(self) -> str:
@@ -47,6 +49,7 @@ class Format:
     is_list: bool = False  # whether `solve` should give many instances by default, or one
     takes_workloads: bool = True
     suffix: str = ".txt"  # of a downloaded file
+    consumer: str | None = None  # the program that the format is for, as `--for` names it
 
     def check_workload(self) -> None:
         if not self.takes_workloads:
@@ -100,6 +103,17 @@ def _library(selection: Selection) -> Output:
     return Output("".join(f"{row},\n" for row in rows), " ".join([*evidence, *notes]))
 
 
+def _aiter(selection: Selection) -> Output:
+    if not (tables := selection.tables):
+        raise InputError("the selection needs AITER's `tables`, such as `queries.aiter_table`")
+    return Output(*new_lines(selection.instances, selection.target, tables, selection.evidence))
+
+
+def consumer_for(consumer: str | None, form: Format | None) -> str | None:
+    """A format that is for one program implies `--for` that program."""
+    return consumer or (form.consumer if form else None)
+
+
 FORMATS = {
     each.name: each
     for each in (
@@ -110,5 +124,6 @@ FORMATS = {
         ),
         Format("config", "a Tile Engine config", _config, takes_workloads=False, suffix=".json"),
         Format("library", "rows for the instance files of CK's library", _library, is_list=True),
+        Format("aiter", "new lines for AITER's table", _aiter, is_list=True, consumer="aiter"),
     )
 }

@@ -1,17 +1,24 @@
-"""The instances that CK ships, read from its own instance library."""
+"""The stock instances: those of CK's own instance library, and the candidates of AITER's tuners."""
 
-from functools import lru_cache
+import logging
+from functools import cache, lru_cache
 from pathlib import Path
 
 from cktune.codegen import read_instances
+from cktune.codegen.aiter.tables import Table, read_table
+from cktune.hip.results import SetupError
 from cktune.hip.settings import load_settings
-from cktune.hip.toolchain.download import CK
-from cktune.solver import Family, Instance, Problem
+from cktune.hip.toolchain.download import AITER, CK
+from cktune.solver import Family, InputError, Instance, Problem
+from cktune.solver.consumers.aiter import Module, module_for
+from cktune.solver.model.wrapper import Wrapper
+
+log = logging.getLogger(__name__)
 
 
 def stock_instances(ck: Path, family: Family, problem: Problem) -> list[Instance]:
-    """The rows of CK's table for the problem, with the problem's specialisations. Not all of them
-    will support the problem."""
+    """The rows of CK's table for the problem and of AITER's, with the problem's specialisations.
+    Not all of them will support the problem."""
     if not family.is_meant_for(problem):
         return []
     table = problem.signature.stock_table
@@ -19,11 +26,43 @@ def stock_instances(ck: Path, family: Family, problem: Problem) -> list[Instance
     # ckProfiler tries each with several splits of K.
     k_batch = family.by_name.get("KBatch")
     splits = [{"KBatch": n} for n in k_batch.usual] if k_batch else [{}]
-    return list(
-        dict.fromkeys(
-            each.with_params(**split).fitted(problem) for each in fitting for split in splits
-        )
-    )
+    own = (each.with_params(**split) for each in fitting for split in splits)
+    return list(dict.fromkeys(x.fitted(problem) for x in (*own, *_aiters(family, problem))))
+
+
+def _aiters(family: Family, problem: Problem) -> list[Instance]:
+    try:
+        module = module_for(problem)
+    except InputError:
+        return []
+    is_own = module.family is family and (load_settings().aiter or _has_pinned_tables())
+    return [module.fitted(x, problem) for x in consumer_stock(module)] if is_own else []
+
+
+@cache
+def _has_pinned_tables() -> bool:
+    """A machine that has its own CK and no network can still tune."""
+    try:
+        AITER.install(load_settings().cache)
+    except SetupError as error:
+        log.warning("The stock instances lack AITER's candidates: %s", error)
+        return False
+    return True
+
+
+def consumer_stock(wrapper: Wrapper) -> list[Instance]:
+    """The instances that a consumer has already."""
+    assert isinstance(wrapper, Module)
+    return aiter_table(wrapper).instances
+
+
+def aiter_table(module: Module) -> Table:
+    """From the user's AITER, or else from the pinned one, which this downloads if need be."""
+    settings = load_settings()
+    if settings.aiter and not (settings.aiter / "csrc").is_dir():
+        raise SetupError(f"CKTUNE_AITER is {settings.aiter}, which has no folder csrc")
+    csrc = settings.aiter / "csrc" if settings.aiter else AITER.install(settings.cache)
+    return read_table(csrc, module)
 
 
 def installed_rows(family: Family) -> tuple[Instance, ...] | None:

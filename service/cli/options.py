@@ -14,6 +14,7 @@ from cktune.service.cli.output import say
 from cktune.service.outputs import OutputFile, check_outputs
 from cktune.service.request import BACKEND_NAMES, MOST_TRIALS, Request, read_budget
 from cktune.solver import InputError, Problem, find_target
+from cktune.solver.consumers import CONSUMERS
 from cktune.solver.engine.pins import split_pins
 from cktune.solver.errors import quoted, unknown
 from cktune.solver.readers import EXAMPLE
@@ -50,6 +51,10 @@ _FORMAT_HELP = "; ".join(f"`{x.name}` prints {x.summary}" for x in formats.FORMA
 Format = Annotated[formats.Format | None, _choice("format", "table", formats.FORMATS, _FORMAT_HELP)]
 Backend = Annotated[
     str | None, backend_option("`auto` takes the first back end that works, and no NVIDIA times.")
+]
+Consumer = Annotated[
+    str | None,
+    _choice("for", "any", {x: x for x in CONSUMERS}, "Only what this program can build."),
 ]
 ProblemArgument = Annotated[str, Argument(help=PROBLEM_HELP)]
 Arch = Annotated[str, Option(help=ARCH_HELP)]

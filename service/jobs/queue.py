@@ -51,7 +51,7 @@ class JobQueue:
         row = {
             "id": uuid.uuid4().hex,
             "state": State.QUEUED,
-            "request": body.model_dump(mode="json", exclude_defaults=True),
+            "request": body.model_dump(mode="json", exclude_defaults=True, by_alias=True),
             "digest": body.digest(),
             "arch": body.arch,
             "backend": body.backend,

@@ -9,7 +9,8 @@ from cktune.service.schemas import Asker, JobRequest, SolveRequest
 from cktune.solver.readers.workload import Layer, Refusal
 
 _LONGEST_TITLE = 200
-_KEYS = {key for body in (SolveRequest, JobRequest, Asker) for key in body.model_fields}
+_BODIES = (SolveRequest, JobRequest, Asker)
+_KEYS = {field.alias or key for body in _BODIES for key, field in body.model_fields.items()}
 _QUOTED_OR_OPTION = re.compile(r"(?<!\w)'(?:[^'\\\n]|\\.){0,600}'|(?<![\w-])--([a-z-]+)(?![\w-])")
 
 

@@ -5,7 +5,11 @@ import re
 from io import StringIO
 
 from cktune.codegen import instance_line
+from cktune.codegen.aiter.tuned import tuned_csv
+from cktune.hip.results import Backend
+from cktune.service.queries import aiter_table
 from cktune.service.tuning.report import SIDES, LayerResult, Report
+from cktune.solver import NotFoundError, find_target
 
 _FIGURES = ("ms", "tflops", "gb_s")
 _COLUMNS = (
@@ -28,6 +32,19 @@ def csv_report(report: Report) -> str:
     for row in (*(_row(report, each) for each in report.layers), *left_out):
         writer.writerow({name: _cell(value) for name, value in row.items()})
     return text.getvalue()
+
+
+def consumer_csv(report: Report) -> str:
+    """AITER's tuned CSV, in place of the report. AITER takes its times for an AMD GPU's."""
+    where, answers = report.environment, [each.answer for each in report.layers]
+    timed = [(x.problem, x.best.instance, x.best.time_ms) for x in answers if x.best.time_ms]
+    if where.backend != Backend.ROCM or len(timed) < len(answers):
+        own = f"were timed on {where.device}" if timed else "were ranked by the cost estimate"
+        raise NotFoundError(
+            f"there is no tuned CSV: it holds times from an AMD GPU, and these instances {own}. "
+            "Add the new lines to AITER's table, and AITER's tuner will time them and write one"
+        )
+    return tuned_csv(timed, find_target(where.arch), where.compute_units, aiter_table)
 
 
 def _row(report: Report, result: LayerResult) -> dict[str, object]:

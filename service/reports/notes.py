@@ -20,24 +20,28 @@ def answer_notes(answer: Answer) -> list[str]:
         notes.append(f"There is no baseline: {_why_no_stock([answer])}.")
     else:
         if answer.stock.instance == answer.best.instance:
-            notes.append("Nothing beat CK's stock instance.")
+            notes.append(f"Nothing beat {answer.stock_of}'s stock instance.")
         elif answer.speedup:
-            notes.append(f"{answer.speedup:.2f}x the speed of CK's best stock instance.")
+            best = f"{answer.stock_of}'s best stock instance"
+            notes.append(f"{answer.speedup:.2f}x the speed of {best}.")
         notes.append(_stock_coverage([answer]))
     return [*notes, *_cautions([answer])]
 
 
 def report_notes(report: Report) -> list[str]:
     layers, answers = report.layers, [each.answer for each in report.layers]
-    notes = [_evidence(answers[0])]
-    for side, whose in (("stock", "CK's best stock instance"), ("yours", "your best instance")):
+    notes, owner = [_evidence(answers[0])], answers[0].stock_of
+    for side, whose in (
+        ("stock", f"{owner}'s best stock instance"),
+        ("yours", "your best instance"),
+    ):
         if speedup := report.speedup(side):
             count = sum(each.sides[side] is not None for each in layers)
             some = f"the {count} of {len(layers)} layers that have one"
             where = "each layer" if count == len(layers) else some
             notes.append(f"In total, {speedup:.2f}x the speed of {whose} for {where}.")
     if not report.has("stock"):
-        notes.append(f"Nothing is compared with CK: {_why_no_stock(answers)}.")
+        notes.append(f"Nothing is compared with {owner}: {_why_no_stock(answers)}.")
     elif any(each.stock_tried < each.stock_shipped for each in answers):
         notes.append(_stock_coverage(answers))
     if unbeaten := [each.layer.label for each in layers if each.gained is False]:
@@ -72,7 +76,8 @@ def _stock_coverage(answers: Sequence[Answer]) -> str:
     tried = sum(each.stock_tried for each in answers)
     total = sum(each.stock_shipped for each in answers)
     whose = "their layers" if answers[1:] else "the problem"
-    note = f"The stock is the best of {tried} of CK's {total} instances that support {whose}"
+    owner = answers[0].stock_of
+    note = f"The stock is the best of {tried} of {owner}'s {total} instances that support {whose}"
     if tried == total or not answers[0].best.time_ms:
         return f"{note}."
     if left := sum(each.stock_open for each in answers):

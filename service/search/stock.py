@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 
@@ -22,7 +22,7 @@ class StockSearch:
 
     def __init__(self, instances: Sequence[Instance], cost: Callable[[Instance], float]) -> None:
         costs = {instance: cost(instance) for instance in instances}
-        self.instances = sorted(costs, key=costs.__getitem__)
+        self.instances = tuple(sorted(costs, key=costs.__getitem__))
         self._log_costs = np.log([costs[instance] for instance in self.instances])
 
     def open(
@@ -43,11 +43,13 @@ class StockSearch:
         # An instance that is far slower than expected is no sign that another is far faster.
         errors = np.minimum(errors, np.median(errors) + np.log(_LOOK_ALIKE))
         # A new copy for each answer, so that the answer depends on the times alone.
-        mean, deviation = copy(self._surrogate).predict(known, errors - errors.mean(), waiting)
+        surrogate = copy(_surrogate(self.instances))
+        mean, deviation = surrogate.predict(known, errors - errors.mean(), waiting)
         lowest = self._log_costs + errors.mean() + mean - _DEVIATIONS * np.hypot(deviation, _QUIRK)
         others = [i for i in untried if lowest[i] < log_times.min() - LEAST_GAIN and i not in alike]
         return [rows[i] for i in (*alike, *sorted(others, key=lowest.__getitem__))]
 
-    @cached_property
-    def _surrogate(self) -> Surrogate:
-        return Surrogate(parameter_table(self.instances))
+
+@lru_cache(maxsize=64)  # one for each of 2,000 layers would take gigabytes
+def _surrogate(instances: tuple[Instance, ...]) -> Surrogate:
+    return Surrogate(parameter_table(instances))

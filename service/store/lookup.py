@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from math import log
@@ -17,7 +18,8 @@ from cktune.service.ranking import choose, is_accurate, score
 from cktune.service.replies import Difference
 from cktune.service.schemas import Asker
 from cktune.service.store.store import Store
-from cktune.solver import Instance, Problem, Target, find_target
+from cktune.solver import InputError, Instance, Problem, Target, find_target
+from cktune.solver.consumers import find_wrapper
 from cktune.solver.engine.checking import is_legal
 from cktune.solver.hardware.targets import named_target
 from cktune.solver.model.accuracy import DEFAULT_MAX_ERROR, checked_max_error
@@ -41,6 +43,7 @@ class Setup:
     ck: str = PINNED_CK
     backend: str | None = None
     max_error: float = DEFAULT_MAX_ERROR
+    consumer: str | None = None
 
     @classmethod
     def of(cls, asker: Asker) -> "Setup":
@@ -50,7 +53,8 @@ class Setup:
         elif target.product:
             units = target.chip.compute_units
         max_error = checked_max_error(asker.max_error)
-        return cls(target, units, asker.compiler, asker.ck or PINNED_CK, asker.backend, max_error)
+        ck = asker.ck or PINNED_CK
+        return cls(target, units, asker.compiler, ck, asker.backend, max_error, asker.consumer)
 
     def admits(self, environment: Environment) -> bool:
         return Backend(environment.backend).serves(self.backend)
@@ -91,11 +95,14 @@ def stored_answers(
     newest first, which decides a tie."""
 
     def is_usable(result: Measurement) -> bool:
+        if wrapper and not wrapper.builds(result.instance, setup.target, problem):
+            return False
         return result.ok and result.instance not in faulty and is_accurate(result, setup.max_error)
 
     def usable_results(winner: Answer) -> list[Measurement]:
         return list(filter(is_usable, store.latest(problem, winner.environment).values()))
 
+    wrapper = find_wrapper(setup.consumer, problem)
     key = partial(score, problem=problem, target=setup.target)
     admitted = [winner for winner in winners if setup.admits(winner.environment)]
     for winner in sorted(filter(setup.heeds_times, admitted), key=setup.preference):
@@ -144,6 +151,7 @@ def near_winners(store: Store, problem: Problem, setup: Setup) -> Iterator[tuple
     not failed on `problem`."""
 
     faulty, own = faulty_instances(store, problem, setup.target), (*problem.gemm, problem.gemms)
+    wrapper = find_wrapper(setup.consumer, problem)
 
     def distance(other: Problem) -> float:
         # The best tile depends most on N, and little on M or K once they are large.
@@ -152,19 +160,22 @@ def near_winners(store: Store, problem: Problem, setup: Setup) -> Iterator[tuple
 
     @cache
     def fitted(instance: Instance) -> Instance | None:
-        if instance.family.op != problem.op or (instance := instance.fitted(problem)) in faulty:
+        if instance.family.op != problem.op or (wrapper and wrapper.family is not instance.family):
             return None
-        return instance if is_legal(instance, setup.target, problem) else None
+        instance = wrapper.fitted(instance, problem) if wrapper else instance.fitted(problem)
+        is_usable = instance not in faulty and is_legal(instance, setup.target, problem)
+        return instance if is_usable else None
 
     backends = [each.value for each in Backend if each.serves(setup.backend)]
     relatives = store.relatives(problem, setup.target.name, backends)
     near = [(far, *each) for each in relatives.items() if (far := distance(each[0])) <= _NEAR]
     for rank, (_, other, instances) in enumerate(sorted(near, key=itemgetter(0))):
         if rank < _ALWAYS_READ or any(map(fitted, instances)):
-            for answer in _answers(store, other, setup):
-                if instance := fitted(answer.best.instance):
-                    yield answer, instance
-                    break
+            with suppress(InputError):  # the consumer may not run the other problem
+                for answer in _answers(store, other, setup):
+                    if instance := fitted(answer.best.instance):
+                        yield answer, instance
+                        break
 
 
 def exact_json(answer: Answer, setup: Setup, compilers: Compilers) -> dict[str, Any]:
@@ -190,10 +201,11 @@ def stored_json(
 
 def prediction_key(
     store: Store, problem: Problem, setup: Setup
-) -> tuple[Problem, Target, float, frozenset[str]]:
+) -> tuple[Problem, Target, float, frozenset[str], str | None]:
     """The arguments of `predicted_json`, in a form that can go to another process."""
     faulty = faulty_instances(store, problem, setup.target)
-    return problem, setup.target, setup.max_error, frozenset(map(instance_line, faulty))
+    lines = frozenset(map(instance_line, faulty))
+    return problem, setup.target, setup.max_error, lines, setup.consumer
 
 
 def best_json(store: Store, problem: Problem, setup: Setup) -> dict[str, Any]:

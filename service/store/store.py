@@ -56,6 +56,7 @@ class Store:
 
     def __init__(self, database: Database, job: str | None = None) -> None:
         self._database, self._rows, self._job = database, database.rows, job
+        self._ids: dict[object, int] = {}  # a row's id never changes
 
     def record(self, problem: Problem, environment: Environment, measurement: Measurement) -> int:
         return self._record(problem, environment, [measurement], is_final=False)[0]
@@ -65,6 +66,10 @@ class Store:
     ) -> list[int]:
         """Stores the results of a final in one transaction."""
         return self._record(problem, environment, retimed, is_final=True)
+
+    def knows(self, problem: Problem) -> bool:
+        """False if nothing was ever stored for the problem."""
+        return bool(self._rows(select(problems.c.id).filter_by(text=str(problem))))
 
     def latest(self, problem: Problem, environment: Environment) -> dict[int, Measurement]:
         """The last measurement of each instance, by its id."""
@@ -243,8 +248,11 @@ class Store:
         return self._id(instances, {"digest": record.digest}, **record.model_dump())
 
     def _id(self, table: Table, key: dict[str, Any], **rest: object) -> int:
-        with self._database.transaction() as connection:
-            return row_id(connection, table, key, **rest)
+        if (known := (table, *key.values())) not in self._ids:
+            with self._database.transaction() as connection:
+                found = row_id(connection, table, key, **rest)
+            self._ids[known] = found
+        return self._ids[known]
 
 
 def row_id(connection: Connection, table: Table, key: dict[str, Any], **rest: object) -> int:
@@ -281,4 +289,6 @@ def _answer(winner: Any, best_row: Any, stock_row: Any) -> Answer | None:
 
     best, stock = judged(best_row), judged(stock_row)
     stock = stock if stock and stock.ok else None
-    return Answer(problem, environment, best, stock, differs=(), **counts) if best else None
+    if best is None:
+        return None
+    return Answer(problem, environment, best, stock, differs=(), stock_of="CK", **counts)

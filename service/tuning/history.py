@@ -3,16 +3,20 @@
 import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 from math import inf
+from operator import itemgetter
 
 from cktune.hip.results import Failure, Measurement, Outcome
+from cktune.hip.toolchain.stock import consumer_stock
 from cktune.service.answer import Answer
 from cktune.service.ranking import choose, is_accurate, score
 from cktune.service.search.stock import StockSearch
 from cktune.service.store.store import Store
 from cktune.service.tuning.executors import Executor
+from cktune.service.tuning.fitter import Fitter
 from cktune.service.tuning.rows import Row
-from cktune.solver import Instance, Space
+from cktune.solver import Instance
 from cktune.solver.engine.checking import is_legal
 from cktune.solver.model.accuracy import DEFAULT_MAX_ERROR, split_error
 from cktune.solver.ops import FAMILIES
@@ -21,6 +25,7 @@ log = logging.getLogger(__name__)
 
 GIVE_UP_FACTOR = 3  # one sample this much slower than the best is enough
 _FINALISTS = 4
+_OWN_ESTIMATES = 20
 # Only these outcomes are lasting. After any other outcome, a later job tries the instance again.
 _SETTLED = (Outcome.OK, Outcome.WRONG, Outcome.UNSUPPORTED)
 _MOST_UNEXPLAINED = 2  # finals that fail, though each of their instances passes alone
@@ -30,39 +35,60 @@ class ProblemHistory:
     """`baseline` has the user's own instances, for any of the job's problems."""
 
     def __init__(
-        self, space: Space, store: Store, executor: Executor, baseline: Sequence[Instance]
+        self, fitter: Fitter, store: Store, executor: Executor, baseline: Sequence[Instance]
     ) -> None:
-        self.space, self.problem, self._is_timed = space, space.problem, executor.device.is_timed
+        self.fitter, self.space, self.problem = fitter, fitter.space, fitter.space.problem
         self._store, self._executor, self._environment = store, executor, executor.environment
-        self.stock = dict.fromkeys(sorted(self._find_stock(), key=space.cost))
+        self._is_timed = executor.device.is_timed
+        self.stock = self._estimated(fitter.stock(self._find_stock))
         # The user's instances run as they are written, or else as their rows fitted to the problem.
         own = (each for each in baseline if each.family.op == self.problem.op)
-        fitted = (each if self._is_legal(each) else each.fitted(self.problem) for each in own)
-        self.baseline = list(filter(self._is_legal, fitted))
+        fitted = (each if self._is_legal(each) else fitter.fit(each) for each in own)
+        self.baseline = list(filter(None, fitted))
         self._stock_searches: dict[float, StockSearch] = {}
         self._stock_open: dict[float, int] = {}
         self.results: dict[Instance, Measurement] = {}
         self.finalists: list[Instance] = []
         self.fastest_ms = self.fastest_stock_ms = inf
         self._ids: dict[Instance, int] = {}  # of the stored results
+        self.winners: list[Answer] = []
+        self.earlier: dict[int, Measurement] = {}  # by this job's earlier runs
         self.read_store()
+
+    def _estimated(self, stock: list[Instance]) -> dict[Instance, float]:
+        """With their estimates, the best first. If a sibling's estimates stand in, the likely
+        winners get their own, and the others are scaled alike."""
+        estimate = self.fitter.estimate
+        costs = {each: estimate(each) for each in sorted(stock, key=estimate)}
+        if self.fitter.is_exact or not costs:
+            return costs
+        own = {each: self.space.cost(each) for each in islice(costs, _OWN_ESTIMATES)}
+        scale = max(own[each] / costs[each] for each in own)
+        scaled = {each: scale * cost for each, cost in costs.items()} | own
+        return dict(sorted(scaled.items(), key=itemgetter(1)))
 
     def _find_stock(self) -> Iterable[Instance]:
         """A gain is over all of CK's families, whichever of them the job searches."""
         of_op = [family for family in FAMILIES if family.op == self.problem.op]
-        for family in of_op if self._is_timed else self.space.families:
-            for each in self._executor.stock(family, self.problem):
-                self._executor.processes.raise_if_stopped()
-                is_usual = (
-                    split_error(self.problem.signature.output, each.split) <= DEFAULT_MAX_ERROR
-                )
-                if (is_usual or self.space.allows_split(each.split)) and self._is_legal(each):
-                    yield each
+        families = of_op if self._is_timed else self.space.families
+        found = (x for family in families for x in self._executor.stock(family, self.problem))
+        if wrapper := self.space.wrapper:
+            found = (x for x in consumer_stock(wrapper))
+        for each in found:
+            self._executor.processes.raise_if_stopped()
+            is_usual = self._error(each) <= DEFAULT_MAX_ERROR
+            if is_usual or self.space.allows_split(each.split):
+                yield each
+
+    def _error(self, instance: Instance) -> float:
+        return split_error(self.problem.signature.output, instance.split)
 
     def read_store(self) -> None:
         """Take in the results of earlier jobs, and of any that run beside this one."""
+        if not self._store.knows(self.problem):
+            return
         self.winners = self._store.winners(self.problem, self.space.target.name)
-        self.earlier = self._store.of_job(self.problem, self._environment)  # by its earlier runs
+        self.earlier = self._store.of_job(self.problem, self._environment)
         for id_, stored in self._store.latest(self.problem, self._environment).items():
             if stored.outcome in _SETTLED or id_ in self.earlier:
                 self._note(id_, stored)
@@ -124,12 +150,8 @@ class ProblemHistory:
         """The untried stock instances that could plausibly be CK's best."""
         limit = max_error or self.space.max_error
         if limit not in self._stock_searches:
-            within = [
-                x
-                for x in self.stock
-                if split_error(self.problem.signature.output, x.split) <= limit
-            ]
-            self._stock_searches[limit] = StockSearch(within, self.space.cost)
+            within = [x for x in self.stock if self._error(x) <= limit]
+            self._stock_searches[limit] = StockSearch(within, self.stock.__getitem__)
         times = {
             instance: result.time_ms if self.is_eligible(result, limit) else None
             for instance, result in self.results.items()
@@ -210,6 +232,7 @@ class ProblemHistory:
             stock_tried=sum(instance in self.results for instance in self.stock),
             stock_shipped=len(self.stock),
             stock_open=self._stock_open[max_error or self.space.max_error],
+            stock_of=self.space.wrapper.consumer if self.space.wrapper else Answer.stock_of,
         )
 
     def save_winner(self) -> None:
@@ -218,6 +241,10 @@ class ProblemHistory:
             if ranked := self.verified(max_error=limit):
                 incumbents = (self.best_of(self.stock, limit), self._stored_winner())
                 answer = self.answer(choose(ranked, incumbents, self.score), limit)
+                if self.space.wrapper:  # a stored gain is over CK's instances, which have not run
+                    if answer.best == incumbents[1]:
+                        return
+                    answer = replace(answer, stock=None)
                 stock_id = self._ids[answer.stock.instance] if answer.stock else None
                 self._store.save_winner(answer, self._ids[answer.best.instance], stock_id)
                 return

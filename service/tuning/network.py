@@ -22,6 +22,7 @@ class Network:
         self.layers = sorted(histories, key=lambda layer: -layer.weight * layer.problem.flops)
         self.histories = [histories[layer] for layer in self.layers]
         self.weights = np.array([layer.weight for layer in self.layers], float)
+        self.has_consumer = any(history.space.wrapper for history in self.histories)
 
     def scores(self) -> dict[Row, Floats]:
         """Each row's weighted score on each layer: infinite if it failed, NaN if it has not run."""
@@ -42,10 +43,14 @@ class Network:
         return total if np.isfinite(total) else None
 
     def pick(self, count: int) -> set[Row]:
+        """A consumer has its stock rows already, so those are picked on top of `count`."""
         scores = self.scores()
-        rows = list(scores)
-        costs = np.array(list(scores.values())).reshape(len(rows), len(self.layers))
-        chosen, is_proven = cheapest_cover(costs, count)
+        stock = (x for history in self.histories for x in history.results if x in history.stock)
+        free = set(map(Row.of, stock)) & scores.keys() if self.has_consumer else set()
+        floor = np.fmin.reduce([np.full(len(self.layers), inf), *(scores[row] for row in free)])
+        rows = [row for row in scores if row not in free]
+        costs = np.array([scores[row] for row in rows]).reshape(len(rows), len(self.layers))
+        chosen, is_proven = cheapest_cover(costs, count, floor=floor)
         if not is_proven:
             log.warning("There are too many sets of %d rows to prove this one the best.", count)
-        return {rows[i] for i in chosen}
+        return free | {rows[i] for i in chosen}

@@ -4,7 +4,7 @@ The estimate splits the layers into groups, each of which one row would serve. E
 search over the rows that support all of its layers, and gets trials in proportion to its time.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,19 +13,14 @@ from numpy.typing import NDArray
 from cktune.service.search.study import Search
 from cktune.service.tuning.history import ProblemHistory
 from cktune.service.tuning.network import Network
+from cktune.service.tuning.pool import SOURCES, Pool
 from cktune.service.tuning.rows import Row
-from cktune.service.tuning.set_cover import Floats, cheapest_cover
-from cktune.solver import Instance, NotFoundError, check
+from cktune.service.tuning.set_cover import Floats
+from cktune.solver import Instance
 
-_SOURCES = 8  # the heaviest layers, whose rows fill the pool of candidates
-_ALL_TILES, _TILES = 100, 24  # at least, from the sources together and from each source
-_FEW_TILES = 4  # from any other layer that no row in the pool supports
-_WIDE = 50  # with more layers, a tile costs so many estimates that each source gives fewer tiles
 _TRIALS_A_GROUP = 4
-_EFFORT = 2 * 10**7  # an estimate is not worth a proof
 _PROMISING = 1.1  # of a layer's best
-_GOOD_ENOUGH = 1.25  # of the best estimate, for a row that is built already
-_REPAIRS = 8
+_GOOD_ENOUGH = 1.25  # of the best estimate: for a row that is built already, or to run on a layer
 
 
 @dataclass
@@ -50,102 +45,58 @@ class Proposer:
         is_built: Callable[[Instance], bool],
         checkpoint: Callable[[str], None],
     ) -> None:
-        self._network, self._checkpoint = network, checkpoint
-        self._seeds, self._is_built = seeds, is_built
+        self._network, self._seeds, self._is_built = network, seeds, is_built
         self._places = {history: j for j, history in enumerate(network.histories)}
-        self._fits: dict[tuple[Row, int], Instance | None] = {}
-        self._estimates: dict[Row, Floats] = {}  # weighted; infinite where a row is not legal
-        self._pool: dict[Row, None] = {}
-        self._scores, self._asked = network.scores(), set[Row]()
+        pool = self._pool = Pool(network, checkpoint)
+        self._estimate, self._scores = pool.estimate, network.scores()
+        self._asked: dict[Row, _LayerGroup] = {}
         self._groups: list[_LayerGroup] = []
         if not trials:
             return
-        self._fill_pool(trials)
+        pool.fill(trials)
+        floor = np.full(len(network.layers), np.inf)
         if pick is None:
-            fewest = len(self._cover(1, grow=True))
-            costs = self._cover(fewest + max(trials // _TRIALS_A_GROUP - 1, 0), grow=True)
+            fewest = len(pool.cover(1, grow=True))
+            costs = pool.cover(fewest + max(trials // _TRIALS_A_GROUP - 1, 0), grow=True)
         else:
-            costs = self._cover_with(pick)
-        served_by = costs.argmin(axis=0)
-        self._least = costs.min(axis=0)
-        self._groups = [_LayerGroup(np.flatnonzero(served_by == i)) for i in np.unique(served_by)]
-        self._most_seeds = max(trials // len(self._groups) // 2, 1)
+            floor = self._stock_estimates() if network.has_consumer else floor
+            costs = pool.cover_with(pick, floor)
+        # A layer that no row serves better than its floor is in no group.
+        served_by = np.vstack([floor, costs]).argmin(axis=0)
+        self._least = costs.min(axis=0, initial=np.inf)
+        self._least = np.where(np.isfinite(self._least), self._least, floor)
+        groups = (np.flatnonzero(served_by == i) for i in np.unique(served_by) if i)
+        self._groups = list(map(_LayerGroup, groups))
+        self._most_seeds = max(trials // max(len(self._groups), 1) // 2, 1)
 
     @property
     def fewest_trials(self) -> int:
         """The trials that it takes to give every layer a row."""
         return len(self._groups)
 
-    def _fill_pool(self, trials: int) -> None:
-        layers = self._network.histories
-        tiles = max(
-            _TILES * _WIDE // max(len(layers), _WIDE), _ALL_TILES // len(layers), _FEW_TILES
-        )
-        supported = np.zeros(len(layers), bool)
-        for j, history in enumerate(layers):
-            if j < _SOURCES or not supported[j]:
-                own = (tiles, trials + len(history.results)) if j < _SOURCES else (_FEW_TILES, 0)
-                instances = history.space.shortlist(*own)
-                for instance in instances:  # these are legal, and come cheapest first
-                    self._fits.setdefault((Row.of(instance), j), instance)
-                for row in self._add(instances):
-                    supported |= np.isfinite(self._estimate(row))
+    def _stock_estimates(self) -> Floats:
+        """What each layer can have from the stock that the job may report."""
+        least = []
+        for history in self._network.histories:
+            estimate = history.fitter.estimate
+            allowed = filter(history.space.honours_pins, sorted(history.stock, key=estimate))
+            least.append(next(map(estimate, allowed), np.inf))
+        return np.asarray(self._network.weights * least)
 
-    def _add(self, instances: Iterable[Instance]) -> list[Row]:
-        rows = list(map(Row.of, instances))
-        self._pool |= dict.fromkeys(rows)
-        return rows
+    def layers_for(self, row: Row) -> list[ProblemHistory]:
+        """Where the row is to run."""
+        return [self._network.histories[j] for j in np.flatnonzero(self._runs_on(row))]
 
-    def _fit(self, row: Row, j: int) -> Instance | None:
-        if (row, j) not in self._fits:
-            self._fits[row, j] = row.fit(self._network.histories[j].space)
-        return self._fits[row, j]
-
-    def _estimate(self, row: Row) -> Floats:
-        if row not in self._estimates:
-            costs = []
-            for j, history in enumerate(self._network.histories):
-                self._checkpoint(f"estimating row {len(self._estimates) + 1}")
-                fit = self._fits.get((row, j)) or row.fit(history.space)
-                costs.append(history.space.cost(fit) if fit else np.inf)
-            self._estimates[row] = self._network.weights * costs
-        return self._estimates[row]
-
-    def _cover(self, count: int, *, grow: bool = False) -> Floats:
-        """The estimates of the best `count` rows. `grow` adds rows until all layers have one."""
-        costs = np.array([self._estimate(row) for row in self._pool])
-        while True:
-            self._checkpoint(f"covering the layers with {count} rows")
-            chosen = costs[cheapest_cover(costs, count, _EFFORT)[0]]
-            if not grow or np.isfinite(chosen.min(axis=0)).all():
-                return chosen
-            count += 1
-
-    def _cover_with(self, pick: int) -> Floats:
-        if not np.isfinite(self._cover(pick).min(axis=0)).all():
-            self._add(self._widely_legal())
-        costs = self._cover(pick, grow=True)
-        if len(costs) > pick:
-            raise NotFoundError(
-                f"--pick {pick} is too few: it takes {len(costs)} rows to support every problem"
-            )
-        return costs
-
-    def _widely_legal(self) -> list[Instance]:
-        """No layer alone proposes a row that meets the needs of several, so each family's most
-        widely legal rows are repaired for the layers that they miss."""
-        rows = sorted(self._pool, key=lambda row: np.isinf(self._estimate(row)).sum())
-        repaired = []
-        for family in dict.fromkeys(row.family for row in rows):
-            spaces = [s.space for s in self._network.histories if s.problem.op == family.op]
-            for row in [row for row in rows if row.family is family][:_REPAIRS]:
-                for space in spaces:
-                    self._checkpoint("repairing rows")
-                    if not row.fit(space):
-                        verdict = check(row.example, arch=space.target, problem=space.problem)
-                        row = Row.of(verdict.nearest) if verdict.nearest else row
-                repaired.append(row.example)
-        return repaired
+    def _runs_on(self, row: Row) -> NDArray[np.bool_]:
+        """In a large workload, only the layers and the groups for which the row could win."""
+        if not (self._pool.is_large and self._groups):
+            return np.ones(len(self._places), bool)
+        estimate, bound = self._estimate(row), _GOOD_ENOUGH * self._least
+        wanted: NDArray[np.bool_] = estimate <= bound
+        for group in self._groups:
+            is_near = estimate[group.layers].sum() <= bound[group.layers].sum()
+            wanted[group.layers] |= is_near or self._asked.get(row) is group
+        return wanted
 
     def ask(self) -> Row | None:
         """A row that has yet to run on some layer that it supports."""
@@ -156,8 +107,9 @@ class Proposer:
                 row = Row.of(found)
             if row:
                 group.trials += 1
-                self._asked.add(row)
-                for other in self._groups:
+                self._asked[row] = group
+                runs = self._runs_on(row)
+                for other in (each for each in self._groups if runs[each.layers].all()):
                     if other.search and (key := self._key(row, other)) and key in other.search:
                         other.search.take(key)
                 return row
@@ -192,17 +144,18 @@ class Proposer:
     def _key(self, row: Row, group: _LayerGroup) -> Instance | None:
         """The row's instance in the group's search, if the row supports all the group's layers."""
         is_supported = np.isfinite(self._estimate(row)[group.layers]).all()
-        return self._fit(row, int(group.layers[0])) if is_supported else None
+        return self._pool.fit(row, int(group.layers[0])) if is_supported else None
 
     def _open(self, group: _LayerGroup) -> Search:
         first = self._network.histories[group.layers[0]]
-        heaviest = (self._network.histories[j] for j in group.layers[:_SOURCES])
+        heaviest = (self._network.histories[j] for j in group.layers[:SOURCES])
         seeds = [Row.of(each) for layer in heaviest for each in self._seeds(layer)]
         stock = (Row.of(each) for each in first.stock if first.space.honours_pins(each))
-        rows = dict.fromkeys([*seeds, *self._pool, *self._scores, *self._asked, *stock])
+        others = () if self._pool.is_large else stock  # to learn from, at an estimate a layer
+        rows = dict.fromkeys([*seeds, *self._pool.rows, *self._scores, *self._asked, *others])
         keys = {row: key for row in rows if (key := self._key(row, group))}
         priors = {key: self._estimate(row)[group.layers].sum() for row, key in keys.items()}
-        proposable = {*seeds, *self._pool, *self._scores} - self._asked
+        proposable = {*seeds, *self._pool.rows, *self._scores} - self._asked.keys()
         fresh = [row for row in keys if row in proposable and not self._has_run(row, group)]
         search = Search([keys[row] for row in fresh], priors.__getitem__, keys.values())
         by_prior = sorted(fresh, key=lambda row: priors[keys[row]])

@@ -5,6 +5,7 @@ Split-K is an argument at run time, so each layer has its own split.
 """
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from cktune.codegen import cpp_type
 from cktune.solver import Family, Instance, Space
@@ -18,10 +19,11 @@ class Row:
     values: tuple[Value, ...]
     example: Instance = field(compare=False)
 
-    @classmethod
-    def of(cls, instance: Instance) -> "Row":
+    @staticmethod
+    @lru_cache(maxsize=2**14)
+    def of(instance: Instance) -> "Row":
         pairs = zip(instance.family.parameters, instance.values, strict=True)
-        return cls(instance.family, tuple(v for p, v in pairs if not p.is_runtime), instance)
+        return Row(instance.family, tuple(v for p, v in pairs if not p.is_runtime), instance)
 
     def __str__(self) -> str:
         """`DeviceOp: arguments`, unless a parameter that stands before the row is unusual."""
@@ -29,16 +31,10 @@ class Row:
             return f"{self.family.device_op}: {self.example.row}"
         return cpp_type(self.example)
 
-    def fits(self, space: Space) -> list[Instance]:
-        """The row's legal instances for the space's problem, the best split of K first."""
+    def instances(self, space: Space) -> list[Instance]:
+        """The row's legal instances for the space's problem: one for each split of K."""
         if self.family.op != space.problem.op:
             return []
         splits = [self.example.with_params(KBatch=n) for n in space.splits(self.family)]
-        fitted = (
-            x.fitted(space.problem) for x in splits or [self.example] if space.honours_pins(x)
-        )
-        legal = [each for each in fitted if is_legal(each, space.target, space.problem)]
-        return sorted(legal, key=space.cost) if legal[1:] else legal
-
-    def fit(self, space: Space) -> Instance | None:
-        return next(iter(self.fits(space)), None)
+        fitted = filter(space.honours_pins, map(space.fitted, splits or [self.example]))
+        return [each for each in fitted if is_legal(each, space.target, space.problem)]

@@ -1,6 +1,7 @@
 """What a job builds and measures next: stock instances, the user's own, and proposed rows."""
 
-from collections import deque
+from functools import cache
+from itertools import islice
 from math import ceil
 
 from cktune.codegen import cpp_type
@@ -36,8 +37,10 @@ class Schedule:
         # Without times, more stock instances would only go further down the estimate's own order.
         self._stock_limit = 1 if request.stock is None and not is_timed else request.stock
         self._pending: dict[ProblemHistory, set[Instance]] = {each: set() for each in self._layers}
-        # Each layer's open stock instances, cached until the layer has another stock result.
-        self._open: dict[ProblemHistory, list[Instance]] = {}
+        # Each layer's open stock instances that have yet to start, and the layers for which a new
+        # stock result has outdated that list.
+        self._open: dict[ProblemHistory, list[Instance]] = {each: [] for each in self._layers}
+        self._outdated, self._waiting = dict.fromkeys(self._layers), 0
         self._is_stocks_turn, self._batches = False, 0
 
         earlier = [(x.instance, each) for each in self._layers for x in each.earlier.values()]
@@ -46,9 +49,10 @@ class Schedule:
         self.tried = dict.fromkeys(map(Row.of, own))
         self._trials_left = max(trials - len(self.tried), 0)
         untuned_first = sorted(self._layers, key=lambda each: bool(each.results))
-        self._ready: deque[_Pair] = deque()
+        self._ready: dict[str, list[_Pair]] = {}  # instances of one C++ type go together
+        self._cpp_type = cache(cpp_type)
         for layer in untuned_first:
-            first = list(layer.stock)[:1] if self._stock_limit != 0 else []
+            first = islice(layer.stock, self._stock_limit != 0)
             self._enqueue([(each, layer) for each in (*first, *layer.baseline)])
         for row in self.tried:
             self._enqueue_row(row)
@@ -56,30 +60,25 @@ class Schedule:
     @property
     def total(self) -> int:
         """The measurements that the job is now expected to make."""
-        pending = sum(map(len, self._pending.values()))
-        stock = sum(len(self._open_stock(each)) for each in self._layers)
-        return self.done + pending + stock + self._trials_left * len(self._layers)
+        stock = sum(map(len, self._open_stock().values()))
+        return self.done + self._waiting + stock + self._trials_left * len(self._layers)
 
     def next_batch(self) -> Batch:
         batch: dict[Instance, list[ProblemHistory]] = {}
         size, types = self._batch_size(), set[str]()
         while len(types) < size and (self._ready or self._refill()):
-            types.add(cpp_type(self._ready[0][0]))
-            later: deque[_Pair] = deque()
-            for instance, layer in self._ready:  # instances of one C++ type go together
-                if cpp_type(instance) in types:
+            types.add(next(iter(self._ready)))
+            for name in [each for each in self._ready if each in types]:
+                for instance, layer in self._ready.pop(name):
                     batch.setdefault(instance, []).append(layer)
-                else:
-                    later.append((instance, layer))
-            self._ready = later
         self._batches += bool(batch)
         return batch
 
     def tell(self, layer: ProblemHistory, result: Measurement) -> None:
         self._pending[layer].remove(result.instance)
-        self.done += 1
+        self.done, self._waiting = self.done + 1, self._waiting - 1
         if result.instance in layer.stock:
-            self._open.pop(layer, None)
+            self._outdated[layer] = None
         row = Row.of(result.instance)
         if not any(Row.of(each) == row for each in self._pending[layer]):
             self._proposer.tell(row, layer)
@@ -87,8 +86,8 @@ class Schedule:
     def _batch_size(self) -> int:
         """Large batches compile faster. Small ones give the search its results sooner, and end
         before a short budget does."""
-        stock = {each for layer in self._layers for each in self._open_stock(layer)}
-        left = len(stock | {each for each, _ in self._ready}) + self._trials_left
+        ready = {each for pairs in self._ready.values() for each, _ in pairs}
+        left = len(ready.union(*self._open_stock().values())) + self._trials_left
         size = ceil(left / (self._workers * (3 if self._is_timed else 1)))
         if self._is_timed or self._has_budget:
             size = min(size, 1 + self._batches // self._workers)
@@ -113,26 +112,32 @@ class Schedule:
 
     def _next_stock(self) -> bool:
         """The most promising row of the heaviest layer, on every layer where that row is open."""
-        if not (first := next((x for y in self._layers for x in self._open_stock(y)), None)):
+        stock = self._open_stock()
+        if not (first := next((each for own in stock.values() for each in own), None)):
             return False
         self._is_stocks_turn, row = False, Row.of(first)
         for layer in self._layers:
-            self._enqueue([(x, layer) for x in self._open_stock(layer) if Row.of(x) == row])
+            self._enqueue([(x, layer) for x in stock[layer] if Row.of(x) == row])
         return True
 
-    def _open_stock(self, layer: ProblemHistory) -> list[Instance]:
-        pending, limit = self._pending[layer], self._stock_limit
-        if layer not in self._open:
-            first = [*layer.stock][: None if limit == "all" else limit]
-            self._open[layer] = layer.open_stock(pending) if limit is None else first
-        return [x for x in self._open[layer] if x not in layer.results and x not in pending]
+    def _open_stock(self) -> dict[ProblemHistory, list[Instance]]:
+        for layer in self._outdated:
+            pending, limit = self._pending[layer], self._stock_limit
+            first = islice(layer.stock, None if limit == "all" else limit)
+            found = layer.open_stock(pending) if limit is None else first
+            self._open[layer] = [x for x in found if x not in layer.results and x not in pending]
+        self._outdated.clear()
+        return self._open
 
     def _enqueue_row(self, row: Row) -> None:
-        for layer in self._layers:
-            self._enqueue([(each, layer) for each in row.fits(layer.space)[:_SPLITS]])
+        for layer in self._proposer.layers_for(row):
+            self._enqueue([(each, layer) for each in layer.fitter.fits(row)[:_SPLITS]])
 
     def _enqueue(self, pairs: list[_Pair]) -> None:
         for instance, layer in pairs:
             if instance not in layer.results and instance not in self._pending[layer]:
                 self._pending[layer].add(instance)
-                self._ready.append((instance, layer))
+                self._ready.setdefault(self._cpp_type(instance), []).append((instance, layer))
+                self._waiting += 1
+                if instance in self._open[layer]:
+                    self._open[layer].remove(instance)

@@ -18,19 +18,24 @@ class _Branch(NamedTuple):
     bound: float  # no total on this branch is less
 
 
-def cheapest_cover(costs: Floats, count: int, effort: int = EFFORT) -> tuple[list[int], bool]:
+def cheapest_cover(
+    costs: Floats, count: int, effort: int = EFFORT, floor: Floats | float = np.inf
+) -> tuple[list[int], bool]:
     """At most `count` rows with the least sum of column minima, and whether that is proven.
 
     An infinite cost means that the row cannot serve the column. Serving one more column comes
     before any saving. This is branch and bound, whose first branch is the greedy choice, so it has
-    a good answer even when its `effort` runs out.
+    a good answer even when its `effort` runs out. The columns cost at most `floor` with no row.
     """
     finite = np.isfinite(costs)
-    penalty = 2 * np.where(finite, costs, 0).max(axis=0, initial=0).sum() + 1e-9
+    dearest = np.where(finite, costs, 0).max(axis=0, initial=0)
+    penalty = 2 * np.maximum(dearest, np.nan_to_num(floor, posinf=0)).sum() + 1e-9
     costs = np.where(finite, costs, penalty)
     best: tuple[int, ...] = ()
     least = np.inf
-    stack = [_Branch((), np.full(costs.shape[1], penalty), np.arange(len(costs)), 0)]
+    stack = [
+        _Branch((), np.fmin(np.full(costs.shape[1], penalty), floor), np.arange(len(costs)), 0)
+    ]
     is_greedy = True
     while stack and (effort > 0 or is_greedy):
         taken, minima, rows, bound = stack.pop()

@@ -7,6 +7,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
 from itertools import islice
 from math import inf
 
@@ -19,6 +20,7 @@ from cktune.service.request import MOST_TRIALS, Progress, Request, merged
 from cktune.service.store.lookup import Setup, near_winners
 from cktune.service.store.store import Store
 from cktune.service.tuning.executors import Executor, open_local
+from cktune.service.tuning.fitter import Fitters
 from cktune.service.tuning.history import ProblemHistory
 from cktune.service.tuning.network import Network
 from cktune.service.tuning.pipeline import stream
@@ -109,24 +111,28 @@ class Tuner:
         return Network({layer: self._histories[layer.problem] for layer in layers})
 
     def _open_layers(self) -> None:
-        spaces, self._refusals = self._request.sift(self._open_layer)
+        fitters = Fitters(self._request.workload.problems, self._open_space)
+        spaces, self._refusals = self._request.sift(partial(self._open_layer, fitters))
         self._refused = {x.problem for x in self._request.workload.layers if x not in spaces}
         used = {Row.of(each) for layer in self._histories.values() for each in layer.baseline}
-        for number, instance in enumerate(self._request.baseline, 1):
+        given = self._request.baseline
+        for number, instance in enumerate(given if isinstance(given, tuple) else (), 1):
             if Row.of(instance) not in used:
                 violated = violations(instance, self._executor.device.target)
                 why = violated[0].message if violated else "it supports none of the problems"
                 log.warning("Instance %d of the baseline is left out: %s.", number, why)
 
-    def _open_layer(self, problem: Problem) -> Space:
-        executor, device = self._executor, self._executor.device
-        request, histories = self._request, self._histories
+    def _open_layer(self, fitters: Fitters, problem: Problem) -> Space:
+        request, executor, histories = self._request, self._executor, self._histories
         self._checkpoint(f"layer {len(histories) + 1} of {len(request.workload.layers)}")
-        checkpoint = executor.processes.raise_if_stopped
-        space = request.space(problem, device.target, chip=device.chip, checkpoint=checkpoint)
+        fitter, baseline = fitters.open(problem), request.baseline_for(problem)
         executor.check_room(problem)
-        histories[problem] = ProblemHistory(space, self._store, executor, request.baseline)
-        return space
+        histories[problem] = ProblemHistory(fitter, self._store, executor, baseline)
+        return fitter.space
+
+    def _open_space(self, problem: Problem) -> Space:
+        device, checkpoint = self._executor.device, self._executor.processes.raise_if_stopped
+        return self._request.space(problem, device.target, chip=device.chip, checkpoint=checkpoint)
 
     def _checkpoint(self, step: str) -> None:
         """Planning a large network takes minutes, so it shows progress and can be stopped."""
@@ -143,7 +149,7 @@ class Tuner:
             each for each in history.winners if each.best.ok and each.environment.backend == backend
         )
         own = (each.best.instance for each in winners if bool(each.best.time_ms) == timed)
-        setup = Setup(history.space.target, backend=backend)
+        setup = Setup(history.space.target, backend=backend, consumer=self._request.consumer)
         near = near_winners(self._store, history.problem, setup) if timed else ()
         alike = (instance for answer, instance in near if answer.best.time_ms)
         return [*own, *islice(alike, _NEAR_SEEDS)]
@@ -188,7 +194,8 @@ class Tuner:
     def _final(self, picked: set[Row] | None) -> None:
         """A full build may have another time than its draft, or other spills."""
         layers = [x for x in self._histories.values() if self._has_final and not x.finalists]
-        types = {cpp_type(x): [x] for each in layers for x in each.choose_finalists(picked)}
+        finalists = dict.fromkeys(x for each in layers for x in each.choose_finalists(picked))
+        types = {cpp_type(each): [each] for each in finalists}
         if types:
             self._listener(self._progress("final", self._network()), None)
         with self._executor.processes.pool(self._workers) as pool:

@@ -127,7 +127,7 @@ def _explain(usual: StagedProblem) -> list[Violation]:
     effort = min(3 * fresh.stage_cache.effort + _LEAST_EFFORT, MUCH_EFFORT)
     needed: Sequence[Rule] = broken_outright(model)[:1]
     needed = needed or apply_most(model, sorted(model.rules, key=order), drop).rules
-    statements = {rule.name: rule.statement for rule in reversed(model.family.rules)}
+    statements = {rule.name: rule.statement for rule in reversed(usual.rules)}
     example = {**model.known, **{name: values[0] for name, values in model.domains.items()}}
     violations = {}
     for rule in needed:

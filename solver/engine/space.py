@@ -2,13 +2,15 @@
 
 import heapq
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, islice, product
 from math import inf, prod
 from typing import Any
 
+from cktune.solver.consumers import find_wrapper
 from cktune.solver.engine.csp import StagedProblem
 from cktune.solver.engine.nearest_pins import offering_nearest_pins
 from cktune.solver.engine.pins import Pins, families_with, pin_lists
@@ -37,8 +39,9 @@ class Space:
     With no `problem`, `op`, `dtype`, a GEMM's `layout` and `epilogue` say what the instances are
     for. `chip` is the GPU to rank for, in place of the target's usual GPU. With no `family`, the
     space holds every family that has the pinned parameters and serves the problem on the target. K
-    is split only as far as `max_error` allows. By default, a pinned KBatch sets that limit. The
-    solver often calls `checkpoint`, which can stop the solver by raising."""
+    is split only as far as `max_error` allows. By default, a pinned KBatch sets that limit. With
+    a `consumer`, such as "aiter", the space holds only what that program can build. The solver
+    often calls `checkpoint`, which can stop the solver by raising."""
 
     def __init__(
         self,
@@ -53,20 +56,41 @@ class Space:
         pins: Pins | None = None,
         chip: Chip | None = None,
         max_error: float | None = None,
+        consumer: str | None = None,
         checkpoint: Callable[[], None] = lambda: None,
     ) -> None:
         self.target = find_target(arch)
         self.chip = chip or self.target.chip
         self.problem = resolve_problem(problem, op, family, dtype, layout, epilogue)
         self._has_problem = problem is not None
-        families = families_with(find_families(self.problem.op, family), pins or {})
+        self.wrapper = find_wrapper(consumer, self.problem)
+        families = families_with(self._named_families(family), pins or {})
         families = [each for each in families if each.is_meant_for(self.problem)] or families
         self._pins = {each: pin_lists(each, pins or {}) for each in families}
         self._checkpoint = checkpoint
         self._limit_error(max_error)
-        usual = [model for each in families for model in self._usual_models(each)]
-        self._models = loosen_all(usual)
         self.families = list(dict.fromkeys(model.family for model in self._models))
+
+    @cached_property
+    def _models(self) -> list[StagedProblem]:
+        return loosen_all([model for each in self._pins for model in self._usual_models(each)])
+
+    def resized(self, problem: Problem) -> "Space":
+        """The space of a problem that differs from this one only in M. Nothing is solved until an
+        instance is asked for."""
+        space = copy(self)
+        space.problem = problem
+        vars(space).pop("_models", None)
+        return space
+
+    def _named_families(self, name: str | None) -> Sequence[Family]:
+        families, wrapper = find_families(self.problem.op, name), self.wrapper
+        if wrapper and wrapper.family not in families:
+            raise InputError(
+                f"{wrapper.consumer} runs this problem on the family {wrapper.family.name}, "
+                f"not on {families[0].name}"
+            )
+        return [wrapper.family] if wrapper else families
 
     def _limit_error(self, max_error: float | None) -> None:
         """`max_error` bounds what is measured, and `_expected_error` what is proposed."""
@@ -112,17 +136,27 @@ class Space:
         facts = {"signature": family.signature(self.problem), "target": self.target}
         domains = {p.name: p.usual for p in family.parameters if p.name not in pins}
         limited = {"KBatch": self.splits(family)} if "KBatch" in domains else {}
+        rules = self.wrapper.all_rules if self.wrapper else family.rules
         return StagedProblem(
             family,
-            tuple(r for r in family.rules if self._has_problem or r.kind is not Kind.PROBLEM),
+            tuple(r for r in rules if self._has_problem or r.kind is not Kind.PROBLEM),
             {**domains, **limited},
             StageCache({**facts, "problem": self.problem, **pins}, self._checkpoint),
             listed=frozenset(limited),
         )
 
     def honours_pins(self, instance: Instance) -> bool:
+        """Whether the instance has the pinned values, and is as any consumer would build it."""
         lists = self._pins.get(instance.family)
-        return lists is not None and all(instance.params[name] in lists[name] for name in lists)
+        if lists is None or any(instance.params[name] not in lists[name] for name in lists):
+            return False
+        return not self.wrapper or self.wrapper.builds(instance, self.target, self.problem)
+
+    def fitted(self, instance: Instance) -> Instance:
+        """The same parameters, with the problem's types and specialisations."""
+        if self.wrapper and self.wrapper.family is instance.family:
+            return self.wrapper.fitted(instance, self.problem)
+        return instance.fitted(self.problem)
 
     def cost(self, instance: Instance) -> float:
         return cost(instance.work(self.problem, self.target, self.chip), self.problem, self.chip)
@@ -170,7 +204,7 @@ class Space:
 
     def _tiles(self, models: list[StagedProblem]) -> Iterator[Tile]:
         def finish(instance: Instance) -> Instance:
-            return instance.fitted(self.problem) if self._has_problem else instance
+            return self.fitted(instance) if self._has_problem else instance
 
         for model in models:
             rank = partial(self._cost, model.family)

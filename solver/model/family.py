@@ -94,6 +94,14 @@ class Instance:
     def of(cls, family: Family, signature: Signature, params: Values) -> "Instance":
         return cls(family, signature, tuple(params[name] for name in family.by_name))
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """A job of many layers looks each instance up many times."""
+        return hash((self.family, self.signature, self.values))
+
     @cached_property
     def params(self) -> Values:
         return dict(zip(self.family.by_name, self.values, strict=True))
@@ -142,7 +150,7 @@ class Instance:
         """The parameters that go to MakeArgument."""
         return {p.name: self.params[p.name] for p in self.family.parameters if p.is_runtime}
 
-    @property
+    @cached_property
     def tile(self) -> Mnk:
         return self.family.tile_lengths(self.params)
 

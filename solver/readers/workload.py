@@ -51,6 +51,10 @@ class Workload:
     ignored: int = 0  # titles, headers and unrelated output
     notes: tuple[Refusal, ...] = ()
 
+    @property
+    def problems(self) -> list[Problem]:
+        return [layer.problem for layer in self.layers]
+
     @classmethod
     def of_line(cls, problems: Iterable[Problem]) -> "Workload":
         return cls(tuple(Layer(problem, line=1) for problem in problems))

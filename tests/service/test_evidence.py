@@ -305,8 +305,8 @@ def test_a_row_fits_a_layer_that_only_a_split_suits():
     problem = read_problem("conv-bwd-data fp16 N=1 C=64 K=96 input=14x14 filter=3 pad=1")
     space = Space(problem, arch=GFX942, family="xdl")
     proposed = space.shortlist(24, at_least=0)
-    assert any(Row.of(each).fits(space)[-1].split > 1 for each in proposed)
-    assert all(each in Row.of(each).fits(space) for each in proposed)
+    assert any(Row.of(each).instances(space)[-1].split > 1 for each in proposed)
+    assert all(each in Row.of(each).instances(space) for each in proposed)
 
 
 def test_planning_can_be_stopped_inside_the_solver(store, use_executor):

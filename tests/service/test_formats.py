@@ -12,6 +12,7 @@ from cktune.codegen import instance_line
 from cktune.codegen.formats import FORMATS
 from cktune.service import replies
 from cktune.service.cli import app
+from cktune.service.jobs.wording import in_rest_words
 from cktune.solver import InputError
 from fakes import JOB
 from samples import DENOISER, GARBAGE, HALF_COPY
@@ -33,7 +34,8 @@ def command(database_url):
 def assert_alike(response, result):
     """Both give the same text, or both refuse for the same reason."""
     if isinstance(result.exception, InputError):
-        assert (response.status_code, response.json()["detail"]) == (422, str(result.exception))
+        detail = in_rest_words(str(result.exception))
+        assert (response.status_code, response.json()["detail"]) == (422, detail)
     else:
         assert (response.status_code, response.text) == (200, result.stdout)
         assert result.stdout and response.headers["content-type"].startswith("text/plain")
@@ -50,7 +52,7 @@ def test_solve_gives_every_format_on_both(service, command):
         body = {"problem": str(DENOISER), "arch": "gfx1030", "format": name}
         result = command("solve", DENOISER, "--arch=gfx1030", f"--format={name}")
         assert_alike(service.post("/v1/solve", json=body), result)
-        assert (result.exit_code == 0) == (name != "config")
+        assert (result.exit_code == 0) == (name not in ("config", "aiter"))
 
 
 @pytest.mark.parametrize("change", [{}, {"N": 2}, {"C": 63}], ids=["exact", "near", "predicted"])

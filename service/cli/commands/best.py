@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from cktune.codegen.formats import FORMATS
+from cktune.codegen.formats import FORMATS, consumer_for
 from cktune.service.cli import options
 from cktune.service.cli.output import print_answer, print_formatted, print_json, say
 from cktune.solver import NotFoundError, Problem, find_target, read_problem
+from cktune.solver.consumers import find_wrapper
 from cktune.solver.model.accuracy import checked_max_error
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ def best(
         str | None, options.backend_option("Keep to one back end. `cuda` ranks by NVIDIA time.")
     ] = None,
     max_error: options.MaxError = None,
+    consumer: options.Consumer = None,
     fallback: Annotated[
         bool, Option("--fallback", help="With no winner: a near shape's, or the model's best.")
     ] = False,
@@ -44,17 +46,25 @@ def best(
     """Show the stored winner for a problem."""
     shape, target = read_problem(problem, epilogue=epilogue), find_target(arch)
     checked_max_error(max_error)
+    find_wrapper(consumer := consumer_for(consumer, form), shape)
     from cktune.service.answer import Answer, best_selection
     from cktune.service.schemas import Asker
 
-    asker = Asker(arch=arch, compute_units=compute_units, backend=backend, max_error=max_error)
+    asker = Asker(
+        arch=arch,
+        compute_units=compute_units,
+        backend=backend,
+        max_error=max_error,
+        consumer=consumer,
+    )
     where, reply = (
         _ask_server(server, shape, asker) if server else _ask_store(db, shape, asker, fallback)
     )
     if reply is None or not (fallback or reply.match == "exact"):
         raise NotFoundError(
             f'{where} has no winner for "{shape}" on {target.name}; '
-            "`cktune tune` finds one, and --fallback gives the best guess"
+            f"`cktune tune{f' --for {consumer}' * bool(consumer)}` finds one, and --fallback gives "
+            "the best guess"
         )
     if reply.differs:
         say(f"This was tuned with another {' and '.join(_DIFFERENCES[x] for x in reply.differs)}.")
@@ -95,7 +105,9 @@ def _ask_store(
                 "best guess"
             ) from None
         say(f"cktune: {error}.")
-        return "", Best(**predicted_json(problem, setup.target, setup.max_error, frozenset()))
+        return "", Best(
+            **predicted_json(problem, setup.target, setup.max_error, frozenset(), setup.consumer)
+        )
     store = Store(database)
     if may_predict:
         return database.name, Best(**best_json(store, problem, setup))

@@ -1,7 +1,7 @@
 """`cktune solve`."""
 
 from collections import Counter
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -30,6 +30,7 @@ def solve(
     pins: options.Pins = None,
     space_file: options.SpaceFile = None,
     max_error: options.MaxError = None,
+    consumer: options.Consumer = None,
     limit: Annotated[
         int | None, Option(min=1, max=MOST_INSTANCES, help="Default: 20, or 1 in a file's format.")
     ] = None,
@@ -51,7 +52,8 @@ def solve(
         (own,) = families_with(find_families(shape.op, family), config.pins)
         _say_rule_counts(count_by_rule(own, config.pins, target, shape, is_nominal=problem is None))
     kinds = {"op": op, "family": family, "dtype": dtype, "layout": layout, "epilogue": epilogue}
-    space = {"arch": arch, "pins": config.pins, "max_error": max_error, **kinds}
+    space: dict[str, Any] = {"arch": arch, "pins": config.pins, "max_error": max_error, **kinds}
+    space["consumer"] = consumer
     found = queries.solve(problem, limit=limit, sample=sample, seed=seed, form=form, **space)
     if as_json:
         for instance in found.selection.instances:

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from cktune.codegen.formats import Format
+from cktune.codegen.aiter.tuned import check_one_module
+from cktune.codegen.formats import FORMATS, Format, consumer_for
 from cktune.codegen.parse.entry import LONGEST_TEXT
 from cktune.service.cli import options
 from cktune.service.cli.commands.problems import say_what_was_read
 from cktune.service.cli.output import print_answer, print_formatted, print_json, say
 from cktune.service.cli.remote import tune_on_server
-from cktune.service.outputs import CSV, HEADER, HTML, Kind, OutputFile
+from cktune.service.outputs import CSV, HEADER, HTML, TUNED_CSV, Kind, OutputFile
 from cktune.service.queries import read_baseline
 from cktune.service.request import Request
 from cktune.solver import InputError
@@ -35,14 +36,17 @@ def tune(
     search: options.Search,
     problem: Annotated[str | None, Argument(help=options.PROBLEM_HELP)] = None,
     epilogue: options.Epilogue = None,
+    consumer: options.Consumer = None,
     server: options.Server = None,
     form: options.Format = None,
     as_json: options.Json = False,
     workload: Annotated[str | None, _for_networks("Any file that `problems` reads.")] = None,
     pick: Annotated[int | None, _for_networks("Ship at most N rows.", "N", min=1)] = None,
-    baseline: Annotated[str | None, _for_networks("Your own instances, to compare with.")] = None,
+    baseline: Annotated[str | None, _for_networks("Your instances or tuned CSV, to beat.")] = None,
     header: Annotated[Path | None, _for_networks("Write the C++ header.")] = None,
-    csv: Annotated[Path | None, _for_networks("Write the report as CSV.")] = None,
+    csv: Annotated[
+        Path | None, _for_networks("Write the report, or the tuned CSV of --for.")
+    ] = None,
     html: Annotated[Path | None, _for_networks("Write the report as a page with charts.")] = None,
     dtype: options.Dtype = None,
     layout: options.Layout = None,
@@ -57,7 +61,8 @@ def tune(
             "--dtype, --layout, --scale and --preshuffle are for a --workload; "
             "a PROBLEM says its own"
         )
-    inputs, named = [workload, baseline, search.space_file], {HEADER: header, CSV: csv, HTML: html}
+    inputs, consumer = [workload, baseline, search.space_file], consumer_for(consumer, form)
+    named = {HEADER: header, HTML: html, TUNED_CSV if consumer else CSV: csv}
     outputs = [OutputFile(name, kind) for kind, name in named.items() if name]
     if inputs.count("-") > 1:
         raise InputError("only one of --workload, --baseline and --space can be standard input")
@@ -77,14 +82,21 @@ def tune(
     if is_report and form:
         form.check_workload()
     options.check_files(outputs, None if server else search.db, *inputs)
-    yours = () if baseline is None else read_baseline(options.read_text(baseline, LONGEST_TEXT))
-    request = replace(search.request(layers), pick=pick, baseline=yours)
+    if consumer and csv:
+        check_one_module(layers.problems)
+    request = replace(search.request(layers), pick=pick, consumer=consumer)
+    if baseline is not None:
+        text = options.read_text(baseline, LONGEST_TEXT)
+        request = replace(request, baseline=read_baseline(text, layers.problems))
 
     report = tune_on_server(server, request) if server else _tune_here(request, search.db)
     if report.layers and is_report:
         _print_report(report, form, as_json)
     elif report.layers:
         print_answer(report.layers[0].answer, form, as_json)
+    if report.layers and consumer and not (form or as_json):
+        print()
+        print_formatted(FORMATS[consumer], report.selection())
     for refusal in report.refusals if is_report else ():
         say(f"Not tuned: {refusal}")
     if report.interrupted:  # a partial result must not replace the files of an earlier, whole one
@@ -123,12 +135,13 @@ def _print_report(report: "Report", form: Format | None, as_json: bool) -> None:
 
 
 def _write_files(report: "Report", title: str, outputs: list[OutputFile]) -> None:
-    from cktune.service.reports.csv import csv_report
+    from cktune.service.reports.csv import consumer_csv, csv_report
     from cktune.service.reports.html import html_report
 
     texts: dict[Kind, Callable[[], str]] = {
         HEADER: report.header,
         CSV: lambda: csv_report(report),
+        TUNED_CSV: lambda: consumer_csv(report),
         HTML: lambda: html_report(report, title),
     }
     sys.stdout.flush()  # an output may go there too

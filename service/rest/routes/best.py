@@ -61,7 +61,8 @@ def lookup_routes(database: Database, cache: AnswerCache, solvers: SolverPool) -
         await run_in_threadpool(cache.refresh)
         found = await look_up(query.problem, query)
         if query.format:
-            return text_response(FORMATS[query.format].write(best_selection(Best(**found))))
+            form, selection = FORMATS[query.format], best_selection(Best(**found))
+            return text_response(await run_in_threadpool(form.write, selection))
         return JSONResponse(found)
 
     @router.post("/v1/best", response_model=Batch)

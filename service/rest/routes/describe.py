@@ -11,7 +11,7 @@ from cktune.codegen.formats import FORMATS, Selection
 from cktune.hip.results import Backend
 from cktune.service.answer import Answer
 from cktune.service.jobs.wording import in_rest_words
-from cktune.service.queries import stock_rows
+from cktune.service.queries import aiter_table, stock_rows
 from cktune.service.replies import AnswerReply, Description, InstanceReply, TileThreads
 from cktune.service.reports.notes import answer_notes
 from cktune.service.rest.routes import OR_TEXT, text_response
@@ -91,7 +91,9 @@ def _select(body: DescribeRequest) -> tuple[Selection, list[str]]:
         raise InputError(f"the instance is for {instance.family.op}, not {quoted(problem.op)}")
     if not (answer and answer.environment):  # it has not run
         target, basis = find_target(body.arch), "model" if answer else ""
-        return Selection([instance], target, problem, basis, stock=stock_rows), []
+        return Selection(
+            [instance], target, problem, basis, stock=stock_rows, tables=aiter_table
+        ), []
     if answer.stock:
         _well_formed(answer.stock)
     stored = Answer.from_reply(answer)

@@ -12,7 +12,7 @@ from cktune.service.jobs.preview import checked_title, preview
 from cktune.service.jobs.queue import JobQueue
 from cktune.service.jobs.wording import in_rest_words, left_out
 from cktune.service.replies import AnswerReply, Job, JobPage, Preview, ReportNotes, State
-from cktune.service.reports.csv import csv_report
+from cktune.service.reports.csv import consumer_csv, csv_report
 from cktune.service.reports.html import html_report
 from cktune.service.reports.notes import report_notes
 from cktune.service.rest.routes import OR_TEXT, Responses, text_response
@@ -85,7 +85,9 @@ def job_routes(queue: JobQueue, solvers: SolverPool) -> APIRouter:
                 row_numbers=list(map(report.row_number, report.layers)),
                 left_out=left_out(report.refusals, body.left_out_lines),
             )
-        if format == "csv":  # without a byte order mark, a spreadsheet guesses the encoding
+        if format == "csv" and body.consumer:
+            content = consumer_csv(report).encode()
+        elif format == "csv":  # without a byte order mark, a spreadsheet guesses the encoding
             content = csv_report(report).encode("utf-8-sig")
         else:
             content = html_report(report, body.title or "Tuning report").encode()

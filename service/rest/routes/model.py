@@ -10,6 +10,7 @@ from cktune.codegen.formats import FORMATS
 from cktune.service.replies import State
 from cktune.service.schemas import Asker, JobRequest, Reading, SolveRequest
 from cktune.solver import Family
+from cktune.solver.consumers import CONSUMERS
 from cktune.solver.hardware.targets import TARGETS
 from cktune.solver.model.parameter import show
 from cktune.solver.model.problem import EPILOGUES
@@ -51,9 +52,10 @@ def _model_json() -> dict[str, Any]:
         "example": EXAMPLE,
         "families": list(map(_family_json, FAMILIES)),
         "formats": [
-            _fields(each, "name", "summary", "suffix", "takes_workloads")
+            _fields(each, "name", "summary", "suffix", "takes_workloads", "consumer")
             for each in FORMATS.values()
         ],
+        "consumers": list(CONSUMERS),
         "options": {name: _options_json(body) for name, body in _BODIES.items()},
     }
 

@@ -9,7 +9,7 @@ import { amend, link } from "../route.js";
 import { figure, html, useModel } from "../ui.js";
 import { Answered, Badge, Refusal, Split, Table } from "../widgets.js";
 
-const SHOWN = ["epilogue"];
+const SHOWN = ["epilogue", "for"];
 const TITLES = { exact: "Winner", nearest: "A near shape’s winner", predicted: "The model’s best" };
 const DIFFERENCES = { compute_units: "number of compute units", device: "GPU", ck: "CK", compiler: "compiler" };
 

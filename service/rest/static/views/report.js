@@ -11,7 +11,7 @@ import { Figures, Notes, Refusal, Split, Table } from "../widgets.js";
 
 const REPORTS = [
   { name: "html", summary: "the report as a page with charts", suffix: ".html" },
-  { name: "csv", summary: "the report as a table", suffix: ".csv" },
+  { name: "csv", summary: "the report as a table, or the tuned CSV of a job for AITER", suffix: ".csv" },
 ];
 
 export function Report({ job: { id, result, progress }, path, params }) {

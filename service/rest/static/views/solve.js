@@ -8,7 +8,7 @@ import { amend, go } from "../route.js";
 import { html, useModel, written } from "../ui.js";
 import { Answered, Split, Table } from "../widgets.js";
 
-const SHOWN = ["dtype", "epilogue"];
+const SHOWN = ["dtype", "epilogue", "for"];
 
 export function SolveView({ params, turn }) {
   const model = useModel();

@@ -8,7 +8,7 @@ import { go } from "../route.js";
 import { count, html, sum, useMemo, useModel } from "../ui.js";
 import { Answered, Figures, Notes, Refusal, Table } from "../widgets.js";
 
-const SHOWN = ["epilogue", "trials", "budget", "pick"];
+const SHOWN = ["epilogue", "trials", "budget", "pick", "for"];
 const LONGEST_LINKED = 20_000; // characters of pasted text. For more, and for a file, the URL holds what was read.
 const files = new Map(); // by what was read from each, to read again with another type or epilogue
 

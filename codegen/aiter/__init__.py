@@ -1,0 +1,1 @@
+"""AITER's files: each module's table of instances, and its tuned CSV."""
