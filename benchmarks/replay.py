@@ -17,7 +17,7 @@ import numpy as np
 import optuna
 from optuna.trial import TrialState
 
-from cktune.service.search.sampler import PARAMETER, CandidateSampler
+from cktune.service.search.sampler import PriorSampler
 
 Table = dict[tuple[int, ...], float | None]
 
@@ -29,13 +29,12 @@ def read_table(file: Path) -> Table:
 
 
 def cktune(table: Table, trials: int, seed: int) -> list[tuple[int, ...]]:
-    points = {str(point): point for point in random.Random(seed).sample(sorted(table), len(table))}
-    numbers, flat = np.array(list(points.values())), np.ones(len(points))
-    sampler = CandidateSampler(list(points), numbers, flat, len(points))
+    points = random.Random(seed).sample(sorted(table), len(table))
+    sampler = PriorSampler(lambda _: {}, len(points), np.array(points), np.ones(len(points)))
     study, tried = optuna.create_study(sampler=sampler), []
     for _ in range(trials):
-        trial = study.ask({PARAMETER: sampler.distribution})
-        tried.append(points[trial.params[PARAMETER]])
+        trial, chosen = sampler.start(study)
+        tried.append(points[chosen])
         ms = table[tried[-1]]
         study.tell(trial, ms, state=TrialState.COMPLETE if ms else TrialState.FAIL)
     return tried

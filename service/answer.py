@@ -1,8 +1,8 @@
 """An answer: the best instance for a problem, and the evidence for it."""
 
 import shlex
-from collections.abc import Set
-from dataclasses import dataclass
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
 from typing import Any
 
 from cktune.codegen import instance_json, instance_line
@@ -26,6 +26,8 @@ class Answer:
     stock_open: int  # how many of them were not tried, and could plausibly beat `stock`
     differs: tuple[Difference, ...] = ()  # where `environment` differs from the caller's
     stock_of: str = "CK"  # or the consumer whose own instances alone were the stock
+    # Only a job's answer says which parameters mattered, since the store does not keep that.
+    importances: Mapping[str, float] = field(default_factory=dict, compare=False, kw_only=True)
 
     @property
     def evidence(self) -> str:
@@ -92,6 +94,7 @@ class Answer:
             reply.stock_open,
             tuple(reply.differs),
             reply.stock_of,
+            importances=reply.importances,
         )
 
     def to_reply(self) -> AnswerReply:
@@ -110,7 +113,8 @@ class Answer:
             expired=self.is_expired,
         )
         whose = {} if self.stock_of == reply.stock_of else {"stock_of": self.stock_of}
-        return reply.model_copy(update=_differs(self) | whose)
+        mattered = {"importances": dict(self.importances)} if self.importances else {}
+        return reply.model_copy(update=_differs(self) | whose | mattered)
 
     def to_json(self) -> dict[str, Any]:
         return self.to_reply().to_json()

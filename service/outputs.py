@@ -119,12 +119,17 @@ class OutputFile:
 
 def check_outputs(outputs: Iterable[OutputFile], inputs: Iterable[str | Path | None] = ()) -> None:
     """Call this before the work starts. `inputs` are the other files that the command uses."""
-    taken = {_real(name) for name in inputs if name and name != "-"}
+    taken = list(inputs)
     for output in outputs:
-        if not output.stream and _real(output.name) in taken:
-            raise InputError(f"{output.name} is in use twice, and would be overwritten")
-        taken.add(_real(output.name))
+        if not output.stream:
+            check_unused(output.name, taken)
+        taken.append(output.name)
         output.check()
+
+
+def check_unused(name: str | Path | None, others: Iterable[str | Path | None]) -> None:
+    if name and _real(name) in {_real(other) for other in others if other and other != "-"}:
+        raise InputError(f"{name} is in use twice, and would be overwritten")
 
 
 def _real(name: str | Path) -> Path:

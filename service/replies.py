@@ -104,6 +104,7 @@ class AnswerReply(Reply):
     stale: bool = False
     expired: bool = False
     differs: list[Difference] = []  # where `environment` differs from the caller's
+    importances: dict[str, float] = {}  # of a job: each parameter's share of the times' variance
 
 
 class Source(Reply):
@@ -139,6 +140,7 @@ class WorkloadReply(Reply):
     total_ms: dict[str, float | None]
     speedup: float | None
     header: str | None
+    importances: dict[str, float] = {}
 
 
 class TileThreads(Reply):

@@ -11,7 +11,7 @@ from cktune.solver import CktuneError, InputError, Instance, NotFoundError, Prob
 from cktune.solver.consumers import checked_consumer
 from cktune.solver.engine.nearest_pins import offering_nearest_pins
 from cktune.solver.engine.pins import Pins
-from cktune.solver.errors import quoted
+from cktune.solver.errors import quoted, unknown
 from cktune.solver.model.accuracy import checked_max_error
 from cktune.solver.readers.workload import Layer, Refusal, Workload
 
@@ -20,6 +20,7 @@ MOST_LAYERS = 2000
 LONGEST_BUDGET = 30 * 24 * 3600
 # The back ends that a user can name. The emulator is reached as `rocm`.
 BACKEND_NAMES = tuple(each.value for each in Backend if each is not Backend.EMULATOR)
+SAMPLERS = ("gp", "tpe", "random")  # the first is the default
 _UNITS = {"s": 1, "m": 60, "h": 3600}
 
 
@@ -40,6 +41,7 @@ class Request:
     budget_seconds: float | None = None
     stock: int | Literal["all"] | None = None
     max_error: float | None = None
+    sampler: str | None = None
     flags: tuple[str, ...] = ()
     pick: int | None = None
     baseline: tuple[Instance, ...] | Tuned = ()
@@ -48,6 +50,8 @@ class Request:
     def __post_init__(self) -> None:
         checked_max_error(self.max_error)
         checked_consumer(self.consumer)
+        if self.sampler not in (None, *SAMPLERS):
+            raise unknown("sampler", str(self.sampler), SAMPLERS)
         if (count := len(self.workload.layers)) > MOST_LAYERS:
             raise InputError(
                 f"the workload has {count:,} distinct problems; a job takes up to {MOST_LAYERS:,}"

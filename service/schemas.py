@@ -16,6 +16,7 @@ from cktune.service.request import (
     BACKEND_NAMES,
     MOST_LAYERS,
     MOST_TRIALS,
+    SAMPLERS,
     Request,
     merged,
     read_budget,
@@ -37,11 +38,13 @@ LARGEST_PAGE = 200
 
 if TYPE_CHECKING:
     BackendName = str
+    SamplerName = str
     ConsumerName = str
     FormatName = str
 else:
     BackendName = Literal[BACKEND_NAMES]
     ConsumerName = Literal[tuple(CONSUMERS)]
+    SamplerName = Literal[SAMPLERS]
     FormatName = Literal[tuple(FORMATS)]
 Name = Annotated[str, Field(max_length=200)]
 Arch = Annotated[Name, Field(examples=["gfx1030"])]
@@ -205,6 +208,7 @@ class JobRequest(Reading):
     set: _Pins = {}
     backend: BackendName | None = Field(default=None, description="Default: the server's.")
     trials: _Count | None = Field(default=None, description="New rows to try, besides CK's own.")
+    sampler: SamplerName | None = Field(default=None, description="Chooses the rows. Default: gp.")
     budget: Name | None = Field(default=None, description="A time limit, such as 10m.")
     stock: _Count | Literal["all"] | None = Field(
         default=None, description="How many of CK's own instances to try, or all."
@@ -216,7 +220,7 @@ class JobRequest(Reading):
 
     @classmethod
     def of(cls, request: Request) -> "JobRequest":
-        same = ("family", "backend", "trials", "stock", "max_error", "consumer", "pick")
+        same = ("family", "backend", "trials", "sampler", "stock", "max_error", "consumer", "pick")
         body: dict[str, Any] = {name: getattr(request, name) for name in same}
         body |= {
             "arch": request.target and (request.target.product or request.target.name),
@@ -243,6 +247,7 @@ class JobRequest(Reading):
             pins=self.set,
             backend=self.backend,
             trials=self.trials,
+            sampler=self.sampler,
             budget_seconds=None if self.budget is None else read_budget(self.budget),
             stock=self.stock,
             max_error=self.max_error,

@@ -11,8 +11,8 @@ from typer import Argument, BadParameter, Option
 
 from cktune.codegen import formats
 from cktune.service.cli.output import say
-from cktune.service.outputs import OutputFile, check_outputs
-from cktune.service.request import BACKEND_NAMES, MOST_TRIALS, Request, read_budget
+from cktune.service.outputs import OutputFile, check_outputs, check_unused
+from cktune.service.request import BACKEND_NAMES, MOST_TRIALS, SAMPLERS, Request, read_budget
 from cktune.solver import InputError, Problem, find_target
 from cktune.solver.consumers import CONSUMERS
 from cktune.solver.engine.pins import split_pins
@@ -86,11 +86,17 @@ Server = Annotated[
 BROKER = Option(envvar="CKTUNE_BROKER", help="The cluster's Redis, as redis://host:6379/0.")
 
 _DB_HELP = "An SQLAlchemy URL or an SQLite file. Default: in your data folder."
+_STUDY_HELP = "Keep the trials in this Optuna storage: an SQLAlchemy URL or an SQLite file."
+_SAMPLER_HELP = "What chooses the rows. `tpe` and `random` are Optuna's own."
 _ERROR_HELP = "The most rms error, as a multiple of the unsplit kernel's. Default: 2."
 _TRIALS_HELP = "New rows to try. Default: 48, or 16 for several layers; without times, 3 or 2."
 _STOCK_HELP = "Stock instances to try. Default: all that could win; without times, 1."
 
 Db = Annotated[str | None, Option(envvar="CKTUNE_DB", help=_DB_HELP)]
+Study = Annotated[str | None, Option(envvar="CKTUNE_STUDY", metavar="URL", help=_STUDY_HELP)]
+Sampler = Annotated[
+    str | None, _choice("sampler", SAMPLERS[0], {x: x for x in SAMPLERS[1:]}, _SAMPLER_HELP)
+]
 MaxError = Annotated[float | None, Option(metavar="X", help=_ERROR_HELP)]
 
 
@@ -104,6 +110,7 @@ class Search:
     space_file: SpaceFile = None
     backend: Backend = None
     trials: Annotated[int | None, Option(min=0, max=MOST_TRIALS, help=_TRIALS_HELP)] = None
+    sampler: Sampler = None
     budget: Annotated[str | None, Option(help="A time limit, such as 10m.")] = None
     stock: Annotated[str | None, Option(metavar="N|all", help=_STOCK_HELP)] = None
     max_error: MaxError = None
@@ -122,6 +129,7 @@ class Search:
             pins=self.config.pins,
             backend=self.backend,
             trials=self.trials,
+            sampler=self.sampler,
             budget_seconds=None if self.budget is None else read_budget(self.budget),
             stock=None if self.stock is None else _read_stock(self.stock),
             max_error=self.max_error,
@@ -178,7 +186,15 @@ def read_text(file: str, limit: int) -> str:
         return stream.read(limit + 1)
 
 
-def check_files(outputs: Iterable[OutputFile], db: str | None, *inputs: str | None) -> None:
+def check_files(
+    outputs: Iterable[OutputFile], db: str | None, *inputs: str | None, study: str | None = None
+) -> None:
     from cktune.service.store.database import database_file
 
-    check_outputs(outputs, [database_file(db), *inputs])
+    used = [database_file(db), *inputs]
+    if study is not None:
+        from cktune.service.store.study_storage import study_file
+
+        check_unused(file := study_file(study), used)
+        used.append(file)
+    check_outputs(outputs, used)

@@ -12,6 +12,7 @@ from cktune.service.replies import Job
 from cktune.service.schemas import JobRequest
 from cktune.service.store.database import Database
 from cktune.service.store.store import Store
+from cktune.service.store.study_storage import StudyStorage
 from cktune.service.tuning.executors import ExecutorPool
 from cktune.service.tuning.tuner import Tuner
 
@@ -26,6 +27,7 @@ class JobRun:
     executors: ExecutorPool
     backend: str | None
     device: str | None
+    studies: StudyStorage | None
 
     @cached_property
     def progress(self) -> ProgressWriter:
@@ -48,7 +50,9 @@ class JobRun:
                 "Job %s %s: %s, for %s on %s", self.job.id, verb, subject, where.arch, where.device
             )
             watched = self.progress.watch(executor)
-            report = Tuner(request, store, watched, workers, self.progress.listen).run()
+            report = Tuner(
+                request, store, watched, workers, self.progress.listen, self.studies
+            ).run()
         if report.interrupted:
             return None
         return report.layers[0].answer.to_json() if is_one_problem else report.to_json()

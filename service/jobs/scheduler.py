@@ -13,6 +13,7 @@ from cktune.service.jobs.run import JobRun
 from cktune.service.jobs.wording import in_rest_words
 from cktune.service.replies import State
 from cktune.service.store.database import Database, DatabaseError
+from cktune.service.store.study_storage import StudyStorage
 from cktune.service.tuning.executors import ExecutorPool, UnavailableError
 from cktune.solver import CktuneError, InputError, find_target
 
@@ -26,10 +27,14 @@ class JobRunner:
     """`on_result` is called before a job is said to have succeeded."""
 
     def __init__(
-        self, database: Database, executors: ExecutorPool, on_result: Callable[[], None]
+        self,
+        database: Database,
+        executors: ExecutorPool,
+        on_result: Callable[[], None],
+        studies: StudyStorage | None = None,
     ) -> None:
         self._database, self._executors, self._on_result = database, executors, on_result
-        self._queue = JobQueue(database)
+        self._queue, self._studies = JobQueue(database), studies
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="jobs")
         self._busy: dict[str, tuple[threading.Thread, str | None]] = {}  # by job, with its device
@@ -70,7 +75,9 @@ class JobRunner:
             if not free:
                 self._queue.explain(claimable, "its turn")
             elif job := self._queue.claim(claimable, holder, free[0]):
-                run = JobRun(job, holder, self._database, self._executors, backend, free[0])
+                run = JobRun(
+                    job, holder, self._database, self._executors, backend, free[0], self._studies
+                )
                 thread = threading.Thread(target=self._supervise, args=[run])
                 self._busy[job.id] = thread, free[0]
                 thread.start()

@@ -1,7 +1,7 @@
 """The sentences under a report's table, which say what its figures rest on."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from cktune.codegen.flags import user_flags
 from cktune.hip.results import Backend
@@ -25,7 +25,7 @@ def answer_notes(answer: Answer) -> list[str]:
             best = f"{answer.stock_of}'s best stock instance"
             notes.append(f"{answer.speedup:.2f}x the speed of {best}.")
         notes.append(_stock_coverage([answer]))
-    return [*notes, *_cautions([answer])]
+    return [*notes, *_what_mattered(answer.importances, [answer]), *_cautions([answer])]
 
 
 def report_notes(report: Report) -> list[str]:
@@ -47,7 +47,7 @@ def report_notes(report: Report) -> list[str]:
     if unbeaten := [each.layer.label for each in layers if each.gained is False]:
         where = "any layer" if len(unbeaten) == len(layers) else "; ".join(unbeaten)
         notes.append(f"Nothing beat the baseline on {where}.")
-    notes += _cautions(answers)
+    notes += [*_what_mattered(report.importances, answers), *_cautions(answers)]
     if report.interrupted:
         notes.append("The job was interrupted; this is the best that it had found.")
     return notes
@@ -86,6 +86,14 @@ def _stock_coverage(answers: Sequence[Answer]) -> str:
             "a job with no --stock, and time enough, tries them."
         )
     return f"{note}; none of the others can plausibly win."
+
+
+def _what_mattered(shares: Mapping[str, float], answers: Sequence[Answer]) -> Iterator[str]:
+    if shares:
+        count = sum(bool(each.importances) for each in answers)
+        where = f", on {count} of {len(answers)} layers" if count < len(answers) else ""
+        listed = ", ".join(f"{name} {share:.0%}" for name, share in shares.items())
+        yield f"What mattered, as a share of the variance of the trials' times{where}: {listed}."
 
 
 def _cautions(answers: Sequence[Answer]) -> Iterator[str]:

@@ -26,18 +26,25 @@ from cktune.service.rest.routes.solve import solver_routes
 from cktune.service.rest.solver_pool import SolverPool
 from cktune.service.store.database import Database
 from cktune.service.store.store import Store
+from cktune.service.store.study_storage import StudyStorage
 from cktune.service.tuning.executors import ExecutorPool
 
 _PAGE = Path(__file__).parent / "static"
 
 
-def create_app(database: Database, executors: ExecutorPool, *, token: str | None = None) -> FastAPI:
+def create_app(
+    database: Database,
+    executors: ExecutorPool,
+    *,
+    token: str | None = None,
+    studies: StudyStorage | None = None,
+) -> FastAPI:
     queue, solvers = JobQueue(database), SolverPool()
     cache, gauges = AnswerCache(Store(database)), Gauges(queue, executors)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with cache.kept_fresh(), JobRunner(database, executors, on_result=cache.refresh):
+        with cache.kept_fresh(), JobRunner(database, executors, cache.refresh, studies):
             yield
 
     app = FastAPI(

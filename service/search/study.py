@@ -5,48 +5,56 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 import optuna
 from numpy.typing import NDArray
-from optuna.distributions import BaseDistribution
+from optuna.samplers import RandomSampler, TPESampler
 from optuna.trial import TrialState
 
-from cktune.codegen import instance_line
-from cktune.service.search.sampler import PARAMETER, CandidateSampler
+from cktune.service.search.parameters import Point, point_of
+from cktune.service.search.sampler import CandidateSampler, NarrowingSampler, PriorSampler
 from cktune.solver import Instance
 from cktune.solver.model.parameter import Value, numbers_in
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
+_OPTUNA_SAMPLERS = {"tpe": TPESampler, "random": RandomSampler}
+
 
 class Search:
-    """Hands out each of `candidates` at most once. The search learns from `others` too."""
+    """Hands out each of `candidates` at most once. The search learns from `others` too. Only the
+    default `sampler` knows the `prior`."""
 
     def __init__(
         self,
         candidates: Sequence[Instance],
         prior: Callable[[Instance], float],
         others: Iterable[Instance] = (),
+        sampler: str | None = None,
     ) -> None:
         self._left = dict.fromkeys(candidates)
-        everything = list(dict.fromkeys([*self._left, *others]))
-        self._names = {instance: instance_line(instance) for instance in everything}
-        self._instances = {name: instance for instance, name in self._names.items()}
-        costs = np.array([prior(instance) for instance in everything])
-        names, table = list(self._instances), parameter_table(everything)
-        sampler = CandidateSampler(names, table, costs, len(self._left))
-        self._distributions: dict[str, BaseDistribution] = {PARAMETER: sampler.distribution}
-        self._study = optuna.create_study(sampler=sampler, direction="minimize")
-        self._running: dict[Instance, optuna.Trial] = {}
+        everything = self._instances = list(dict.fromkeys([*self._left, *others]))
+        self._numbers = {instance: number for number, instance in enumerate(everything)}
+
+        def point(number: int) -> Point:
+            return point_of(everything[number])
+
+        self._sampler: CandidateSampler
+        if inner := _OPTUNA_SAMPLERS.get(sampler or ""):
+            self._sampler = NarrowingSampler(point, len(self._left), inner(seed=0))
+        else:
+            costs, table = np.array(list(map(prior, everything))), parameter_table(everything)
+            self._sampler = PriorSampler(point, len(self._left), table, costs)
+        self._study = optuna.create_study(sampler=self._sampler, direction="minimize")
+        self._running: dict[Instance, int] = {}  # with the number of its trial
 
     def __contains__(self, instance: Instance) -> bool:
-        return instance in self._names
+        return instance in self._numbers
 
     def ask(self) -> Instance | None:
-        return self._start() if self._left else None
+        return self._start(None) if self._left else None
 
     def take(self, instance: Instance) -> None:
         """Start the trial of an instance that was chosen by other means."""
         if instance not in self._running:
-            self._study.enqueue_trial({PARAMETER: self._names[instance]})
-            self._start()
+            self._start(self._numbers[instance])
 
     def tell(self, instance: Instance, score: float | None) -> None:
         """`score` is None for a failure."""
@@ -54,9 +62,9 @@ class Search:
         self.take(instance)
         self._study.tell(self._running.pop(instance), score, state=state)
 
-    def _start(self) -> Instance:
-        trial = self._study.ask(self._distributions)
-        instance = self._instances[trial.params[PARAMETER]]
+    def _start(self, candidate: int | None) -> Instance:
+        trial, chosen = self._sampler.start(self._study, candidate)
+        instance = self._instances[chosen]
         self._running[instance] = trial
         self._left.pop(instance, None)
         return instance

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from cktune.service.search.blas import one_blas_thread
+
 Floats = NDArray[np.float64]
 
 _SPREAD, _SPREAD_WEIGHT = 0.15, 2  # what is expected of the values, and as how many observations
@@ -25,6 +27,7 @@ class Surrogate:
         self._usual = np.log(_ROUGHNESS / max(self._features.shape[1], 1))
         self._log_weights = np.full(self._features.shape[1], self._usual)
 
+    @one_blas_thread()
     def predict(
         self, known: Sequence[int], values: Floats, pending: Sequence[int]
     ) -> tuple[Floats, Floats]:

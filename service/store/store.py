@@ -291,4 +291,5 @@ def _answer(winner: Any, best_row: Any, stock_row: Any) -> Answer | None:
     stock = stock if stock and stock.ok else None
     if best is None:
         return None
-    return Answer(problem, environment, best, stock, differs=(), stock_of="CK", **counts)
+    fields: dict[str, Any] = counts
+    return Answer(problem, environment, best, stock, **fields)

@@ -44,8 +44,10 @@ class Proposer:
         seeds: Callable[[ProblemHistory], list[Instance]],
         is_built: Callable[[Instance], bool],
         checkpoint: Callable[[str], None],
+        sampler: str | None,
     ) -> None:
         self._network, self._seeds, self._is_built = network, seeds, is_built
+        self._sampler = sampler
         self._places = {history: j for j, history in enumerate(network.histories)}
         pool = self._pool = Pool(network, checkpoint)
         self._estimate, self._scores = pool.estimate, network.scores()
@@ -157,7 +159,9 @@ class Proposer:
         priors = {key: self._estimate(row)[group.layers].sum() for row, key in keys.items()}
         proposable = {*seeds, *self._pool.rows, *self._scores} - self._asked.keys()
         fresh = [row for row in keys if row in proposable and not self._has_run(row, group)]
-        search = Search([keys[row] for row in fresh], priors.__getitem__, keys.values())
+        search = Search(
+            [keys[row] for row in fresh], priors.__getitem__, keys.values(), self._sampler
+        )
         by_prior = sorted(fresh, key=lambda row: priors[keys[row]])
         # A row that an earlier job found good on a few of these layers is worth trying on the rest.
         best = np.fmin.reduce([np.full(len(self._least), np.inf), *self._scores.values()])

@@ -1,5 +1,6 @@
 """The result of a workload's job: for each layer, the tuned instance beside its baselines."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import floor, log10
@@ -9,6 +10,7 @@ from cktune.codegen.formats import FORMATS, Selection
 from cktune.hip.results import Environment, Measurement
 from cktune.service.answer import Answer
 from cktune.service.replies import LayerReply, WorkloadReply
+from cktune.service.search.importance import LEAST_SHARE
 from cktune.service.tuning.rows import Row
 from cktune.solver.readers.workload import Layer, Refusal
 
@@ -126,6 +128,18 @@ class Report:
         )
         return theirs / ours if both else None
 
+    @cached_property
+    def importances(self) -> dict[str, float]:
+        """The mean over the layers that have any, by each layer's part of the time."""
+        judged = [each for each in self.layers if each.answer.importances]
+        times = [each.layer.weight * (each.ms("ours") or 0) for each in judged]
+        shares: defaultdict[str, float] = defaultdict(float)
+        for each, ms in zip(judged, times, strict=True):
+            for name, share in each.answer.importances.items():
+                shares[name] += share * ms / sum(times)
+        largest_first = sorted(shares.items(), key=lambda pair: -pair[1])
+        return {name: round(share, 3) for name, share in largest_first if share >= LEAST_SHARE}
+
     def selection(self) -> Selection:
         return replace(
             self.layers[0].answer.selection(),
@@ -148,6 +162,7 @@ class Report:
             total_ms={side: self.total_ms(side) for side in SIDES},
             speedup=self.speedup("stock"),
             header=self.header() if self.layers else None,
+            importances=self.importances,
         ).to_json()
 
     @classmethod

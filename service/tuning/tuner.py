@@ -6,7 +6,8 @@ A single problem is a workload of one layer.
 import logging
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from math import inf
@@ -17,8 +18,10 @@ from cktune.hip.results import Measurement
 from cktune.hip.settings import BuildSettings
 from cktune.service.ranking import choose
 from cktune.service.request import MOST_TRIALS, Progress, Request, merged
+from cktune.service.search.importance import importances
 from cktune.service.store.lookup import Setup, near_winners
 from cktune.service.store.store import Store
+from cktune.service.store.study_storage import StudyStorage
 from cktune.service.tuning.executors import Executor, open_local
 from cktune.service.tuning.fitter import Fitters
 from cktune.service.tuning.history import ProblemHistory
@@ -28,6 +31,7 @@ from cktune.service.tuning.proposer import Proposer
 from cktune.service.tuning.report import LayerResult, Report
 from cktune.service.tuning.rows import Row
 from cktune.service.tuning.schedule import Schedule
+from cktune.service.tuning.studies import MOST_STUDIES, AddTrial, keeping_studies
 from cktune.solver import Instance, NotFoundError, Problem, Space
 from cktune.solver.engine.checking import violations
 from cktune.solver.readers.workload import Layer, Refusal
@@ -48,27 +52,36 @@ def tune(
     request: Request,
     store: Store,
     *,
+    study: str | None = None,
     settings: BuildSettings | None = None,
     processes: Processes | None = None,
     listener: Listener = lambda *_: None,
 ) -> Report:
-    """Ctrl-C, or `processes.stop()`, ends the job with the best so far."""
+    """Ctrl-C, or `processes.stop()`, ends the job with the best so far. `study` names an Optuna
+    storage for the trials."""
     settings = settings or BuildSettings()
     if request.target:
         request.check(request.target)  # bad pins fail here, before anything is downloaded
-    with open_local(request, settings, processes) as executor:
+    storage = nullcontext() if study is None else closing(StudyStorage(study))
+    with storage as studies, open_local(request, settings, processes) as executor:
         device = executor.device
         gpus = f"{len(device.gpus)} x " if device.gpus[1:] else ""
         how = (
             f"timing on {gpus}{device.name}" if device.is_timed else "ranking by the cost estimate"
         )
         log.info("Building for %s, verifying on %s, %s.", device.target.name, device.backend, how)
-        return Tuner(request, store, executor, settings.compilers, listener).run()
+        return Tuner(request, store, executor, settings.compilers, listener, studies).run()
 
 
 class Tuner:
     def __init__(
-        self, request: Request, store: Store, executor: Executor, workers: int, listener: Listener
+        self,
+        request: Request,
+        store: Store,
+        executor: Executor,
+        workers: int,
+        listener: Listener,
+        studies: StudyStorage | None = None,
     ) -> None:
         self._started = self._reported = time.monotonic()
         self._request, self._store, self._executor = request, store, executor
@@ -78,6 +91,7 @@ class Tuner:
         self._histories: dict[Problem, ProblemHistory] = {}
         self._refusals = list(request.workload.refusals)
         self._refused: set[Problem] = set()
+        self._studies = studies
         self._schedule: Schedule | None = None
 
     def run(self) -> Report:
@@ -86,11 +100,13 @@ class Tuner:
         with suppress(KeyboardInterrupt, StoppedError):
             with processes.until(budget and budget - self._seconds()):
                 self._open_layers()
-            with processes.until(budget and budget - self._reserve(budget) - self._seconds()):
-                self._search()
-            picked = self._pick()
-            with processes.until(budget and budget - self._seconds()):
-                self._final(picked)
+            layers, environment = self._network().histories, self._executor.environment
+            with keeping_studies(self._studies, layers, environment) as add_trial:
+                with processes.until(budget and budget - self._reserve(budget) - self._seconds()):
+                    self._search(add_trial)
+                picked = self._pick()
+                with processes.until(budget and budget - self._seconds()):
+                    self._final(picked)
             interrupted = False
         report = self._report(picked or self._pick(), interrupted)
         if not (report.layers or interrupted):
@@ -154,14 +170,16 @@ class Tuner:
         alike = (instance for answer, instance in near if answer.best.time_ms)
         return [*own, *islice(alike, _NEAR_SEEDS)]
 
-    def _search(self) -> None:
+    def _search(self, add_trial: AddTrial) -> None:
         request, executor, network = self._request, self._executor, self._network()
         if not network.layers:
             return
         usual = (_TIMED_TRIALS if self._is_timed else _UNTIMED_TRIALS)[len(network.layers) > 1]
         trials = usual if request.trials is None else request.trials
         is_built = executor.has_draft if self._is_timed else lambda _: False
-        proposer = Proposer(network, request.pick, trials, self._seeds, is_built, self._checkpoint)
+        proposer = Proposer(
+            network, request.pick, trials, self._seeds, is_built, self._checkpoint, request.sampler
+        )
         if request.trials is None:
             is_open_ended = request.budget_seconds and self._is_timed
             trials = MOST_TRIALS if is_open_ended else max(usual, proposer.fewest_trials)
@@ -172,6 +190,7 @@ class Tuner:
         with closing(stream(executor, self._workers, schedule.next_batch)) as results:
             for history, result in results:
                 history.record(result)
+                add_trial(history, result)
                 schedule.tell(history, result)
                 if not result.ok and network.layers[1:]:
                     failure = f"{result.outcome} on {history.problem}: {result.message}"
@@ -204,7 +223,10 @@ class Tuner:
 
     def _report(self, picked: set[Row] | None, interrupted: bool) -> Report:
         layers = self._request.workload.layers
-        settled = [self._settle(x, picked) for x in layers if x.problem not in self._refused]
+        heaviest = self._network().histories[:MOST_STUDIES]
+        settled = [
+            self._settle(x, picked, heaviest) for x in layers if x.problem not in self._refused
+        ]
         lacking = sum(not x.finalists and bool(x.verified()) for x in self._histories.values())
         if self._is_timed and lacking:
             where = f" on {lacking} layers" if layers[1:] else ""
@@ -217,13 +239,17 @@ class Tuner:
             tuple(f"{each.label}: {each.problem}" for each in layers if each not in tuned),
         )
 
-    def _settle(self, layer: Layer, picked: set[Row] | None) -> LayerResult | Refusal:
+    def _settle(
+        self, layer: Layer, picked: set[Row] | None, heaviest: list[ProblemHistory]
+    ) -> LayerResult | Refusal:
         if not (history := self._histories.get(layer.problem)):
             return Refusal(layer.line, "the job ended while it was planning", layer.weight)
         history.save_winner()
         if not (ours := history.best_candidate(picked)):
             return Refusal(layer.line, self._why_nothing(history), layer.weight)
         answer = history.answer(ours)
+        if history in heaviest:
+            answer = replace(answer, importances=importances(history.results.values()))
         yours = history.as_baseline(history.best_baseline(), ours)
         incumbents, gained = [each for each in (yours, answer.stock) if each], None
         if incumbents and (ours.time_ms or ours in incumbents):

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 def serve(
     db: options.Db = None,
+    study: options.Study = None,
     host: Annotated[str, Option(help="Any host but loopback needs CKTUNE_TOKEN.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free port.")] = 8000,
     backend: options.Backend = None,
@@ -29,6 +30,7 @@ def serve(
     from cktune.service.rest.app import create_app
     from cktune.service.rest.auth import is_loopback
     from cktune.service.store.database import Database
+    from cktune.service.store.study_storage import StudyStorage
     from cktune.service.tuning.executors import ExecutorPool, LocalPool
 
     token = os.environ.get("CKTUNE_TOKEN", "").strip()  # an option would show in `ps`
@@ -36,14 +38,15 @@ def serve(
         raise InputError(
             f"serving on {host} lets other machines start jobs; set CKTUNE_TOKEN first"
         )
-    database = Database(db)
+    options.check_files([], db, study=study)
+    database, studies = Database(db), None if study is None else StudyStorage(study)
     executors: ExecutorPool = LocalPool(load_settings(), backend)
     if broker:
         connection = open_broker(broker)
         from cktune.service.cluster.executor import ClusterPool
 
         executors = ClusterPool(connection, backend)
-    app = create_app(database, executors, token=token)
+    app = create_app(database, executors, token=token, studies=studies)
     family, name = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
     try:
         listener = socket.create_server((host, port), family=family)

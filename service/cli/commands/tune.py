@@ -37,6 +37,7 @@ def tune(
     problem: Annotated[str | None, Argument(help=options.PROBLEM_HELP)] = None,
     epilogue: options.Epilogue = None,
     consumer: options.Consumer = None,
+    study: options.Study = None,
     server: options.Server = None,
     form: options.Format = None,
     as_json: options.Json = False,
@@ -61,6 +62,8 @@ def tune(
             "--dtype, --layout, --scale and --preshuffle are for a --workload; "
             "a PROBLEM says its own"
         )
+    if server and study is not None:
+        raise InputError("a server keeps its own studies: give --study to `cktune serve` instead")
     inputs, consumer = [workload, baseline, search.space_file], consumer_for(consumer, form)
     named = {HEADER: header, HTML: html, TUNED_CSV if consumer else CSV: csv}
     outputs = [OutputFile(name, kind) for kind, name in named.items() if name]
@@ -81,7 +84,7 @@ def tune(
     is_report = bool(workload or layers.layers[1:] or pick or baseline or outputs)
     if is_report and form:
         form.check_workload()
-    options.check_files(outputs, None if server else search.db, *inputs)
+    options.check_files(outputs, None if server else search.db, *inputs, study=study)
     if consumer and csv:
         check_one_module(layers.problems)
     request = replace(search.request(layers), pick=pick, consumer=consumer)
@@ -89,7 +92,7 @@ def tune(
         text = options.read_text(baseline, LONGEST_TEXT)
         request = replace(request, baseline=read_baseline(text, layers.problems))
 
-    report = tune_on_server(server, request) if server else _tune_here(request, search.db)
+    report = tune_on_server(server, request) if server else _tune_here(request, search.db, study)
     if report.layers and is_report:
         _print_report(report, form, as_json)
     elif report.layers:
@@ -107,7 +110,7 @@ def tune(
     raise Exit(1 if report.refusals else 0)
 
 
-def _tune_here(request: Request, db: str | None) -> "Report":
+def _tune_here(request: Request, db: str | None, study: str | None) -> "Report":
     from cktune.hip.settings import load_settings
     from cktune.service.cli.progress import showing_progress
     from cktune.service.store.database import Database
@@ -116,7 +119,7 @@ def _tune_here(request: Request, db: str | None) -> "Report":
 
     store = Store(Database(db))
     with showing_progress(each=not request.workload.layers[1:]) as listener:
-        return tuner.tune(request, store, settings=load_settings(), listener=listener)
+        return tuner.tune(request, store, study=study, settings=load_settings(), listener=listener)
 
 
 def _print_report(report: "Report", form: Format | None, as_json: bool) -> None:
