@@ -80,7 +80,7 @@ def _with_mixed_types(rng: random.Random, text: str, family: Family, target: Tar
     """With 8-bit floats or several types, if the family takes any such on the target."""
     op, _, rest = text.split(" ", 2)
     mixes = _SCALED_MIXES if "scale=" in rest and "scale=none" not in rest else _MIXES
-    rest = rest if mixes is _SCALED_MIXES else re.sub(r"out=\w+ ", "", rest)
+    rest = rest if mixes is _SCALED_MIXES else re.sub(r"\bout=\w+ ", "", rest)
     for mix in rng.sample(mixes, len(mixes)):
         with suppress(InputError):  # the op has no such field
             problem = read_problem(f"{op} {mix.format(b='b' if op == 'gemm' else 'weight')} {rest}")

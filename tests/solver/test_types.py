@@ -1,15 +1,19 @@
 """8-bit floats, inputs of two types, and compute types."""
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
+from cases import proposals
 
 from cktune.codegen import instance_line, read_instance
 from cktune.hip.verify.cases import Case
 from cktune.hip.verify.dtypes import encode, logical
 from cktune.service.store.records import InstanceRecord
-from cktune.solver import ConflictError, InputError, read_problem, solve
+from cktune.solver import ConflictError, InputError, find_target, read_problem, solve
+from cktune.solver.engine.small_shapes import probes
+from cktune.solver.ops import FAMILIES
 from samples import GEMM_XDL, GEMM_XDL_V3, broken, signed
 
 GEMM = "gemm {} M=256 N=256 K=512 layout=rcr".format
@@ -138,3 +142,13 @@ def test_an_fp8_output_has_the_targets_format_and_range(name, tmp_path):
     for arch, own, other in (("gfx942", fnuz, ocp), ("gfx950", ocp, fnuz)):
         assert replace(case, arch=arch).mismatch(own.view(np.uint8)) is None
         assert replace(case, arch=arch).mismatch(other.view(np.uint8))
+
+
+@pytest.mark.parametrize("family", [f for f in FAMILIES if f.name == "xdl" and f.op != "gemm-gemm"])
+def test_proposals_of_random_types_are_legal_and_have_problems_to_run_on(family):
+    targets = [find_target(name) for name in ("gfx942", "gfx950", "gfx1201")]
+    drawn = list(islice(proposals("0", family, targets, small=True, mixed=True), 6))
+    assert len({instance.signature.computes for _, instance in drawn}) > 1
+    for target, instance in drawn:
+        assert not broken(instance, arch=target) and probes(instance, target)
+        assert read_instance(instance_line(instance)) == instance
