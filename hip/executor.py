@@ -155,6 +155,7 @@ class LocalExecutor:
         """Ask CK which kernels it launches for `problem`, and get those ready for the back end."""
         split, truncates = build.instance.split, build.instance.family.truncates
         program = Program(build.library, build.entry_point, split=split, truncates=truncates)
+        program = replace(program, rounded_shares=build.instance.rounded_shares)
         launches = self._dry_run(program, problem)
         if isinstance(launches, Failure):
             return launches
@@ -162,7 +163,9 @@ class LocalExecutor:
             return Failure(Outcome.WRONG, "CK calls the problem supported, and launches nothing")
         if not self.device.backend.is_gpu:
             smaller = reduced(problem, build.instance, self.device.target)
-            if smaller != problem and self._dry_run(program, smaller) == launches:
+            # A larger problem may launch the same kernels more often.
+            fewer = self._dry_run(program, smaller) if smaller != problem else launches
+            if not isinstance(fewer, Failure) and set(fewer) == set(launches):
                 problem = smaller
         program = replace(program, launch_seconds=self._launch_seconds(build.instance, problem))
         facts = read_kernels(build.code_object)
@@ -177,7 +180,8 @@ class LocalExecutor:
                 return Failure(Outcome.COMPILE_ERROR, cause)
         if not self.device.backend.runs_machine_code:
             try:
-                aligned = _is_aligned(problem)
+                own = build.instance.family.is_unaligned(build.instance.params, problem)
+                aligned = _is_aligned(problem) and not own
                 lower = partial(self.runtimes.lower, self.device.backend, build, aligned=aligned)
                 program = replace(program, kernels=tuple(lower(name) for name, _ in launches))
             except (UnknownInstructionError, CompileError) as error:

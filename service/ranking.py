@@ -24,10 +24,10 @@ def score(measurement: Measurement, problem: Problem, target: Target) -> float:
 
 
 def is_accurate(measurement: Measurement, max_error: float) -> bool:
-    """An unsplit kernel is always accurate. The expected error stands in for a missing one."""
+    """A kernel that rounds once is accurate. The expected error stands in for a missing one."""
     instance = measurement.instance
-    error = measurement.error or split_error(instance.signature.output, instance.split)
-    return instance.split == 1 or error <= max_error
+    error = measurement.error or split_error(instance.signature.output, instance.rounded_shares)
+    return instance.rounded_shares == 1 or error <= max_error
 
 
 def choose(

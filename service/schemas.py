@@ -56,6 +56,10 @@ _Calls = Annotated[StrictInt, Field(ge=1, le=10**12)]
 _Epilogue = Annotated[Name, Field(description="Where the problem does not say.")]
 _Dtype = Annotated[Name, Field(description="Where the input does not say.")]
 _Layout = Annotated[Name, Field(description="A GEMM's, such as rcr, where the input does not say.")]
+_FileLayout = Annotated[
+    Name,
+    Field(description="A GEMM's, where the input does not say. NHWC overrules a convolution's."),
+]
 _Limit = Annotated[StrictInt, Field(ge=1, le=MOST_INSTANCES)]
 _MaxError = Annotated[
     float,
@@ -166,7 +170,7 @@ class Reading(Body):
     """The options of `cktune problems`."""
 
     dtype: _Dtype | None = None
-    layout: _Layout | None = None
+    layout: _FileLayout | None = None
     epilogue: _Epilogue | None = None
     scale: Name | None = Field(default=None, description="A GEMM's, where the file does not say.")
     preshuffle: bool = Field(default=False, description="Of B, where the file does not say.")

@@ -49,10 +49,8 @@ _TABLE_PARAMETERS = {
 
 def library_row(instance: Instance) -> str:
     family = instance.family
-    if family.library != "ck":
-        raise InputError(
-            f"CK's library has no table of {family.device_op}; use --format config or header"
-        )
+    if family.definition:
+        raise InputError(f"CK's library has no table of {family.device_op}; use --format header")
     if instance.signature.definition:
         raise InputError(
             f"CK lacks the epilogue {instance.signature.elementwise}; use --format header"

@@ -70,6 +70,11 @@ FORMATS = {
         f"<{_WITH_K0}, {{MXdlPerWave}}, {{NXdlPerWave}}, {_COPIES}, {_ROUND}, "
         "{CBlockTransferScalarPerVector_NWaveNPerXdl}{transposes}>"
     ),
+    "DeviceGroupedConvBwdWeightTwoStage_Xdl_CShuffle": (
+        f"<{_TILE}, {{KPerBlock}}, {{specialization}}, {{K1}}, {{MXdlPerWave}}, {{NXdlPerWave}}, "
+        f"{_COPIES}, {_ROUND}, {{CBlockTransferScalarPerVector_NWaveNPerXdl}}, {_PIPELINE}, "
+        "{NumGroupsToMerge}{transposes}>"
+    ),
     "DeviceGemmDl": (
         f"<{_TILE}, {{K0PerBlock}}, {{K1}}, {{M1PerThread}}, {{N1PerThread}}, {{KPerThread}}>"
     ),
@@ -114,6 +119,8 @@ def _transposes(instance: Instance) -> str:
     params = instance.params
     if not instance.signature.layout.startswith(("NGC", "NGK")):
         return ""
+    if exact := [f", {name}: {x}" for name, x in params.items() if name.startswith("Transpose")]:
+        return "".join(exact)
     cluster = next(x for name, x in params.items() if name.endswith("_NBlock_NPerBlock"))
     longest = {"Src": params["NPerBlock"] // cluster[3]}
     rows = params["MPerBlock"] // cluster[1]

@@ -39,6 +39,7 @@ class Program:
     entry_point: str
     kernels: tuple[Lowered, ...] = ()
     split: int = 1  # KBatch, for the ops that have it
+    rounded_shares: int = 1  # as in `Instance`
     truncates: bool = False  # a bf16 output
     launch_seconds: int | None = None  # after which one launch counts as hung
 

@@ -75,7 +75,7 @@ def verify_and_time(
     for case in CASES:  # these runs are also the warm-up
         tensors.load(case)
         launch.run()
-        if mismatch := tensors.mismatch(case, program.split, program.truncates):
+        if mismatch := tensors.mismatch(case, program.rounded_shares, program.truncates):
             return Failure(Outcome.WRONG, mismatch)
     error = tensors.error(program.truncates)
     samples = () if give_up_ms is None else _sample([launch], _SAMPLES, give_up_ms)[0]

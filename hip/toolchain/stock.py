@@ -76,4 +76,5 @@ def installed_rows(family: Family) -> tuple[Instance, ...] | None:
 def _rows(ck: Path, family: Family) -> tuple[Instance, ...]:
     files = sorted(file for pattern in family.stock for file in ck.glob(pattern))
     entries = (entry for file in files for entry in read_instances(file.read_text("utf-8")))
-    return tuple(each for entry in entries for each in entry.instances if each.family is family)
+    rows = (each for entry in entries for each in entry.instances if each.family is family)
+    return tuple(each for each in rows if family.is_shipped(each.params))

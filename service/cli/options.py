@@ -61,7 +61,8 @@ Arch = Annotated[str, Option(help=ARCH_HELP)]
 Family = Annotated[str | None, Option(help="Only this kernel family, such as dl or xdl.")]
 Epilogue = Annotated[str | None, Option(help="none, bias, bias_relu, bias_gelu or residual_relu.")]
 Dtype = Annotated[str | None, Option(help="The type, where the file does not say: fp16.")]
-Layout = Annotated[str | None, Option(help="A GEMM's layout, where the file does not say: rcr.")]
+_LAYOUT_HELP = "A GEMM's, such as rcr, where the file does not say. NHWC overrules a convolution's."
+Layout = Annotated[str | None, Option(help=_LAYOUT_HELP)]
 Scale = Annotated[
     str | None, Option(help="A GEMM's scales, where the file does not say: none, rowwise or block.")
 ]

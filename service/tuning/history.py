@@ -77,11 +77,11 @@ class ProblemHistory:
         for each in found:
             self._executor.processes.raise_if_stopped()
             is_usual = self._error(each) <= DEFAULT_MAX_ERROR
-            if is_usual or self.space.allows_split(each.split):
+            if is_usual or self.space.allows_split(each.rounded_shares):
                 yield each
 
     def _error(self, instance: Instance) -> float:
-        return split_error(self.problem.signature.output, instance.split)
+        return split_error(self.problem.signature.output, instance.rounded_shares)
 
     def read_store(self) -> None:
         """Take in the results of earlier jobs, and of any that run beside this one."""

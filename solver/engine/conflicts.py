@@ -23,6 +23,7 @@ class ConflictError(NotFoundError):
     # For `offering_nearest_pins`: what has no solution, and all that the violated rules read.
     models: Sequence[StagedProblem] = ()
     suspects: frozenset[str] = frozenset()
+    alternatives: Callable[[], list[str]] = list  # where there are no pins to change
 
     def __init__(
         self,

@@ -17,11 +17,15 @@ _LEAST_EFFORT = 500  # that a try counts as, since setting up its stages takes t
 
 @contextmanager
 def offering_nearest_pins() -> Iterator[None]:
-    """Adds the nearest pins that work to a `ConflictError`. That takes a search of its own, so it
-    is for an error that a person will read, and not for each layer of a workload."""
+    """Adds the nearest pins that work to a `ConflictError`, or with no pins, what else would serve.
+    That takes a search of its own, so it is for an error that a person will read, and not for each
+    layer of a workload."""
     try:
         yield
     except ConflictError as error:
+        if others := error.alternatives():
+            message = f"{error}\nwhat would serve: {'; or '.join(others)}"
+            raise ConflictError(message, error.violations) from None
         if not (changes := _Search(error.models).nearest(error.suspects)):
             raise
         spelt = [{name: show(value) for name, value in each.items()} for each in changes]

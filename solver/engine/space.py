@@ -11,13 +11,15 @@ from math import inf, prod
 from typing import Any
 
 from cktune.solver.consumers import find_wrapper
+from cktune.solver.engine.alternatives import alternatives
+from cktune.solver.engine.conflicts import ConflictError
 from cktune.solver.engine.csp import StagedProblem
 from cktune.solver.engine.nearest_pins import offering_nearest_pins
 from cktune.solver.engine.pins import Pins, families_with, pin_lists
 from cktune.solver.engine.relax import loosen_all
 from cktune.solver.engine.stage import StageCache
 from cktune.solver.engine.tile import Tile
-from cktune.solver.errors import InputError, quoted, unknown
+from cktune.solver.errors import InputError, NotFoundError, quoted, unknown
 from cktune.solver.hardware.targets import Chip, Target, find_target
 from cktune.solver.model.accuracy import checked_max_error, split_error
 from cktune.solver.model.estimate import cost
@@ -69,7 +71,12 @@ class Space:
         self._pins = {each: pin_lists(each, pins or {}) for each in families}
         self._checkpoint = checkpoint
         self._limit_error(max_error)
-        self.families = list(dict.fromkeys(model.family for model in self._models))
+        try:
+            self.families = list(dict.fromkeys(model.family for model in self._models))
+        except ConflictError as error:
+            if not (pins or self.wrapper):
+                error.alternatives = partial(alternatives, self.problem, self.target, _serving)
+            raise
 
     @cached_property
     def _models(self) -> list[StagedProblem]:
@@ -95,12 +102,17 @@ class Space:
     def _limit_error(self, max_error: float | None) -> None:
         """`max_error` bounds what is measured, and `_expected_error` what is proposed."""
         self.max_error = self._expected_error = checked_max_error(max_error)
-        for lists in self._pins.values():
+        for family, lists in list(self._pins.items()):
+            if not family.rounds_shares:
+                continue
             splits = [split for split in lists.get("KBatch", ()) if isinstance(split, int)]
             errors = [split_error(self.problem.signature.output, split) for split in splits]
             if max_error is None and max(errors, default=1) > self._expected_error:
                 self.max_error, self._expected_error = inf, max(errors)
             elif min(errors, default=1) > self._expected_error:
+                if not all(each.rounds_shares for each in self._pins):
+                    del self._pins[family]
+                    continue
                 raise InputError(
                     f"KBatch={min(splits)} has about {min(errors):.1f} times the error of the "
                     f"unsplit kernel, which is over --max-error {max_error:g}"
@@ -115,7 +127,11 @@ class Space:
         """The values of KBatch to try, where the family can split K."""
         parameter = family.by_name.get("KBatch")
         values = self._pins.get(family, {}).get("KBatch", parameter.usual if parameter else ())
-        return tuple(n for n in values if isinstance(n, int) and self.allows_split(n))
+        return tuple(
+            n
+            for n in values
+            if isinstance(n, int) and (not family.rounds_shares or self.allows_split(n))
+        )
 
     def _usual_models(self, family: Family) -> list[StagedProblem]:
         """One model for each combination of pins, so that each combination is loosened alone. Where
@@ -224,6 +240,13 @@ class Space:
                 heapq.heappush(heap, (self.cost(tile.best), order, 2, tile))
             elif tile.best:
                 yield tile, tile.best
+
+
+def _serving(problem: Problem, target: Target) -> list[Family]:
+    try:
+        return Space(problem, arch=target).families
+    except (InputError, NotFoundError):
+        return []
 
 
 def resolve_problem(

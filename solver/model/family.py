@@ -35,8 +35,13 @@ class Family:
     # Further template arguments, for a build that runs with these values alone.
     harness_arguments: Callable[[Values], tuple[str, ...]] = lambda _: ()
     truncates: bool = False  # a bf16 output, where the others round it
+    rounds_shares: bool = True  # of a split K, each to the output's type; or else adds them in fp32
+    # Whether a vector can start at an odd address although the problem's tensors are packed.
+    is_unaligned: Callable[[Values, Problem], bool] = lambda *_: False
     bears_inlining: bool = True  # whether CK's inlining options leave its compile time bounded
     stock: tuple[str, ...]  # patterns for the files of CK's tree that list its shipped instances
+    # Where those files leave a parameter open, whether the library builds these values.
+    is_shipped: Callable[[Values], bool] = lambda _: True
     fixed: tuple[str, ...]
     optional: tuple[str, ...] = ()
     # The argument that an omitted compute type of A equals. B's then follows A's.
@@ -158,6 +163,11 @@ class Instance:
     def split(self) -> int:
         """The number of shares that K is split into."""
         return int(self.params.get("KBatch", 1))
+
+    @property
+    def rounded_shares(self) -> int:
+        """How many sums are rounded to the output's type before they are added up."""
+        return self.split if self.family.rounds_shares else 1
 
     def work(self, problem: Problem, target: Target, chip: Chip) -> Work:
         facts = {"signature": self.signature, "target": target, "problem": problem}

@@ -27,4 +27,6 @@ class Op:
     smaller: Callable[..., Iterable[Problem]]
     # An instance's struct in `launch.hpp`, and its function there, with `{}` for its type.
     launch: Callable[[Instance], tuple[str, str]]
+    # Like problems, each in words, to offer where no family serves a problem.
+    variants: Callable[[Problem], Iterable[tuple[str, Problem]]] = lambda _: ()
     options: tuple[tuple[str, ...], ...] = ()  # that CK's own build adds for this op's instances

@@ -9,6 +9,7 @@ from pathlib import PurePath
 from typing import NamedTuple, TextIO
 
 from cktune.solver.errors import InputError
+from cktune.solver.ops.conv.variants import with_channels_last
 from cktune.solver.readers import comments, detect
 from cktune.solver.readers.detect import LONGEST_LINE
 from cktune.solver.readers.given import Given
@@ -57,7 +58,10 @@ def read_lines(stream: TextIO, given: Given) -> Iterator[Line]:
 def _attempt(read: Callable[[], list[ParsedLine]], comment: str, given: Given) -> _Result:
     try:
         name, epilogue, note = comments.read_comment(comment, given.epilogue)
-        return tuple(each.noting(note) for each in with_epilogue(read(), epilogue)), "", name
+        readings = read()
+        if given.is_channels_last:
+            readings = [replace(each, shape=with_channels_last(each.shape)) for each in readings]
+        return tuple(each.noting(note) for each in with_epilogue(readings, epilogue)), "", name
     except InputError as error:
         return (), str(error), ""
 

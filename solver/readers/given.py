@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cktune.solver.errors import unknown
+from cktune.solver.errors import InputError, quoted, unknown
 from cktune.solver.model.problem import EPILOGUES
 from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops.gemm.problem import SCALES, Gemm
@@ -10,7 +10,8 @@ from cktune.solver.ops.gemm.problem import SCALES, Gemm
 
 @dataclass(frozen=True, kw_only=True)
 class Given:
-    """`dtype`, `layout`, `scale` and `preshuffle` serve only where the file does not say."""
+    """`dtype`, `layout`, `scale` and `preshuffle` serve only where the file does not say.
+    The layout NHWC is the exception: it makes every convolution channels last."""
 
     dtype: str | None = None
     layout: str | None = None
@@ -27,5 +28,18 @@ class Given:
         ):
             if name is not None and name not in known:
                 raise unknown(what, name, known)
-        if self.layout is not None:
-            Gemm.packed_strides(self.layout, 1, 1, 1)
+        if self.gemm_layout is not None:
+            if self.gemm_layout.upper().startswith("N"):
+                raise InputError(
+                    f"the layout is {quoted(self.gemm_layout)}, but a file's convolutions can "
+                    "only be changed to NHWC"
+                )
+            Gemm.packed_strides(self.gemm_layout, 1, 1, 1)
+
+    @property
+    def is_channels_last(self) -> bool:
+        return (self.layout or "").upper() in ("NHWC", "NDHWC")
+
+    @property
+    def gemm_layout(self) -> str | None:
+        return None if self.is_channels_last else self.layout

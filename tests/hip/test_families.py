@@ -40,6 +40,7 @@ CASES = {
     ),
     "fwd-xdl-v3": ("gfx942", _CONV("bf16 C=8 K=40 input=6x8 layout=NCHW epilogue=bias_relu"), _V1),
     "fwd-xdl-large": ("gfx908", _CONV("fp32 N=2 C=12 K=36 input=5x7"), _TILE),
+    "fwd-xdl-large-nchw": ("gfx942", _CONV("fp16 G=2 N=3 C=4 K=6 input=3x5x7 layout=NCDHW"), _TILE),
     "data-wmma": ("gfx1100", _DATA("fp16 G=2 C=6 K=16 input=5x6 stride=2 epilogue=bias"), _K0),
     "data-xdl": ("gfx942", _DATA("fp16 G=32 N=4 C=192 K=192 input=28x28"), _TILE),  # CK 824
     "weight-dl": ("gfx1030", _WEIGHT("fp32 N=3 C=3 K=5 input=11 stride=2"), _DL),
@@ -48,6 +49,11 @@ CASES = {
         "gfx942",
         _WEIGHT("fp16 N=2 C=4 K=36 input=9x9 compute=bf8_fp8"),
         _K0 | {"KBatch": 2},
+    ),
+    "weight-xdl-two-stage": (
+        "gfx942",
+        _WEIGHT("bf16 G=2 N=2 C=3 K=40 input=33x33 stride=2"),
+        _V1 | {"KBatch": 8},
     ),
     "gemm-dl": ("gfx1030", _GEMM("int8 layout=crr"), _DL),
     "gemm-wmma": ("gfx1100", _GEMM("fp16 layout=rcr stride_a=176 stride_c=64"), _TILE),
@@ -76,6 +82,7 @@ SHIPPED = {
     "weight-dl": 3,
     "weight-wmma": 41,
     "weight-xdl": 87,
+    "weight-xdl-two-stage": 96,
     "gemm-dl": 420,
     "gemm-wmma": 192,
     "gemm-wmma-v3": 220,
@@ -144,6 +151,11 @@ def test_a_proposal_is_right_and_lowers_to_ptx(outcomes, name):
 def test_split_k_has_the_error_that_the_model_expects(outcomes):
     result, _ = outcomes["gemm-xdl-v3"].result()
     assert result.error == pytest.approx(split_error("fp16", 2), rel=0.15)
+
+
+def test_split_k_in_two_stages_costs_no_accuracy(outcomes):
+    result, _ = outcomes["weight-xdl-two-stage"].result()
+    assert (result.instance.split, result.error) == (8, pytest.approx(1, abs=0.02))
 
 
 def test_ck_tile_is_built_and_stated_without_the_inlining_options(outcomes, build_settings):

@@ -39,9 +39,14 @@ def _xor_stays_within(rows: int, length: int) -> bool:
 def along_k_rules(rules: RuleBook, copy: Copy, source: str) -> None:
     """For an operand that runs along K."""
     along_k = rules.where(["signature"], lambda signature: signature.runs_along_k(copy.operand))
+    along_k.include(joined_rules(copy, source))
+
+
+@rule_set
+def joined_rules(rules: RuleBook, copy: Copy, source: str) -> None:
     name = f"{copy.prefix}-swizzle"
 
-    @copy.by(along_k, Way.SWIZZLED).template(name, [copy.tile, "signature"], source)
+    @copy.by(rules, Way.SWIZZLED).template(name, [copy.tile, "signature"], source)
     def _(tile: Lengths, signature: Signature) -> Complaint:
         """The swizzle joins as many rows as fill 128 bytes. That number divides the rows, and the
         K1s of the joined rows are a power of two, or the XOR leaves the row. CK checks neither, and

@@ -83,7 +83,7 @@ def has_matrix_cores(rules: RuleBook, source: str) -> None:
     @rules.target("target", ["target"], source)
     def _(target: Target) -> Complaint:
         """The GPU has matrix cores: gfx908, gfx90a, gfx942, gfx950, gfx11 or gfx12."""
-        return not target.matrix and f"{target.name} has no matrix cores; use the family dl"
+        return not target.matrix and f"{target.name} has no matrix cores"
 
 
 @rule_set

@@ -10,12 +10,14 @@ from cktune.solver.ops.conv import (
     bwd_data_wmma,
     bwd_data_xdl,
     bwd_weight_dl,
+    bwd_weight_two_stage,
     bwd_weight_wmma,
     bwd_weight_xdl,
     fwd_dl,
     fwd_wmma,
     fwd_xdl,
     fwd_xdl_large,
+    fwd_xdl_large_nchw,
     fwd_xdl_v3,
 )
 from cktune.solver.ops.conv.short_form import read_conv
@@ -25,6 +27,7 @@ from cktune.solver.ops.conv.small_shapes import (
     probe_forward,
     smaller,
 )
+from cktune.solver.ops.conv.variants import variants
 
 
 def _op(
@@ -38,7 +41,11 @@ def _op(
         package=__name__,
         families=tuple(module.FAMILY for module in modules),
         read=read_conv,
-        nominal=lambda s: f"N=96 {channels} input={'4x' * (s.ndim == 3)}64x64 filter=3 pad=1",
+        nominal=lambda s: (
+            f"N=96 {channels} input={'4x' * (s.ndim == 3)}64x64 filter=3 pad=1 "
+            f"layout={s.problem_layout}"
+        ),
+        variants=variants,
         probe=probe,
         smaller=smaller,
         launch=lambda instance: (
@@ -49,7 +56,17 @@ def _op(
 
 
 OPS = (
-    _op("fwd", "C=256 K=768", probe_forward, fwd_dl, fwd_wmma, fwd_xdl, fwd_xdl_v3, fwd_xdl_large),
+    _op(
+        "fwd",
+        "C=256 K=768",
+        probe_forward,
+        fwd_dl,
+        fwd_wmma,
+        fwd_xdl,
+        fwd_xdl_v3,
+        fwd_xdl_large,
+        fwd_xdl_large_nchw,
+    ),
     _op("bwd_data", "C=768 K=256", probe_backward_data, bwd_data_wmma, bwd_data_xdl),
     _op(
         "bwd_weight",
@@ -58,5 +75,6 @@ OPS = (
         bwd_weight_dl,
         bwd_weight_wmma,
         bwd_weight_xdl,
+        bwd_weight_two_stage,
     ),
 )

@@ -9,7 +9,6 @@ from dataclasses import replace
 from math import prod
 
 from cktune.solver.kernels import split_k
-from cktune.solver.kernels.common import Run
 from cktune.solver.kernels.matrix import gridwise_pipeline, waves, xdl
 from cktune.solver.kernels.matrix.block_transfer import ROWS, Copy
 from cktune.solver.kernels.matrix.kernel import Kernel
@@ -18,7 +17,6 @@ from cktune.solver.kernels.type_support import TypeSupport
 from cktune.solver.model.aliases import Alias, constant, renamed, same_as, with_aliases
 from cktune.solver.model.parameter import Lengths
 from cktune.solver.model.rules import Complaint, Derived, RuleBook, derived, rule_set
-from cktune.solver.ops.conv.problem import Conv
 from cktune.solver.ops.conv.shared import backward, backward_transposes, channels_first
 from cktune.solver.ops.conv.shared.backward_transposes import Cap
 from cktune.solver.ops.conv.signature import ConvSignature
@@ -26,14 +24,6 @@ from cktune.solver.ops.conv.signature import ConvSignature
 DEVICE_OP = "device_grouped_conv_bwd_weight_xdl_cshuffle.hpp"
 GRIDWISE = "gridwise_gemm_xdlops_bwd_weight.hpp"
 _BANKS, _PADDING = 128, 4  # bytes, and elements
-
-
-def _pixels(problem: Conv) -> list[Run]:
-    return [channels_first.input_pixels(problem), channels_first.output_pixels(problem)]
-
-
-def _channels(problem: Conv) -> list[Run]:
-    return [(problem.G * problem.C, "G x C"), (problem.G * problem.K, "G x K")]
 
 
 def _lds_elements(copy: Copy, _: Copy) -> Derived:
@@ -87,15 +77,14 @@ def _aliases(copy: Copy) -> dict[str, Alias]:
 
 
 CAPS = (
-    Cap("Src", "The longest load of a transpose.", 1, _pixels),
-    Cap("Dst", "The longest store of a transpose.", 0, _channels),
+    Cap("Src", "The longest load of a transpose.", 1, channels_first.pixels),
+    Cap("Dst", "The longest store of a transpose.", 0, channels_first.channels),
 )
 a, b = (
     Copy(operand, k1, k_name="K", extra_name="AddExtra", splits_k1=True, lds_elements=_lds_elements)
     for operand, k1 in enumerate(xdl.TILE.k1)
 )
 shuffle = Shuffle(xdl.TILE, "CBlockTransfer")
-shares = replace(split_k.K_BATCH, usual=(1, 2, 4, 8, 16, 32, 64, 128))
 kernel = Kernel(
     header=DEVICE_OP,
     gridwise=GRIDWISE,
@@ -103,7 +92,7 @@ kernel = Kernel(
     copies=(a, b),
     shuffle=shuffle,
     loop=replace(gridwise_pipeline.loop(has_version=False), introduction=None),
-    grid=replace(split_k.GRID, parameters=(shares,)),
+    grid=replace(split_k.GRID, parameters=(backward.WEIGHT_SHARES,)),
     types=TypeSupport(converts=True, has_pairs=True, outputs=("fp32",)),
     other_bytes=channels_first.transposed_bytes(channels_first.applies),
 )
@@ -149,9 +138,7 @@ FAMILY = with_aliases(
         "BK1": same_as("K1"),
         **_aliases(a),
         **_aliases(b),
-        shuffle.store: renamed(
-            shuffle.parameters[-1], "CBlockTransferScalarPerVector_NWaveNPerXdl"
-        ),
+        shuffle.store: renamed(shuffle.parameters[-1], backward.WEIGHT_STORE),
     },
     without=("bk1-length", "prefetch", "even-steps", *_DIMENSION_RULES),
 )

@@ -24,14 +24,13 @@ kernel = Kernel(
     shuffle=Shuffle(xdl.TILE, "CDEBlockTransfer"),
     loop=gridwise_pipeline.loop(has_version=False),
 )
-rules = RuleBook(
-    conv.channels_last(DEVICE_OP),
+any_layout_rules = RuleBook(
     conv.problem_rules("MNK", GRIDWISE),
     common.offsets_fit(large_tensors.fits_in_pieces, conv.TRANSFORM),
 )
 
 
-@rules.template("repeats-n", ["NXdlPerWave", xdl.sides], DEVICE_OP)
+@any_layout_rules.template("repeats-n", ["NXdlPerWave", xdl.sides], DEVICE_OP)
 def _(repeats: int, sides: Sides) -> Complaint:
     """Unlike the other XDL ops, this op uses NXdlPerWave as given. If the value is not the one that
     follows from the GPU's wave size, CK calls the problem supported, and the kernel does
@@ -39,6 +38,9 @@ def _(repeats: int, sides: Sides) -> Complaint:
     return repeats != sides[1].repeats and (
         f"NXdlPerWave is {repeats}, but with this GPU's waves it is {sides[1].repeats}"
     )
+
+
+rules = RuleBook(conv.channels_last(DEVICE_OP), any_layout_rules)
 
 
 @rules.template("filter-3x3", ["signature"], DEVICE_OP)

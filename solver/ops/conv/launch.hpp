@@ -83,7 +83,7 @@ template <typename Index, int NDim> struct Packed {
   }
 };
 
-// The backward-weight ops keep references into `c`.
+// The backward-weight ops keep references into `c`, and into their own argument.
 template <typename Op, Direction Pass, int NDim>
 OwnedCall prepare_conv(const Conv<NDim> &c, const Tensors &t, [[maybe_unused]] int k_batch) {
   using Index = std::conditional_t<Pass == Direction::fwd, ck::long_index_t, ck::index_t>;
@@ -94,9 +94,11 @@ OwnedCall prepare_conv(const Conv<NDim> &c, const Tensors &t, [[maybe_unused]] i
     return std::make_unique<CallOf<Op>>(argument, t.workspace);
   };
   if constexpr (Pass == Direction::bwd_weight) {
-    return call(Op::MakeArgument(Pointer{t.b}, Pointer{t.e}, Pointer{t.a}, in.lengths, in.strides,
-                                 b.lengths, b.strides, out.lengths, out.strides, c.strides,
-                                 c.dilations, c.left_pads, c.right_pads, {}, {}, {}, k_batch));
+    return call([&] {
+      return Op::MakeArgument(Pointer{t.b}, Pointer{t.e}, Pointer{t.a}, in.lengths, in.strides,
+                              b.lengths, b.strides, out.lengths, out.strides, c.strides,
+                              c.dilations, c.left_pads, c.right_pads, {}, {}, {}, k_batch);
+    });
   } else {
     const auto &a = Pass == Direction::fwd ? in : out, &e = Pass == Direction::fwd ? out : in;
     std::array<const void *, Op::NumDTensor> ds;

@@ -174,8 +174,14 @@ class Conv(Problem):
 
     @property
     def workspace_bytes(self) -> int:
-        """With channels first, CK transposes all three tensors, and aligns two of them to 128."""
-        return sum(self.tensor_bytes) + 256 if self.layout.startswith("NGC") else 0
+        """With channels first, CK transposes all three tensors, and aligns two of them to 128.
+        Backward weight in two stages has its sums in fp32, and asks for them once more for each of
+        up to 64 merged groups."""
+        size = sum(self.tensor_bytes) + 256 if self.layout.startswith("NGC") else 0
+        if self.direction == "bwd_weight":
+            merged = gcd(self.G, 64) if self.C == self.K == 1 else 1
+            size += 4 * merged * self.G * self.gemm.m * self.gemm.n + 128
+        return size
 
     @property
     def launch_fields(self) -> tuple[int | Enumerator | Lengths, ...]:

@@ -81,11 +81,17 @@ def probe_backward_data(instance: Instance, steps: int, is_legal: IsLegal) -> Co
 def probe_backward_weight(instance: Instance, steps: int, is_legal: IsLegal) -> Conv | None:
     tile, ndim, step = instance.tile, instance.signature.ndim, instance.tile.k * instance.split
     one, depth, stride = (1,) * ndim, steps * step, 1 + steps % 2
+    row = (*one[1:], 3)
 
     def starts() -> Iterator[Conv]:
         for rows in (2 * tile.m, 4 * tile.k):
             sizes = {"N": 1, "K": -(-rows // tile.m) * tile.m, "C": 2 * tile.n}
-            yield _pointwise(instance.signature, (*one[1:], depth), direction="bwd_weight", **sizes)
+            plain = _pointwise(
+                instance.signature, (*one[1:], depth), direction="bwd_weight", **sizes
+            )
+            yield plain
+        # Merged groups have one channel each.
+        yield replace(plain, G=2 * int(instance.params.get("NumGroupsToMerge", 1)), C=1, K=1)
 
     def images(p: Conv) -> Iterator[Conv]:
         for batch, *outer in ((2, *(2, 3)[3 - ndim :]), (2, *one[1:]), (1, *one[1:])):
@@ -96,15 +102,15 @@ def probe_backward_weight(instance: Instance, steps: int, is_legal: IsLegal) -> 
 
     def filters(p: Conv) -> Iterator[Conv]:
         strided = replace(p, input=tuple(length * stride for length in p.input))
-        for taps, each in ((3,) * ndim, strided), ((3,) * ndim, p), (one, p):
+        for taps, each in ((3,) * ndim, strided), ((3,) * ndim, p), (row, p), (one, p):
             for unit in RAGGED:
-                channels = (tile.n // prod(taps) // unit + 1) * unit
+                channels = (tile.n // prod(taps) // unit + 1) * unit if p.C > 1 else 1
                 yield _filtered(each, channels, taps, stride if each is strided else 1)
 
     changes: list[Callable[[Conv], Iterable[Conv]]] = [
         images,
         filters,
-        lambda p: (replace(p, K=p.K - tile.m + more) for more in RAGGED),
+        lambda p: (replace(p, K=p.K - tile.m + more) for more in RAGGED if p.K > 1),
     ]
     return awkward(starts(), changes, is_legal)
 

@@ -59,6 +59,6 @@ def read(entry: object, given: Given) -> list[ParsedLine]:
     m, n, k = (length_in_cell(name, str(fields[name])) for name in "MNK")
     out, scale = given.dtype and usual_output(given.dtype), given.scale or "none"
     reading = gemm_reading(
-        (m, n, k), given.layout, given.dtype, out, scale=scale, preshuffle=given.preshuffle
+        (m, n, k), given.gemm_layout, given.dtype, out, scale=scale, preshuffle=given.preshuffle
     )
     return [reading]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from cktune.solver.kernels import common
+from cktune.solver.kernels import common, split_k
 from cktune.solver.kernels.common import TWO_GIB
 from cktune.solver.kernels.matrix import gridwise_pipeline, wmma
 from cktune.solver.kernels.matrix.block_transfer import Copy
@@ -40,6 +40,9 @@ WEIGHT_FIXED = (
     *(f"{tensor}ElementwiseOperation" for tensor in ("In", "Wei", "Out")),
     "ConvBackwardWeightSpecialization",
 )
+MOST_SHARES = 128  # that MIOpen and ckProfiler try
+WEIGHT_SHARES = replace(split_k.K_BATCH, usual=(1, 2, 4, 8, 16, 32, 64, MOST_SHARES))
+WEIGHT_STORE = "CBlockTransferScalarPerVector_NWaveNPerXdl"
 WMMA_GRIDWISE = "gridwise_gemm_multiple_d_wmma_cshuffle.hpp"
 _K0 = "Groups of K1 in one step along K. The rules write KPerBlock for K0PerBlock x K1."
 # For the ops that have K0PerBlock in the place of KPerBlock.

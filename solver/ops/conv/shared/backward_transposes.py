@@ -1,7 +1,7 @@
 """With channels first (NCHW), CK transposes the GEMM's two inputs into a workspace, convolves there
 with channels last, and transposes the result back. The transposes borrow the block's tile and the
 output stage's cluster, so a thread moves (MPerBlock / the cluster's rows) x (NPerBlock / the
-cluster's columns) elements. Two more parameters cap the transposes' vectors.
+cluster's columns) elements. Two more parameters set or cap the transposes' vectors.
 """
 
 from collections.abc import Callable, Iterable
@@ -25,19 +25,27 @@ class Cap(NamedTuple):
     meaning: str
     axis: int  # the vectors run along a thread's rows (0) or columns (1)
     runs: Callable[[Conv], list[Run]]  # and along these lengths of the tensors
+    is_exact: bool = False  # whether the parameter is the length itself
 
     @property
     def parameter(self) -> Parameter:
-        name = f"MaxTransposeTransfer{self.side}ScalarPerVector"
+        name = "Max" * (not self.is_exact) + f"TransposeTransfer{self.side}ScalarPerVector"
         return Parameter(name, self.meaning, VECTOR_LENGTHS)
 
 
 @rule_set
-def transpose_rules(rules: RuleBook, kernel: Kernel, applies: Derived, caps: Iterable[Cap]) -> None:
+def transpose_rules(
+    rules: RuleBook,
+    kernel: Kernel,
+    applies: Derived,
+    caps: Iterable[Cap],
+    always_moves: bool = False,
+) -> None:
+    """`always_moves` says that the op moves its result with the same tile in every layout."""
     rules.include(channels_first.layout_rule(channels_first.LAYOUTS, kernel.header))
     shares = [_share(kernel.shuffle, axis) for axis in (0, 1)]
 
-    @rules.where([applies]).advice("small-transposes", shares)
+    @(rules if always_moves else rules.where([applies])).advice("small-transposes", shares)
     def _(rows: int, columns: int) -> Complaint:
         """A thread transposes at most 256 elements."""
         return rows * columns > 256 and "a transpose that spills"
@@ -55,11 +63,14 @@ def _share(shuffle: Shuffle, axis: int) -> Derived:
 def _cap_rules(rules: RuleBook, capped: Cap, share: Derived, is_transposed: Derived) -> None:
     name, runs, transposed = capped.parameter.name, capped.runs, rules.where([is_transposed])
 
+    def vector_of(cap: int, length: int) -> int:
+        return cap if capped.is_exact else min(cap, length)
+
     @transposed.template("transpose-vector", [name, share], _TRANSPOSE)
     def _(cap: int, length: int) -> Complaint:
-        """A transpose's vector is the lesser of its cap and a thread's length in that direction.
-        The vector has 1, 2, 4, 8 or 16 elements, and divides the thread's length."""
-        vector = min(cap, length)
+        """A transpose's vector has 1, 2, 4, 8 or 16 elements, and divides a thread's length in that
+        direction. Where the parameter is a cap, the vector is at most that length."""
+        vector = vector_of(cap, length)
         return (vector not in VECTOR_LENGTHS or length % vector != 0) and (
             f"{name}={cap} makes vectors of {vector} in a thread's {length} elements"
         )
@@ -68,7 +79,7 @@ def _cap_rules(rules: RuleBook, capped: Cap, share: Derived, is_transposed: Deri
     def _(cap: int, length: int, problem: Conv) -> Complaint:
         """A transpose's vector divides the pixels or the channels that it runs along."""
         for run, what in runs(problem):
-            if run % min(cap, length):
+            if run % vector_of(cap, length):
                 return f"{name}={cap} makes vectors that do not divide {what}, {run}"
         return False
 

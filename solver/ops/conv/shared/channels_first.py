@@ -43,6 +43,14 @@ def output_pixels(problem: Conv) -> Run:
     return prod(problem.output), "the output's pixels"
 
 
+def pixels(problem: Conv) -> list[Run]:
+    return [input_pixels(problem), output_pixels(problem)]
+
+
+def channels(problem: Conv) -> list[Run]:
+    return [(problem.G * problem.C, "G x C"), (problem.G * problem.K, "G x K")]
+
+
 @rule_set
 def layout_rule(rules: RuleBook, layouts: tuple[str, ...], source: str) -> None:
     """`layouts` are those with channels first that the op takes."""

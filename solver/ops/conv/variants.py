@@ -1,0 +1,25 @@
+"""Convolutions that compute the same as a given one, after a change that its user can make."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cktune.solver.kernels.common import TWO_GIB
+from cktune.solver.model.problem import Problem
+from cktune.solver.ops.conv.layouts import CHANNELS_LAST, layout_name
+from cktune.solver.ops.conv.problem import Conv
+
+
+def with_channels_last(problem: Problem) -> Problem:
+    """Any other op's problem stays as it is."""
+    if not isinstance(problem, Conv):
+        return problem
+    return replace(problem, layout=layout_name(CHANNELS_LAST, problem.ndim))
+
+
+def variants(problem: Problem) -> Iterator[tuple[str, Problem]]:
+    assert isinstance(problem, Conv)
+    if (last := with_channels_last(problem)) != problem:
+        yield "channels last (for a log, --layout NHWC)", last
+    size = max(problem.tensor_bytes)
+    if size >= TWO_GIB and (batch := problem.N // (size // TWO_GIB + 1)):
+        yield f"the batch in parts of N={batch}", replace(problem, N=batch)
