@@ -51,7 +51,7 @@ def test_inductor_reads_the_rows(ck, monkeypatch, package, problem, family, fiel
 
 
 @pytest.mark.compiles
-@pytest.mark.parametrize("family", [x for x in FAMILIES if x.op.startswith("conv")], ids=repr)
+@pytest.mark.parametrize("family", [x for x in FAMILIES if "conv" in x.op and x.stock], ids=repr)
 def test_a_row_has_the_parameters_of_cks_table(ck, family):
     """Up to the specialisation, which cktune spells out."""
     texts = (file.read_text() for pattern in family.stock for file in sorted(ck.glob(pattern)))

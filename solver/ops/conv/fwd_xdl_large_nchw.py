@@ -11,7 +11,6 @@ from math import prod
 
 from cktune.solver.kernels import common
 from cktune.solver.model.rules import Complaint, RuleBook
-from cktune.solver.model.tensor import DTYPE_BYTES
 from cktune.solver.ops.conv import fwd_xdl_large as large
 from cktune.solver.ops.conv.layouts import CHANNELS_FIRST, layout_name
 from cktune.solver.ops.conv.problem import Conv
