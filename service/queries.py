@@ -15,6 +15,7 @@ from cktune.codegen import Entry, instance_json, read_instances
 from cktune.codegen.aiter.tables import Table
 from cktune.codegen.aiter.tuned import Tuned, read_tuned
 from cktune.codegen.formats import Format, Selection, consumer_for
+from cktune.codegen.miopen import MiopenDbs, read_miopen_dbs
 from cktune.codegen.parse.changes import Change, changes, own_type, repaired, shown_arguments
 from cktune.codegen.parse.completion import Stock, completed
 from cktune.solver import (
@@ -189,8 +190,10 @@ def check(
 
 def read_baseline(
     text: str, problems: Collection[Problem] = (), most: int | None = None
-) -> tuple[Instance, ...] | Tuned:
-    """Instances for any of the `problems`, or a tuned CSV's instances for each of them."""
+) -> tuple[Instance, ...] | Tuned | MiopenDbs:
+    """Instances for any of the `problems`, or what AITER or MIOpen chose for each of them."""
+    if dbs := read_miopen_dbs(text, problems):
+        return dbs
     if tuned := read_tuned(text.removeprefix(BYTE_ORDER_MARK), problems, aiter_table):
         if most and (count := len({line for _, line, _ in tuned.rows})) > most:
             raise InputError(f"the baseline names {count} kernels; the server takes 1 to {most}")

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from cktune.codegen import read_instance
+from cktune.codegen.miopen import MiopenResult
 from cktune.hip.results import Environment, Measurement, NvidiaResources, Outcome, Resources
 from cktune.solver import Instance, Violation
 from cktune.solver.readers import workload
@@ -129,6 +130,7 @@ class LayerReply(AnswerReply):
     baseline_speedup: float | None
     gb_s: float | None
     gained: bool | None
+    miopen: MiopenResult | None = None
 
 
 class WorkloadReply(Reply):

@@ -6,8 +6,18 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from cktune.codegen.aiter.tuned import Tuned
+from cktune.codegen.miopen import MiopenDbs, MiopenResult
 from cktune.hip.results import Backend
-from cktune.solver import CktuneError, InputError, Instance, NotFoundError, Problem, Space, Target
+from cktune.solver import (
+    CktuneError,
+    Family,
+    InputError,
+    Instance,
+    NotFoundError,
+    Problem,
+    Space,
+    Target,
+)
 from cktune.solver.consumers import checked_consumer
 from cktune.solver.engine.nearest_pins import offering_nearest_pins
 from cktune.solver.engine.pins import Pins
@@ -44,7 +54,7 @@ class Request:
     sampler: str | None = None
     flags: tuple[str, ...] = ()
     pick: int | None = None
-    baseline: tuple[Instance, ...] | Tuned = ()
+    baseline: tuple[Instance, ...] | Tuned | MiopenDbs = ()
     consumer: str | None = None
 
     def __post_init__(self) -> None:
@@ -70,9 +80,16 @@ class Request:
         narrowing |= {"max_error": self.max_error, "consumer": self.consumer}
         return Space(problem, arch=target, **narrowing, **more)
 
-    def baseline_for(self, problem: Problem) -> Sequence[Instance]:
+    def baseline_for(
+        self, problem: Problem, stock: Callable[[Family, Problem], Iterable[Instance]]
+    ) -> Sequence[Instance]:
         baseline = self.baseline
+        if isinstance(baseline, MiopenDbs):
+            return baseline.instances(problem, stock)
         return baseline.instances(problem) if isinstance(baseline, Tuned) else baseline
+
+    def miopen_result(self, problem: Problem) -> MiopenResult | None:
+        return self.baseline.result(problem) if isinstance(self.baseline, MiopenDbs) else None
 
     def check(self, target: Target) -> None:
         """Raise now, before any compiler runs, if no layer can be tuned."""

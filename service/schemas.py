@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
 from cktune.codegen import instance_json, instance_line
 from cktune.codegen.aiter.tuned import Tuned
 from cktune.codegen.formats import FORMATS, Output, consumer_for
+from cktune.codegen.miopen import MiopenDbs
 from cktune.service import queries
 from cktune.service.request import (
     BACKEND_NAMES,
@@ -312,5 +313,5 @@ class JobRequest(Reading):
         return Workload(tuple(layers.values()))
 
 
-def _baseline_text(baseline: tuple[Instance, ...] | Tuned) -> str:
-    return str(baseline) if isinstance(baseline, Tuned) else "\n".join(map(instance_line, baseline))
+def _baseline_text(baseline: tuple[Instance, ...] | Tuned | MiopenDbs) -> str:
+    return "\n".join(map(instance_line, baseline)) if isinstance(baseline, tuple) else str(baseline)

@@ -2,10 +2,12 @@
 
 import csv
 import re
+from dataclasses import astuple, fields
 from io import StringIO
 
 from cktune.codegen import instance_line
 from cktune.codegen.aiter.tuned import tuned_csv
+from cktune.codegen.miopen import MiopenResult
 from cktune.hip.results import Backend
 from cktune.service.queries import aiter_table
 from cktune.service.tuning.report import SIDES, LayerResult, Report
@@ -19,11 +21,14 @@ _COLUMNS = (
     *(f"{side}_instance" for side in SIDES),
     *("arch", "backend", "device", "evidence", "error"),
 )
+_MIOPEN = tuple(f"miopen_{field.name}" for field in fields(MiopenResult))
 
 
 def csv_report(report: Report) -> str:
     text = StringIO()
-    writer = csv.DictWriter(text, _COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
+    writer = csv.DictWriter(
+        text, _COLUMNS + _MIOPEN * bool(report.miopen), quoting=csv.QUOTE_NONNUMERIC
+    )
     writer.writeheader()
     left_out = (
         {"line": each.line, "calls": each.count, "note": f"not tuned: {each.reason}"}
@@ -64,6 +69,8 @@ def _row(report: Report, result: LayerResult) -> dict[str, object]:
         "evidence": result.answer.basis,
         "error": result.answer.best.error,
     }
+    if result.miopen:
+        row |= zip(_MIOPEN, astuple(result.miopen), strict=True)
     for side, own in result.sides.items():
         row |= {f"{side}_{figure}": getattr(result, figure)(side) for figure in _FIGURES}
         row[f"{side}_instance"] = own and instance_line(own.instance)

@@ -33,7 +33,7 @@ def report_notes(report: Report) -> list[str]:
     notes, owner = [_evidence(answers[0])], answers[0].stock_of
     for side, whose in (
         ("stock", f"{owner}'s best stock instance"),
-        ("yours", "your best instance"),
+        ("yours", "the instance that MIOpen chose" if report.miopen else "your best instance"),
     ):
         if speedup := report.speedup(side):
             count = sum(each.sides[side] is not None for each in layers)
@@ -47,10 +47,29 @@ def report_notes(report: Report) -> list[str]:
     if unbeaten := [each.layer.label for each in layers if each.gained is False]:
         where = "any layer" if len(unbeaten) == len(layers) else "; ".join(unbeaten)
         notes.append(f"Nothing beat the baseline on {where}.")
+    notes += _miopen_notes(report)
     notes += [*_what_mattered(report.importances, answers), *_cautions(answers)]
     if report.interrupted:
         notes.append("The job was interrupted; this is the best that it had found.")
     return notes
+
+
+def _miopen_notes(report: Report) -> Iterator[str]:
+    results = report.miopen
+    if any(miopen.time_ms for _, miopen in results):
+        yield (
+            "MIOpen's times are its own figures, from the GPU that wrote its find-db. They were "
+            "not measured here, and are in no speed-up."
+        )
+    if count := sum(miopen.problem != str(each.layer.problem) for each, miopen in results):
+        yield f"For {count} of the layers, MIOpen's result is for another layout or no epilogue."
+    if any(each.yours for each, _ in results):
+        yield '"Yours" is the instance that MIOpen chose among CK\'s, built and run here.'
+    if count := sum(bool(miopen.instance) and not each.yours for each, miopen in results):
+        yield (
+            f"For {count} of the layers, MIOpen's instance has no result here: this CK lacks its "
+            "row, the row does not support the layer's layout, or its run did not succeed."
+        )
 
 
 def _evidence(answer: Answer) -> str:

@@ -24,7 +24,8 @@ def answer_text(answer: Answer) -> str:
 
 def report_text(report: Report) -> str:
     rows = "\n".join(f"Row {number}:\n{row}" for row, number in report.rows.items())
-    return "\n\n".join([table(_layers(report)), "\n".join(report_notes(report)), rows])
+    tables = [table(_layers(report)), *([table(_miopen(report))] if report.miopen else [])]
+    return "\n\n".join([*tables, "\n".join(report_notes(report)), rows])
 
 
 def _cells(answer: Answer, measurement: Measurement) -> dict[str, object]:
@@ -61,4 +62,15 @@ def _layers(report: Report) -> Iterator[dict[str, object]]:
             "calls": report.calls,
             **{f"{side} ms": figure(report.total_ms(side)) for side in timed},
             **{f"over {side}": figure(report.speedup(side), "x") for side in timed[:-1]},
+        }
+
+
+def _miopen(report: Report) -> Iterator[dict[str, object]]:
+    for each, miopen in report.miopen:
+        yield {
+            "layer": each.layer.label,
+            "MIOpen's fastest solver": miopen.solver or "-",
+            "MIOpen's ms": figure(miopen.time_ms),
+            "its ms with CK": figure(miopen.instance_ms),
+            "the instance that it chose": miopen.instance or "-",
         }

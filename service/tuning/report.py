@@ -7,6 +7,7 @@ from math import floor, log10
 from typing import Any
 
 from cktune.codegen.formats import FORMATS, Selection
+from cktune.codegen.miopen import MiopenResult
 from cktune.hip.results import Environment, Measurement
 from cktune.service.answer import Answer
 from cktune.service.replies import LayerReply, WorkloadReply
@@ -25,6 +26,7 @@ class LayerResult:
     answer: Answer
     yours: Measurement | None
     gained: bool | None  # over both CK's and the user's, beyond noise; None if that is not known
+    miopen: MiopenResult | None = None  # with its dbs as the baseline, `yours` is its instance
 
     @property
     def sides(self) -> dict[str, Measurement | None]:
@@ -70,6 +72,7 @@ class LayerResult:
             baseline_speedup=self.speedup("yours"),
             gb_s=self.gb_s("ours"),
             gained=self.gained,
+            miopen=self.miopen,
         )
 
     @classmethod
@@ -77,7 +80,7 @@ class LayerResult:
         answer = Answer.from_reply(reply)
         layer = Layer(answer.problem, reply.weight, reply.line, reply.names)
         yours = reply.baseline.to_measurement() if reply.baseline else None
-        return cls(layer, answer, yours, reply.gained)
+        return cls(layer, answer, yours, reply.gained, reply.miopen)
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,10 @@ class Report:
     @property
     def stock_open(self) -> int:
         return sum(each.answer.stock_open for each in self.layers)
+
+    @property
+    def miopen(self) -> list[tuple[LayerResult, MiopenResult]]:
+        return [(each, each.miopen) for each in self.layers if each.miopen]
 
     def has(self, side: str) -> bool:
         return any(each.sides[side] for each in self.layers)

@@ -141,7 +141,7 @@ class Tuner:
     def _open_layer(self, fitters: Fitters, problem: Problem) -> Space:
         request, executor, histories = self._request, self._executor, self._histories
         self._checkpoint(f"layer {len(histories) + 1} of {len(request.workload.layers)}")
-        fitter, baseline = fitters.open(problem), request.baseline_for(problem)
+        fitter, baseline = fitters.open(problem), request.baseline_for(problem, executor.stock)
         executor.check_room(problem)
         histories[problem] = ProblemHistory(fitter, self._store, executor, baseline)
         return fitter.space
@@ -255,7 +255,8 @@ class Tuner:
         if incumbents and (ours.time_ms or ours in incumbents):
             gained = choose([ours, *incumbents], incumbents, history.score) not in incumbents
         # A stock instance that is still open may yet take the gain away.
-        return LayerResult(layer, answer, yours, None if gained and answer.stock_open else gained)
+        gained = None if gained and answer.stock_open else gained
+        return LayerResult(layer, answer, yours, gained, self._request.miopen_result(layer.problem))
 
     def _why_nothing(self, history: ProblemHistory) -> str:
         if history.candidates(None):

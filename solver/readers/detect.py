@@ -115,8 +115,8 @@ _AT_START: tuple[_Form, ...] = (
     _Form(_CKPROFILER, rf"(?:{'|'.join(ckprofiler.OPERATIONS)})(?=\s+[0-9]+\b)", True),
     _Form(read_short_form, rf"(?:{'|'.join(OPS)})(?=\s+(?:fp|bf|int)[0-9]|\s+\S+=)", True),
     _Form(_MIOPEN, rf"conv{_CONV_TYPE}(?=\s+-[^\s>0-9])", True),
-    _Form(_FIND_KEY, r"(?:[0-9]+-){3,4}[0-9]+x[^=\s\"]*"),
-    _Form(_PERF_KEY, r"(?:[0-9]+x){8}[^=\s\"]*"),
+    _Form(_FIND_KEY, miopen_db.FIND_KEY),
+    _Form(_PERF_KEY, miopen_db.PERF_KEY),
 )
 _SEARCH = re.compile("|".join(f"{x.pattern}(?P<_{i}>)" for i, x in enumerate(_ANYWHERE))).search
 _MATCH = re.compile(

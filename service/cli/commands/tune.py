@@ -43,7 +43,10 @@ def tune(
     as_json: options.Json = False,
     workload: Annotated[str | None, _for_networks("Any file that `problems` reads.")] = None,
     pick: Annotated[int | None, _for_networks("Ship at most N rows.", "N", min=1)] = None,
-    baseline: Annotated[str | None, _for_networks("Your instances or tuned CSV, to beat.")] = None,
+    baseline: Annotated[
+        list[str] | None,
+        _for_networks("Your instances, tuned CSV or MIOpen db, to beat. Repeatable."),
+    ] = None,
     header: Annotated[Path | None, _for_networks("Write the C++ header.")] = None,
     csv: Annotated[
         Path | None, _for_networks("Write the report, or the tuned CSV of --for.")
@@ -64,7 +67,10 @@ def tune(
         )
     if server and study is not None:
         raise InputError("a server keeps its own studies: give --study to `cktune serve` instead")
-    inputs, consumer = [workload, baseline, search.space_file], consumer_for(consumer, form)
+    inputs, consumer = (
+        [workload, *(baseline or ()), search.space_file],
+        consumer_for(consumer, form),
+    )
     named = {HEADER: header, HTML: html, TUNED_CSV if consumer else CSV: csv}
     outputs = [OutputFile(name, kind) for kind, name in named.items() if name]
     if inputs.count("-") > 1:
@@ -88,8 +94,8 @@ def tune(
     if consumer and csv:
         check_one_module(layers.problems)
     request = replace(search.request(layers), pick=pick, consumer=consumer)
-    if baseline is not None:
-        text = options.read_text(baseline, LONGEST_TEXT)
+    if baseline:
+        text = "\n".join(options.read_text(file, LONGEST_TEXT) for file in baseline)
         request = replace(request, baseline=read_baseline(text, layers.problems))
 
     report = tune_on_server(server, request) if server else _tune_here(request, search.db, study)

@@ -13,6 +13,8 @@ from cktune.solver.readers.tools.miopen import ck_layout, with_one_layout
 
 Lengths = tuple[int, ...]
 
+# How a key starts.
+FIND_KEY, PERF_KEY = r"(?:[0-9]+-){3,4}[0-9]+x[^=\s\"]*", r"(?:[0-9]+x){8}[^=\s\"]*"
 _DIRECTIONS = {"f": "fwd", "b": "bwd_data", "w": "bwd_weight"}
 _TYPE = "(?:fp|bf|int|tf)[0-9]+"
 _FIND = re.compile(
@@ -48,7 +50,7 @@ def read_find_key(words: list[str]) -> list[ParsedLine]:
     return [reading]
 
 
-def read_perf_key(words: list[str]) -> list[ParsedLine]:
+def read_perf_key(words: list[str], takes_least_input: bool = False) -> list[ParsedLine]:
     key = _PERF.fullmatch(words[0].lower())
     if not key:
         raise InputError(f"{quoted(words[0])} is not a perf-db key of 24 fields")
@@ -65,11 +67,17 @@ def read_perf_key(words: list[str]) -> list[ParsedLine]:
         (fields[at + 2], fields[at], fields[at + 1])[-ndim:] for at in (2, 5, 10, 13, 16)
     )
     if key["direction"] != "f":
-        if set(strides) != {1}:
+        if set(strides) != {1} and not takes_least_input:
             raise InputError("a backward perf-db key with a stride does not hold its input's size")
-        axes = zip(size, taps, pads, dilations, strict=True)
-        size, channels = tuple(h + d * (y - 1) - 2 * p for h, y, p, d in axes), channels[::-1]
+        size, channels = least_input(size, (taps, pads, strides, dilations)), channels[::-1]
     return [_reading(key, groups, batch, channels, size, (taps, pads, strides, dilations), bias)]
+
+
+def least_input(output: Lengths, filter_: tuple[Lengths, Lengths, Lengths, Lengths]) -> Lengths:
+    """`filter_` has the taps, the pads, the strides and the dilations."""
+    axes = zip(output, *filter_, strict=True)
+    lengths = (((h - 1) * s + d * (y - 1) + 1 - 2 * p, s) for h, y, p, s, d in axes)
+    return tuple(max(length, 1) if stride > 1 else length for length, stride in lengths)
 
 
 def _numbers(text: str) -> Lengths:

@@ -19,7 +19,7 @@ export function Report({ job: { id, result, progress }, path, params }) {
   const isWorkload = "layers" in result;
   const layers = isWorkload ? result.layers : [{ ...result, names: [] }];
   const chosen = layers[params.chosen - 1] ?? layers[0];
-  const hasTotals = layers.length > 1 || Boolean(chosen.baseline); // else the winner's card says it all
+  const hasTotals = layers.length > 1 || Boolean(chosen.baseline ?? chosen.miopen); // else the winner's card says it all
 
   const from = (route) => (format) => ({ ...format, load: () => askText("GET", route, { format: format.name }) });
   const own = useModel().formats.filter((each) => each.takes_workloads || !isWorkload);
@@ -66,6 +66,7 @@ function Layers({ layers, rowNumbers, chosen }) {
     row: (each, i) => html`${rowNumbers?.[i]}<small>${each.best.family}</small>`,
     ...(has("stock") && { "CK’s ms": (each) => figure(each.stock?.time_ms) }),
     ...(has("baseline") && { "your ms": (each) => figure(each.baseline?.time_ms) }),
+    ...(has("miopen") && { "MIOpen’s ms, on its GPU": ({ miopen }) => html`<span title=${miopen?.instance}>${figure(miopen?.time_ms)}<small>${miopen?.solver}</small></span>` }),
     ...(has("best") && { ms: (each) => html`${figure(each.best.time_ms)}<i class="bar" title="The time of all its calls" style=${share(each)} />` }),
     ...(has("stock") && { gain: (each) => ratio(each.speedup) }),
   };
