@@ -1,86 +1,124 @@
-"""How often does the cost estimate rank first the tile that won on a real AMD GPU?
+"""Fit the cost estimate to AMD's published results, and score it on what each fit did not see.
 
-    python benchmarks/estimate.py PERF_DB.udb.txt --arch MI300X
+    pip install autograd scipy
+    python benchmarks/estimate.py FOLDER [--write] [--tiles] [--cache FILE]
 
-The file is a text perf-db of MIOpen's, which names the fastest of CK's shipped instances for each
-problem. The estimate is not fitted to it. This scores the problems whose key has an odd checksum,
-beside always guessing the tiles that won most often among the others.
+The results are split into folds by the GEMM's (N, K), and each fold is scored by a fit to the
+others. `amd_results.py` describes the folder.
 """
 
 import argparse
-import re
-import zlib
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import replace
-from itertools import islice
+import json
+import pickle
+from collections import Counter, defaultdict
 from pathlib import Path
+from typing import Any
 
-from cktune.hip.settings import load_settings
-from cktune.hip.toolchain.find import find_toolchains
-from cktune.hip.toolchain.stock import stock_instances
-from cktune.solver import Instance, NotFoundError, Problem, Space, read_problem
-from cktune.solver.engine.checking import is_legal
-from cktune.solver.ops.conv.layouts import CHANNELS_LAST, layout_name
+import numpy as np
+from amd_results import CREDIT, results
+from fitting import FOLDS, Table, fit, tables
 
-Tile = tuple[int, int]
-FIRSTS = (1, 5, 10)
+from cktune.solver.model import calibration
+from cktune.solver.model.calibration import Constants
 
-
-def winners(file: Path) -> tuple[dict[str, Tile], dict[str, Tile]]:
-    """MPerBlock x NPerBlock by key: to count the commonest in, and held out."""
-    halves: tuple[dict[str, Tile], dict[str, Tile]] = {}, {}
-    pattern = r"^(\w+)=.*DeviceGroupedConvFwd\w+<\d+, (\d+), (\d+),"
-    for key, m, n in re.findall(pattern, file.read_text(), re.M):
-        halves[zlib.crc32(key.encode()) % 2][key] = int(m), int(n)
-    return halves
+FEWEST_FITTED, FEWEST_SHOWN = 300, 20  # results
+TILES_LEFT_OUT = 5
 
 
-def channels_last(key: str) -> Problem:
-    """What CK ran. MIOpen transposes other layouts for it."""
-    problem = read_problem(key)
-    return replace(problem, layout=layout_name(CHANNELS_LAST, problem.ndim))
+def places(table: Table, times: Any) -> Any:
+    """For each result, how many tiles come before the winner's. A tie goes to the earlier row."""
+    order = np.lexsort((times, table.row))
+    rank = np.argsort(order)
+    own = table.least(rank, table.tile == table.by_pair("tile"))
+    before = np.unique((table.index * 10**7 + table.tile)[rank < own[table.index]])
+    return np.bincount(before // 10**7, minlength=len(own))
 
 
-def first_tiles(instances: Iterable[Instance]) -> list[Tile]:
-    tiles: dict[Tile, None] = {}
-    for instance in islice(instances, 400):
-        tiles[instance.tile[:2]] = None
-        if len(tiles) == FIRSTS[-1]:
-            break
-    return list(tiles)
+def ratios(table: Table, times: Any) -> Any:
+    """The winner's estimate over its time; infinite where cktune lacks the winner."""
+    return table.least(times, table.won) / table.each("time_us")
 
 
-def shipped(ck: Path, space: Space) -> list[Instance]:
-    found = (each for f in space.families for each in stock_instances(ck, f, space.problem))
-    return sorted((i for i in found if is_legal(i, space.target, space.problem)), key=space.cost)
+def median(values: Any, weights: Any) -> float:
+    known = np.isfinite(values)
+    return float(np.quantile(values[known], 0.5, weights=weights[known], method="inverted_cdf"))
+
+
+def held_out_times(table: Table) -> Any:
+    times, fold = np.empty(len(table.row)), table.by_pair("fold")
+    for each in range(FOLDS):
+        times[fold == each] = table.where(fold == each).microseconds(fit(table.where(fold != each)))
+    return times
+
+
+def print_scores(table: Table, held_out: Any) -> None:
+    kinds, products, weights = map(table.each, ("kind", "product", "weight"))
+    sides = {"unfitted": table.microseconds(Constants()), "held out": held_out}
+    scores = {x: (places(table, t), abs(ratios(table, t) - 1)) for x, t in sides.items()}
+    for (kind, product), count in sorted(Counter(zip(kinds, products, strict=True)).items()):
+        own = (kinds == kind) & (products == product)
+        cells = (
+            f"{side} {np.average(place[own] < 1, weights=weights[own]):5.1%} /"
+            f" {np.average(place[own] < 5, weights=weights[own]):6.1%},"
+            f" error {median(error[own], weights[own]):5.1%}"
+            for side, (place, error) in scores.items()
+        )
+        if count >= FEWEST_SHOWN:
+            print(f"{product} {kind:33}{count:5} rows:", "; ".join(cells), flush=True)
+
+
+def print_tiles_left_out(table: Table, fitted: Constants) -> None:
+    """Each of the commonest winning tiles in turn is neither a winner nor a loser in a fit."""
+    winners, trust = table.each("tile"), table.each("trust")
+    for tile, _ in Counter(winners).most_common(TILES_LEFT_OUT):
+        blind = fit(table.where((table.tile != tile) & (table.by_pair("tile") != tile)))
+        own, cells = winners == tile, []
+        for side, constants in (("in the fit", fitted), ("left out", blind)):
+            times = table.microseconds(constants)
+            first = table.least(times, table.tile == tile) == table.least(times)
+            ratio = median(ratios(table, times)[own], trust[own])
+            cells.append(f"{side}: first {first.mean():3.0%}, estimate / time {ratio:.2f}")
+        print(f"  {tile // 1000}x{tile % 1000} wins {own.mean():3.0%};", "; ".join(cells))
+
+
+def typical_errors(table: Table, held_out: Any) -> dict[str, float]:
+    """Each drawn row counts once, so that the few shapes with thousands of rows do not decide."""
+    errors, classes = abs(ratios(table, held_out) - 1), table.each("class")
+    return {
+        str(name): round(median(errors[classes == name], np.ones(count)), 2)
+        for name, count in sorted(Counter(classes).items())
+        if count >= FEWEST_SHOWN
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", type=Path)
-    parser.add_argument("--arch", default="MI300X")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--write", action="store_true", help="replace the package's constants")
+    parser.add_argument("--tiles", action="store_true", help="also leave whole tiles out")
+    parser.add_argument("--cache", type=Path, help="keep the terms; delete it if they change")
     options = parser.parse_args()
-    ck = next(find_toolchains(load_settings())).set_up().ck
-    known, held_out = winners(options.file)
-    commonest = [tile for tile, _ in Counter(known.values()).most_common()]
-    hits: dict[str, Counter[int]] = {}
-    for key, tile in held_out.items():
-        try:
-            space = Space(channels_last(key), arch=options.arch)
-            own, stock = first_tiles(space.ranked()), first_tiles(shipped(ck, space))
-        except NotFoundError:
-            own = stock = []
-        rankings = {
-            "the estimate, over CK's shipped instances": stock,
-            "the estimate, over all that `solve` proposes": own,
-            "the commonest winners": commonest,
-        }
-        for name, tiles in rankings.items():
-            hits.setdefault(name, Counter()).update(n for n in FIRSTS if tile in tiles[:n])
-    print(f"{len(held_out)} problems; the winner's tile is among the first", *FIRSTS)
-    for name, counts in hits.items():
-        print(f"{name}:", *(f"{counts[n] / len(held_out):.1%}" for n in FIRSTS))
+    if options.cache and options.cache.exists():
+        by_kind = pickle.loads(options.cache.read_bytes())
+    elif not (by_kind := tables(results(options.folder))):
+        parser.error(f"{options.folder} has no results")
+    elif options.cache:
+        options.cache.write_bytes(pickle.dumps(by_kind))
+    print("The winner's tile is first / among the first 5, and the median error of its time.")
+    found: dict[str, dict[str, Any]] = defaultdict(dict)
+    for (arch, kind), table in sorted(by_kind.items()):
+        if len(table.starts) < FEWEST_FITTED:
+            print(f"{arch} {kind}: {len(table.starts)} rows are too few")
+            continue
+        held_out, fitted = held_out_times(table), fit(table)
+        print_scores(table, held_out)
+        if options.tiles:
+            print_tiles_left_out(table, fitted)
+        errors = typical_errors(table, held_out)
+        found[arch][kind] = {"errors": errors, "constants": fitted._asdict()}
+    if options.write:
+        text = json.dumps({"credit": CREDIT, "architectures": found}, indent=1)
+        calibration.FILE.write_text(text + "\n", "utf-8")
 
 
 if __name__ == "__main__":

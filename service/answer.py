@@ -2,7 +2,8 @@
 
 import shlex
 from collections.abc import Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from cktune.codegen import instance_json, instance_line
@@ -10,9 +11,11 @@ from cktune.codegen.formats import Selection
 from cktune.hip.results import Backend, Environment, Measurement
 from cktune.hip.toolchain.find import PINNED_CK
 from cktune.hip.versions import emulation_version
+from cktune.service.estimates import KEYS, Correction, Fields, estimate_fields
 from cktune.service.queries import aiter_table, stock_rows
 from cktune.service.replies import AnswerReply, Best, Difference, InstanceResult, Source
 from cktune.solver import Instance, NotFoundError, Problem, Space, Target, find_target, read_problem
+from cktune.solver.hardware.targets import product_of
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,39 @@ class Answer:
     stock_of: str = "CK"  # or the consumer whose own instances alone were the stock
     # Only a job's answer says which parameters mattered, since the store does not keep that.
     importances: Mapping[str, float] = field(default_factory=dict, compare=False, kw_only=True)
+    # Of `best` and `stock`, where they are for another GPU than `gpu`, or are corrected.
+    estimates: Mapping[Instance, Fields] = field(default_factory=dict, compare=False)
+
+    @property
+    def gpu(self) -> Target:
+        """The AMD GPU that ran the instance, or else the target's usual one."""
+        where, usual = self.environment, find_target(self.environment.arch)
+        if where.backend != Backend.ROCM:
+            return usual
+        return product_of(usual, where.device, where.compute_units)
+
+    @property
+    def has_amd_time(self) -> bool:
+        return self.environment.backend == Backend.ROCM and bool(self.best.time_ms)
+
+    def estimated(self, target: Target, correction: Correction | None = None) -> "Answer":
+        """With the estimates for the GPU that was asked about, unless an AMD GPU timed it."""
+        if self.has_amd_time:
+            return self
+        return replace(self, estimates=self._estimates(target, correction or Correction()))
+
+    def _estimates(self, target: Target, correction: Correction) -> dict[Instance, Fields]:
+        instances = [each.instance for each in (self.best, self.stock) if each]
+        fields = map(correction.applied, estimate_fields(instances, self.problem, target))
+        return dict(zip(instances, fields, strict=True))
+
+    @cached_property
+    def _known_estimates(self) -> Mapping[Instance, Fields]:
+        return self.estimates or self._estimates(self.gpu, Correction())
+
+    def estimate(self, instance: Instance) -> Fields:
+        both, known = [self.best.instance, instance], self._known_estimates.get(instance)
+        return known or estimate_fields(both, self.problem, self.gpu)[1]
 
     @property
     def evidence(self) -> str:
@@ -95,6 +131,11 @@ class Answer:
             tuple(reply.differs),
             reply.stock_of,
             importances=reply.importances,
+            estimates={
+                each.to_instance(): each.model_dump(include=set(KEYS))
+                for each in (reply.best, reply.stock)
+                if each and each.cost
+            },
         )
 
     def to_reply(self) -> AnswerReply:
@@ -122,6 +163,7 @@ class Answer:
     def instance_result(self, measurement: Measurement) -> InstanceResult:
         return InstanceResult(
             **instance_json(measurement.instance, self.evidence),
+            **self.estimate(measurement.instance),
             verified_on=self.environment.backend,
             time_ms=measurement.time_ms,
             error=measurement.error,
@@ -169,7 +211,8 @@ def best_selection(reply: Best) -> Selection:
 def _guess_json(
     instance: Instance, problem: Problem, target: Target, **origin: Any
 ) -> dict[str, Any]:
-    best = InstanceResult(**instance_json(instance), time_ms=None, device=None)
+    (estimate,) = estimate_fields([instance], problem, target)
+    best = InstanceResult(**instance_json(instance), **estimate, time_ms=None, device=None)
     return Best(
         problem=problem.to_json(), arch=target.name, best=best, stock=None, speedup=None, **origin
     ).to_json()

@@ -129,11 +129,12 @@ class Client:
         pins: Pins | None = None,
         max_error: float | None = None,
         consumer: str | None = None,
+        stock: bool = False,
         limit: int = 20,
     ) -> list[replies.Proposal]:
         body = _given(arch=arch, op=op, family=family, dtype=dtype, epilogue=epilogue, limit=limit)
         body |= _given(layout=layout, problem=problem and str(problem), set=pins and dict(pins))
-        body |= _given(max_error=max_error) | _for(consumer)
+        body |= _given(max_error=max_error, stock=stock or None) | _for(consumer)
         return self._ask(replies.Solution, "POST", "/v1/solve", json=body).instances
 
     def check(

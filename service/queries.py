@@ -3,6 +3,7 @@
 This module imports no pydantic, so that `cktune solve` starts quickly.
 """
 
+import random
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -18,11 +19,13 @@ from cktune.codegen.formats import Format, Selection, consumer_for
 from cktune.codegen.miopen import MiopenDbs, read_miopen_dbs
 from cktune.codegen.parse.changes import Change, changes, own_type, repaired, shown_arguments
 from cktune.codegen.parse.completion import Stock, completed
+from cktune.service.estimates import Fields, estimate_fields
 from cktune.solver import (
     ConflictError,
     Family,
     InputError,
     Instance,
+    NotFoundError,
     Problem,
     Space,
     Target,
@@ -41,11 +44,18 @@ class Proposals:
     space: Space
     selection: Selection
 
-    def costs(self) -> list[tuple[Instance, float]]:
-        """Each instance with its estimate, relative to the best one's."""
-        costs = [(each, self.space.cost(each)) for each in self.selection.instances]
-        least = min(cost for _, cost in costs)
-        return [(each, cost / least) for each, cost in costs]
+    def estimates(self) -> list[Fields]:
+        """For each instance. The costs are relative to the best one's."""
+        space, is_nominal = self.space, self.selection.problem is None
+        found = estimate_fields(
+            self.selection.instances, space.problem, space.target, is_nominal=is_nominal
+        )
+        least = min(each["cost"] for each in found)
+        return [each | {"cost": each["cost"] / least} for each in found]
+
+    def to_json(self) -> list[dict[str, Any]]:
+        pairs = zip(self.selection.instances, self.estimates(), strict=True)
+        return [instance_json(each) | fields | {"needs": each.needs} for each, fields in pairs]
 
 
 def stock_rows(family: Family) -> Sequence[Instance] | None:
@@ -63,23 +73,38 @@ def aiter_table(module: Module) -> Table:
 def solve(
     problem: str | None,
     *,
-    limit: int | None,
-    sample: int | None,
-    seed: int,
-    form: Format | None,
+    limit: int | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+    form: Format | None = None,
+    stock: bool = False,
     consumer: str | None = None,
     **space_options: Any,
 ) -> Proposals:
     with offering_nearest_pins():
         space = Space(problem, consumer=consumer_for(consumer, form), **space_options)
-    if sample:
+    default = DEFAULT_LIMIT if form is None or form.is_list else 1
+    if stock and sample:
+        instances = _stock(space)
+        instances = random.Random(seed).sample(instances, min(sample, len(instances)))[:limit]
+    elif sample:
         instances = space.sample(sample, seed)[:limit]
     else:
-        default = DEFAULT_LIMIT if form is None or form.is_list else 1
-        instances = list(islice(space.ranked(), limit or default))
+        instances = list(islice(_stock(space) if stock else space.ranked(), limit or default))
     given = space.problem if problem else None
     selection = Selection(instances, space.target, given, stock=stock_rows, tables=aiter_table)
     return Proposals(space, selection)
+
+
+def _stock(space: Space) -> list[Instance]:
+    from cktune.hip.toolchain.stock import supporting
+
+    if not (found := supporting(space)):
+        raise NotFoundError(
+            f'no stock instance of those asked for supports "{space.problem}" on '
+            f"{space.target.name}; without --stock, `solve` proposes others"
+        )
+    return found
 
 
 @dataclass(frozen=True)

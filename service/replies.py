@@ -40,7 +40,15 @@ class InstanceReply(Reply):
         return read_instance(self.cpp).with_params(**self.params)
 
 
-class Proposal(InstanceReply):
+class Estimated(InstanceReply):
+    """None of these is measured."""
+
+    estimate_us: float | None = None  # None where the target or the kernel is not calibrated
+    estimate_error: float | None = None  # the share by which such an estimate is typically off
+    estimate_results: int = 0  # the stored AMD results that correct it
+
+
+class Proposal(Estimated):
     cost: float  # the estimate, relative to the best of this answer
     needs: str
 
@@ -72,7 +80,8 @@ class Verdicts(Reply):
     verdicts: list[VerdictReply]
 
 
-class InstanceResult(InstanceReply):
+class InstanceResult(Estimated):
+    cost: float | None = None  # the estimate, relative to that of the answer's `best`
     verified_on: str | None = None
     time_ms: float | None
     error: float | None = None  # rms, as a multiple of the unsplit kernel's

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
 
-from cktune.codegen import instance_json, instance_line
+from cktune.codegen import instance_line
 from cktune.codegen.aiter.tuned import Tuned
 from cktune.codegen.formats import FORMATS, Output, consumer_for
 from cktune.codegen.miopen import MiopenDbs
@@ -136,6 +136,7 @@ class SolveRequest(Body):
     set: _Pins = {}
     max_error: _MaxError | None = None
     consumer: _Consumer = None
+    stock: bool = Field(default=False, description="Rank only the stock instances.")
     limit: _Limit | None = Field(default=None, description="Instances to list. Default: 20.")
     sample: _Limit | None = Field(default=None, description="Draw this many at random instead.")
     seed: StrictInt = Field(default=0, description="For a sample.")
@@ -147,10 +148,8 @@ class SolveRequest(Body):
         found = queries.solve(pins=self.set, form=form, **options)
         if form:
             return form.write(found.selection)
-        costs = found.costs()
-        listed = [instance_json(x) | {"cost": c, "needs": x.needs} for x, c in costs]
         problem = found.selection.problem
-        return {"instances": listed, "problem": problem and str(problem)}
+        return {"instances": found.to_json(), "problem": problem and str(problem)}
 
 
 class CheckRequest(Body):

@@ -19,7 +19,7 @@ from cktune.hip.toolchain import rocm
 from cktune.hip.toolchain.find import Toolchain, set_up_toolchain
 from cktune.hip.versions import emulation_version
 from cktune.solver import InputError, Target, find_target
-from cktune.solver.hardware.targets import PRODUCTS, TARGETS, Chip, named_target
+from cktune.solver.hardware.targets import TARGETS, Chip, named_target, product_of
 
 log = logging.getLogger(__name__)
 
@@ -209,11 +209,7 @@ def _kind(facts: DeviceFacts) -> Device | None:
     if not any(map(str.isdigit, name)) and not named:  # as in AMD's containers
         figures = f"{facts.total_bytes / 2**30:.0f} GiB, {facts.clock_khz // 1000} MHz"
         name = f"{name or 'AMD GPU'} ({target.name}, {figures})"
-    if named and named.name == target.name:
-        target = named
-    else:  # HIP's figures do not give the bandwidth, so the most similar product lends its own
-        products = (PRODUCTS[each].chip for each in target.products)
-        target = replace(target, chip=min(products, key=lambda c: abs(c.compute_units - units)))
+    target = product_of(target, facts.name, units)  # HIP's figures do not give the bandwidth
     clock_ghz = facts.clock_khz / 1e6 or target.chip.clock_ghz
     chip = replace(target.chip, compute_units=units, clock_ghz=clock_ghz)
     return Device(Backend.ROCM, name, replace(target, chip=chip), units, chip, runtime=runtime)

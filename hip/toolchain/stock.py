@@ -9,8 +9,9 @@ from cktune.codegen.aiter.tables import Table, read_table
 from cktune.hip.results import SetupError
 from cktune.hip.settings import load_settings
 from cktune.hip.toolchain.download import AITER, CK
-from cktune.solver import Family, InputError, Instance, Problem
+from cktune.solver import Family, InputError, Instance, Problem, Space
 from cktune.solver.consumers.aiter import Module, module_for
+from cktune.solver.engine.checking import is_legal
 from cktune.solver.model.wrapper import Wrapper
 
 log = logging.getLogger(__name__)
@@ -22,10 +23,14 @@ def stock_instances(ck: Path, family: Family, problem: Problem) -> list[Instance
     if not family.is_meant_for(problem):
         return []
     table = problem.signature.stock_table
-    fitting = (each for each in _rows(ck, family) if each.signature.stock_table == table)
+    rows = (each for each in _rows(ck, family) if each.signature.stock_table == table)
     # ckProfiler tries each with several splits of K.
     k_batch = family.by_name.get("KBatch")
     splits = [{"KBatch": n} for n in k_batch.usual] if k_batch else [{}]
+    # Some rows differ only in the transposes, which a problem with its channels last does not run.
+    is_transposed = problem.layout.startswith("NGC")
+    unused = [] if is_transposed else [name for name in family.by_name if "MaxTranspose" in name]
+    fitting = dict.fromkeys(each.with_params(**dict.fromkeys(unused, 1)) for each in rows)
     own = (each.with_params(**split) for each in fitting for split in splits)
     return list(dict.fromkeys(x.fitted(problem) for x in (*own, *_aiters(family, problem))))
 
@@ -63,6 +68,23 @@ def aiter_table(module: Module) -> Table:
         raise SetupError(f"CKTUNE_AITER is {settings.aiter}, which has no folder csrc")
     csrc = settings.aiter / "csrc" if settings.aiter else AITER.install(settings.cache)
     return read_table(csrc, module)
+
+
+def supporting(space: Space) -> list[Instance]:
+    """The stock instances that support the space's problem and have its pins, the best first. This
+    downloads CK if need be."""
+    settings, problem = load_settings(), space.problem
+    if space.wrapper:
+        found = [space.fitted(each) for each in consumer_stock(space.wrapper)]
+    else:
+        ck = settings.ck or CK.install(settings.cache)
+        if not (ck / "library").is_dir():
+            raise SetupError(f"CKTUNE_CK is {ck}, which has no folder library")
+        found = [x for family in space.asked_families for x in stock_instances(ck, family, problem)]
+    wanted = (
+        x for x in dict.fromkeys(found) if space.honours_pins(x) and space.allows_split(x.split)
+    )
+    return sorted((x for x in wanted if is_legal(x, space.target, problem)), key=space.cost)
 
 
 def installed_rows(family: Family) -> tuple[Instance, ...] | None:

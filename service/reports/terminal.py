@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from cktune.codegen import instance_line
 from cktune.hip.results import Measurement
 from cktune.service.answer import Answer
+from cktune.service.estimates import estimate_cell, estimate_note
 from cktune.service.reports.notes import answer_notes, report_notes
 from cktune.service.reports.table import table
 from cktune.service.tuning.report import SIDES, Report, figure
@@ -12,11 +13,13 @@ from cktune.service.tuning.report import SIDES, Report, figure
 
 def answer_text(answer: Answer) -> str:
     sides = {"best": answer.best, "stock": answer.stock}
+    shown = [] if answer.has_amd_time else filter(None, sides.values())
+    estimates = [answer.estimate(each.instance) for each in shown]
     return "\n\n".join(
         [
             f"{answer.problem}, for {answer.environment.arch}",
             table({"": name} | _cells(answer, each) for name, each in sides.items() if each),
-            "\n".join(answer_notes(answer)),
+            "\n".join(filter(None, [*answer_notes(answer), estimate_note(estimates)])),
             instance_line(answer.best.instance),
         ]
     )
@@ -34,6 +37,8 @@ def _cells(answer: Answer, measurement: Measurement) -> dict[str, object]:
     cells |= {name: instance.params[name] for name in instance.family.tile}
     if ms := measurement.time_ms:
         cells |= {"ms": f"{ms:.4g}", "TFLOP/s": f"{answer.tflops(measurement):.3g}"}
+    if not answer.has_amd_time and (estimate := estimate_cell(answer.estimate(instance))):
+        cells["estimate_us"] = estimate
     if used := measurement.resources:
         cells |= {"VGPRs": used.vgprs, "spilled": used.vgpr_spills, "LDS": used.lds_bytes}
     if nvidia := measurement.nvidia:

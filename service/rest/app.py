@@ -79,7 +79,7 @@ def create_app(
         return FileResponse(_PAGE / "index.html")
 
     app.include_router(model_routes())
-    app.include_router(solver_routes(solvers))
+    app.include_router(solver_routes(Store(database), solvers))
     app.include_router(describe_routes())
     app.include_router(lookup_routes(database, cache, solvers))
     app.include_router(job_routes(queue, solvers))

@@ -1,5 +1,6 @@
 """A cache of look-ups. An exact match lasts until its problem gets a new winner, a fault or a
-withdrawal, and any other match until any problem does."""
+withdrawal. Any other match lasts until any problem does, and so does an estimate that other
+problems' results correct."""
 
 import threading
 from collections import OrderedDict
@@ -34,6 +35,7 @@ class AnswerCache:
         self._store = store
         self._replies: OrderedDict[Key, bytes] = OrderedDict()
         self._guesses: OrderedDict[Key, bytes] = OrderedDict()
+        self._open_to_correction: set[Key] = set()
         self._lock, self._refreshing = threading.Lock(), threading.Lock()
         self.mark = store.mark()
         self.compilers = store.compilers()
@@ -56,6 +58,10 @@ class AnswerCache:
         with self._lock:
             if mark == self.mark:
                 replies[found["problem"]["text"], setup] = reply
+                best = found["best"]
+                is_timed = best.get("verified_on") == "rocm" and best["time_ms"]
+                if replies is self._replies and best["estimate_us"] and not is_timed:
+                    self._open_to_correction.add((found["problem"]["text"], setup))
                 if len(replies) > _MOST_REPLIES:
                     replies.popitem(last=False)
 
@@ -70,6 +76,8 @@ class AnswerCache:
                 for key in list(self._replies):
                     if key[0] in changed or key[1].target.name in moved:
                         del self._replies[key]
+                while self._open_to_correction:
+                    self._replies.pop(self._open_to_correction.pop(), None)
                 self._guesses.clear()
                 self.compilers, self.mark = compilers, mark
 

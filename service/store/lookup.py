@@ -17,11 +17,12 @@ from cktune.service.answer import Answer, nearest_json, predicted_json
 from cktune.service.ranking import choose, is_accurate, score
 from cktune.service.replies import Difference
 from cktune.service.schemas import Asker
+from cktune.service.store.corrections import correction
 from cktune.service.store.store import Store
 from cktune.solver import InputError, Instance, Problem, Target, find_target
 from cktune.solver.consumers import find_wrapper
 from cktune.solver.engine.checking import is_legal
-from cktune.solver.hardware.targets import named_target
+from cktune.solver.hardware.targets import named_target, product_of
 from cktune.solver.model.accuracy import DEFAULT_MAX_ERROR, checked_max_error
 
 _NEAR = 4.0  # the furthest that a shape can be and still say more than the estimate
@@ -49,7 +50,7 @@ class Setup:
     def of(cls, asker: Asker) -> "Setup":
         target, units = find_target(asker.arch), asker.compute_units
         if units:
-            target = replace(target, chip=replace(target.chip, compute_units=units))
+            target = product_of(target, target.product or "", units)
         elif target.product:
             units = target.chip.compute_units
         max_error = checked_max_error(asker.max_error)
@@ -193,10 +194,18 @@ def stored_json(
 ) -> dict[str, Any] | None:
     """An exact or a nearest match."""
     if exact := exact_answer(store, problem, setup):
-        return exact_json(exact, setup, compilers)
+        own = None if exact.has_amd_time else correction(store, problem, setup.target)
+        return exact_json(exact.estimated(setup.target, own), setup, compilers)
     for answer, instance in near_winners(store, problem, setup):
-        return nearest_json(instance, problem, setup.target, _marked(answer, setup, compilers))
+        found = nearest_json(instance, problem, setup.target, _marked(answer, setup, compilers))
+        return corrected(store, problem, setup, found)
     return None
+
+
+def corrected(
+    store: Store, problem: Problem, setup: Setup, guess: dict[str, Any]
+) -> dict[str, Any]:
+    return guess | {"best": correction(store, problem, setup.target).applied(guess["best"])}
 
 
 def prediction_key(
@@ -210,6 +219,6 @@ def prediction_key(
 
 def best_json(store: Store, problem: Problem, setup: Setup) -> dict[str, Any]:
     """What `GET /v1/best` says. Only an exact match has been run on this problem."""
-    return stored_json(store, problem, setup, store.compilers()) or predicted_json(
-        *prediction_key(store, problem, setup)
+    return stored_json(store, problem, setup, store.compilers()) or corrected(
+        store, problem, setup, predicted_json(*prediction_key(store, problem, setup))
     )

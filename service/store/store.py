@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Table, func, insert, select
 from sqlalchemy.exc import IntegrityError
 
-from cktune.hip.results import FAULTS, Environment, Measurement, Outcome
+from cktune.hip.results import FAULTS, Backend, Environment, Measurement, Outcome
 from cktune.service.answer import Answer
 from cktune.service.store import reading
 from cktune.service.store.database import Database, DatabaseError, Lock
@@ -33,7 +33,7 @@ from cktune.service.store.tables import (
     winners,
     withdrawals,
 )
-from cktune.solver import Instance, Problem
+from cktune.solver import Instance, Problem, Target
 
 _PAGE = 200
 
@@ -148,6 +148,19 @@ class Store:
         following = rows[limit - 1].id if rows[limit:] else None
         answers = self._answers(rows[:limit])
         return [each for each in answers if each.best.ok and not self._is_faulty(each)], following
+
+    def amd_winners(self, op: str, target: Target, most: int) -> list[Answer]:
+        """The newest usable winners of an op, from AMD GPUs with the target's compute units."""
+        query = WINNERS.where(
+            problems.c.kind.startswith(f"{op} "),
+            environments.c.arch == target.name,
+            environments.c.backend == Backend.ROCM.value,
+            environments.c.compute_units == target.chip.compute_units,
+        )
+        answers = self._answers(self._rows(query.order_by(winners.c.id.desc()).limit(most)))
+        doubtful = self.problems_with_faults() if answers else set()
+        usable = (each for each in answers if each.best.ok)
+        return [x for x in usable if not (str(x.problem) in doubtful and self._is_faulty(x))]
 
     def _is_faulty(self, answer: Answer) -> bool:
         faults = self.faults(answer.problem, answer.environment.arch)

@@ -12,6 +12,7 @@ from cktune.hip.toolchain.stock import consumer_stock
 from cktune.service.answer import Answer
 from cktune.service.ranking import choose, is_accurate, score
 from cktune.service.search.stock import StockSearch
+from cktune.service.store.corrections import correction
 from cktune.service.store.store import Store
 from cktune.service.tuning.executors import Executor
 from cktune.service.tuning.fitter import Fitter
@@ -224,7 +225,7 @@ class ProblemHistory:
 
     def answer(self, best: Measurement, max_error: float | None = None) -> Answer:
         self.close_search()
-        return Answer(
+        answer = Answer(
             self.problem,
             self._environment,
             best,
@@ -234,6 +235,10 @@ class ProblemHistory:
             stock_open=self._stock_open[max_error or self.space.max_error],
             stock_of=self.space.wrapper.consumer if self.space.wrapper else Answer.stock_of,
         )
+        if answer.has_amd_time:
+            return answer
+        target = self.space.target
+        return answer.estimated(target, correction(self._store, self.problem, target))
 
     def save_winner(self) -> None:
         """Store the winner, whatever the job's pins. The default accuracy is preferred."""

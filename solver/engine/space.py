@@ -69,6 +69,7 @@ class Space:
         families = families_with(self._named_families(family), pins or {})
         families = [each for each in families if each.is_meant_for(self.problem)] or families
         self._pins = {each: pin_lists(each, pins or {}) for each in families}
+        self.asked_families = families  # `families` keeps those that have proposals
         self._checkpoint = checkpoint
         self._limit_error(max_error)
         try:
@@ -177,9 +178,11 @@ class Space:
     def cost(self, instance: Instance) -> float:
         return cost(instance.work(self.problem, self.target, self.chip), self.problem, self.chip)
 
-    def _cost(self, family: Family, values: Values) -> float:
+    def _cost(self, family: Family, limits: Values, values: Values) -> float:
         self._checkpoint()
-        return cost(family.work(values, self.problem, self.chip), self.problem, self.chip)
+        return cost(
+            family.work({**values, **limits}, self.problem, self.chip), self.problem, self.chip
+        )
 
     def ranked(self) -> Iterator[Instance]:
         """The best instance of each tile, cheapest first; then each tile's other instances."""
@@ -223,7 +226,7 @@ class Space:
             return self.fitted(instance) if self._has_problem else instance
 
         for model in models:
-            rank = partial(self._cost, model.family)
+            rank = partial(self._cost, model.family, {"splits": self.splits(model.family)})
             yield from (Tile(model, values, rank, finish) for values in model.tiles())
 
     def _ranked_tiles(self, models: list[StagedProblem]) -> Iterator[tuple[Tile, Instance]]:

@@ -72,7 +72,11 @@ class Tile:
     @cached_property
     def _modes(self) -> list[Values]:
         modes = list(self._model.modes(self._values))
-        return sorted(modes, key=self._cost) if len(modes) > 1 else modes
+        family = self._model.family
+        names = [name for name in family.mode if family.by_name[name].affects_cost]
+        keys = [tuple(map(mode.get, names)) for mode in modes]
+        costs = {key: self._cost(mode) for key, mode in dict(zip(keys, modes, strict=True)).items()}
+        return [modes[i] for i in sorted(range(len(modes)), key=lambda i: costs[keys[i]])]
 
     def _complete_modes(self) -> Iterator[tuple[Values, list[list[Values]]]]:
         for mode in self._modes:

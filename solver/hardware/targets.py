@@ -25,6 +25,7 @@ class Chip:
     thread_registers: int = 256  # the most that one thread can address
     matrix: str = ""  # the generation of its matrix cores, in `matrix_cores.GENERATIONS`
     matrix_rate: float = 0  # fp16 multiply-adds that they do in one cycle
+    calibration: str = ""  # the architecture whose fitted constants the estimate takes
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,10 @@ _GCN = Chip(
 )
 _CDNA1 = replace(_GCN, registers=128 * KIB, thread_registers=512, matrix="gfx908", matrix_rate=512)
 _CDNA2 = replace(_CDNA1, max_waves=32, matrix="gfx90a")
-_CDNA3 = replace(_CDNA2, matrix="gfx942", matrix_rate=1024)
-_CDNA4 = replace(_CDNA3, lds_bytes=160 * KIB, matrix="gfx950", matrix_rate=2048)
+_CDNA3 = replace(_CDNA2, matrix="gfx942", matrix_rate=1024, calibration="gfx942")
+_CDNA4 = replace(
+    _CDNA3, lds_bytes=160 * KIB, matrix="gfx950", matrix_rate=2048, calibration="gfx950"
+)
 _RDNA2 = replace(_GCN, wave=32, simds=2, max_waves=32)
 _RDNA3 = replace(_RDNA2, matrix="gfx11", matrix_rate=256)
 _RDNA3_WIDE = replace(_RDNA3, registers=96 * KIB)
@@ -89,7 +92,7 @@ _PRODUCTS: dict[str, tuple[Chip, dict[str, _Figures]]] = {
         {
             "MI300X": (304, 2.1, 5300),
             "MI300A": (228, 2.1, 5300),
-            "MI308X": (80, 2.1, 5300),
+            "MI308X": (80, 1.42, 5300),
             "MI325X": (304, 2.1, 6000),
         },
     ),
@@ -189,6 +192,18 @@ _BRANDING = r":.*|amd|instinct|radeon|pro|graphics|\(tm\)|\b(ai|oam|vf|hf)\b|[\s
 def named_target(name: str) -> Target | None:
     """The target of `gfx942`, `gfx942:sramecc+:xnack-` or `AMD Instinct MI300X`."""
     return _NAMES.get(re.sub(_BRANDING, "", name.lower()))
+
+
+def product_of(target: Target, name: str, compute_units: int) -> Target:
+    """The target's product with this name, or else the most similar, with these compute units."""
+    named = named_target(name)
+    if not (named and named.name == target.name):
+        products = (PRODUCTS[each].chip for each in target.products)
+        chip = min(products, key=lambda each: abs(each.compute_units - compute_units))
+        named = replace(target, chip=chip)
+    return replace(
+        named, chip=replace(named.chip, compute_units=compute_units or named.chip.compute_units)
+    )
 
 
 def find_target(name: str | Target) -> Target:

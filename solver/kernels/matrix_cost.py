@@ -9,7 +9,10 @@ from cktune.solver.model.estimate import Work
 from cktune.solver.model.problem import Mnk, Problem
 
 SECTOR = 32  # bytes that the cache serves at once
-IDEAL_STEP = 64  # bytes of each row
+LINE = 128  # bytes that it fetches at once
+BURST = 256  # bytes that lie together in one channel of memory
+IN_FLIGHT = 32768  # bytes of loads that the pipelines for memory-bound problems keep under way
+_SCALE_BLOCK = 128  # elements of K
 
 
 class Buffers(NamedTuple):
@@ -18,10 +21,19 @@ class Buffers(NamedTuple):
     ahead: int  # steps whose loads are under way
     staged: int  # in registers, on their way to LDS
     lds: int
-    operands: int = 0  # in registers, for the instruction; 0 for less than a whole step
+    operands: float = 1 / 2  # in registers, for the instruction
+    pipeline: str = "gridwise"  # as the estimate names it
 
 
-IDEAL_BUFFERS = Buffers(ahead=4, staged=0, lds=0)
+IDEAL_BUFFERS = Buffers(ahead=2, staged=0, lds=0, operands=0, pipeline="ideal")
+
+
+def ideal_loop(gemm: Mnk, longest: int, row_bytes: int, ideal: Buffers) -> tuple[Mnk, int, Buffers]:
+    """The GEMM, the step and the buffers of a loop that beats any whose step is at most `longest`,
+    with no better buffers than `ideal`. The tiles have `row_bytes` for each element of K."""
+    steps = -(-gemm.k // longest)
+    step, ahead = gemm.k // steps, min(ideal.ahead, max(-(-IN_FLIGHT // (row_bytes * longest)), 3))
+    return gemm._replace(k=steps * step), step, ideal._replace(ahead=ahead)
 
 
 class OperandPlan(NamedTuple):
@@ -29,7 +41,7 @@ class OperandPlan(NamedTuple):
 
     loads: float
     stores: float
-    sector_use: float  # the share of each loaded sector that the step needs
+    run_bytes: float  # that a step reads together from memory
     readers: float  # waves that read each element
     read_bytes: int  # of one read by a lane
     is_staged: bool = True  # in registers, between the load and the store
@@ -47,7 +59,9 @@ class BlockPlan(NamedTuple):
     buffers: Buffers
     store: int  # elements in one store of the output
     rounds: int  # of the output through LDS
-    other_bytes: int  # of memory traffic for the whole problem, beyond its three tensors
+    atomic_bytes: int = 0  # these three are as in `Work`
+    transposed_bytes: int = 0
+    ideal_split: int = 1
 
 
 def work(plan: BlockPlan, problem: Problem, target: Target, chip: Chip) -> Work:
@@ -56,17 +70,26 @@ def work(plan: BlockPlan, problem: Problem, target: Target, chip: Chip) -> Work:
     # Each wave reads its own rows of A and columns of B. On gfx11 both halves of a wave do.
     twice = 2 if target.matrix == "gfx11" else 1
     instructions, lds, cache, registers, stored = 10 * waves, 0.0, 0.0, 32 + outputs, 0
+    loads, image_loads, unused, bursts, signature = 0.0, 0.0, 0.0, 0.0, problem.signature
     for index, operand in enumerate(plan.operands):
         tile_bytes = plan.tile[index] * step * sizes[index]
         read = tile_bytes * operand.readers * twice
-        copying = operand.loads * common.load_cost(index, problem) + operand.stores
+        # Without LDS to share an operand through, each wave that needs the operand loads it.
+        again, run = 1 if operand.is_in_lds else operand.readers, operand.run_bytes
+        loads += (own := operand.loads * again / chip.wave)
+        if signature.is_image(index) and signature.specialization != "Filter1x1Stride1Pad0":
+            image_loads += own * max(signature.ndim / 2, 1)
+        copying = operand.loads * again * common.load_cost(index, problem) + operand.stores
         instructions += (copying + read / operand.read_bytes) / chip.wave
         if operand.is_in_lds:
             lds += tile_bytes + read * (1 if operand.read_bytes >= 8 else 2)
             stored += tile_bytes
-        cache += tile_bytes / operand.sector_use
+        cache += tile_bytes * again * max(SECTOR / run, 1)
+        unused += tile_bytes * max(LINE / max(run, SECTOR) - 1, 0)
+        bursts += tile_bytes / min(max(run, SECTOR), BURST)
         staged = operand.is_staged * buffers.staged * tile_bytes
-        registers += (staged + (buffers.operands or 1 / 2) * read) / plan.threads / 4
+        registers += (staged + buffers.operands * read) / plan.threads / 4
+    has_scales = getattr(signature, "scale", "") == "block"
     return Work(
         gemms=plan.gemms,
         gemm=plan.gemm,
@@ -81,6 +104,17 @@ def work(plan: BlockPlan, problem: Problem, target: Target, chip: Chip) -> Work:
         other_instructions=waves
         * (200 + 2 * outputs + 10 * outputs / plan.store + 10 * plan.rounds),
         step_matrix_cycles=m * n * step / (max(chip.matrix_rate, 1) * plan.speed),
+        step_loads=loads,
+        step_image_loads=image_loads,
+        step_scalings=has_scales * m * n * step / _SCALE_BLOCK / chip.wave,
+        step_unused_bytes=unused,
+        step_bursts=bursts,
+        has_small_instruction=plan.instruction < 32 * 32,
+        store=plan.store,
+        pipeline=buffers.pipeline,
         loads_ahead=buffers.ahead,
-        other_bytes=plan.other_bytes,
+        reads_ahead=buffers.pipeline in ("ideal", "v3", "v4", "v5"),
+        atomic_bytes=plan.atomic_bytes,
+        transposed_bytes=plan.transposed_bytes,
+        ideal_split=plan.ideal_split,
     )

@@ -7,7 +7,7 @@ is proposed.
 
 from cktune.solver.hardware.targets import Chip, Target
 from cktune.solver.kernels.common import Grid
-from cktune.solver.model.parameter import Parameter
+from cktune.solver.model.parameter import Parameter, Values
 from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.rules import Complaint, RuleBook, derived, rule_set
 from cktune.solver.model.signature import Signature
@@ -37,6 +37,14 @@ def atomic_bytes(problem: Problem, split: int) -> int:
 def ideal(rows: int, columns: int, problem: Problem, chip: Chip) -> int:
     """The split that just fills the GPU with tiles of `rows` x `columns`."""
     return max(min(chip.compute_units // _tiles(rows, columns, problem), problem.gemm.k // 256), 1)
+
+
+def most(rows: int, columns: int, values: Values) -> int:
+    """The largest split that the solver may choose for tiles of `rows` x `columns`."""
+    problem, units = values["problem"], values["target"].chip.compute_units
+    worthwhile = min(3 * units // _tiles(rows, columns, problem), problem.gemm.k // 256)
+    splits = values.get("splits", K_BATCH.usual)
+    return int(max((n for n in splits if n <= worthwhile), default=min(splits, default=1)))
 
 
 def _tiles(rows: int, columns: int, problem: Problem) -> int:
@@ -80,7 +88,7 @@ def atomics_rules(rules: RuleBook, store: str, source: str) -> None:
 GRID = Grid(
     gemm=share,
     parameters=(K_BATCH,),
-    ideal=lambda values, *on: {"KBatch": ideal(values["MPerBlock"], values["NPerBlock"], *on)},
+    ideal=lambda values, *_: {"KBatch": most(values["MPerBlock"], values["NPerBlock"], values)},
     other_bytes=atomic_bytes,
     rules=advice("MPerBlock", "NPerBlock"),
     introduction=__doc__,

@@ -6,7 +6,7 @@ from functools import cached_property
 from operator import attrgetter
 
 from cktune.solver.hardware.targets import Chip, Target
-from cktune.solver.model.estimate import Work
+from cktune.solver.model.estimate import Estimate, Work, estimate
 from cktune.solver.model.parameter import Parameter, Value, Values
 from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.rules import Rule
@@ -34,6 +34,7 @@ class Family:
     definition: str = ""  # where CK has only its pieces, the file in codegen that joins them
     # Further template arguments, for a build that runs with these values alone.
     harness_arguments: Callable[[Values], tuple[str, ...]] = lambda _: ()
+    is_calibrated: bool = True  # whether the estimate's constants were fitted to such kernels
     truncates: bool = False  # a bf16 output, where the others round it
     rounds_shares: bool = True  # of a split K, each to the output's type; or else adds them in fp32
     # Whether a vector can start at an odd address although the problem's tensors are packed.
@@ -172,6 +173,10 @@ class Instance:
     def work(self, problem: Problem, target: Target, chip: Chip) -> Work:
         facts = {"signature": self.signature, "target": target, "problem": problem}
         return self.family.work({**self.params, **facts}, problem, chip)
+
+    def estimate(self, problem: Problem, target: Target) -> Estimate:
+        found = estimate(self.work(problem, target, target.chip), problem, target.chip)
+        return found if self.family.is_calibrated else Estimate(found.cost)
 
     def stages(self, target: Target) -> int:
         return self.family.stages({**self.params, "signature": self.signature, "target": target})

@@ -1,7 +1,7 @@
 """A tuning parameter, and the values that it can have."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import product
 from typing import Any
@@ -48,6 +48,7 @@ class Parameter:
     cuda: str = ""  # what CUDA programmers call the parameter
     enum: str = ""  # the C++ enum of its values; if it is not qualified, in namespace ck
     spell: Callable[[str], str] = str  # from a value to its enumerator
+    affects_cost: bool = field(default=True, kw_only=True)  # whether the estimate reads it
     is_flag: bool = False
     is_order: bool = False
     is_index: bool = False  # counts from 0, where a length counts from 1

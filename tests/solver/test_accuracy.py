@@ -2,7 +2,7 @@
 
 import pytest
 
-from cktune.solver import InputError, find_target, solve
+from cktune.solver import InputError, Space, find_target
 from cktune.solver.hardware.targets import PRODUCTS, TARGETS
 
 GRADIENT = "conv-bwd-weight {} N=32 C=128 K=128 input=28x28 filter=3 pad=1".format
@@ -10,7 +10,7 @@ TILE = {"MPerBlock": 64, "NPerBlock": 64}
 
 
 def deepest(dtype="bf16", pins=TILE, **options):
-    found = solve(GRADIENT(dtype), arch="gfx942", family="xdl", pins=pins, limit=8, **options)
+    found = Space(GRADIENT(dtype), arch="gfx942", family="xdl", pins=pins, **options).sample(40, 1)
     return max(instance.split for instance in found)
 
 

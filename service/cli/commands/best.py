@@ -7,6 +7,7 @@ from typer import Option
 from cktune.codegen.formats import FORMATS, consumer_for
 from cktune.service.cli import options
 from cktune.service.cli.output import print_answer, print_formatted, print_json, say
+from cktune.service.estimates import estimate_cell, estimate_note
 from cktune.solver import NotFoundError, Problem, find_target, read_problem
 from cktune.solver.consumers import find_wrapper
 from cktune.solver.model.accuracy import checked_max_error
@@ -76,6 +77,8 @@ def best(
         near = reply.tuned_for
         source = f'the winner of "{near["text"]}"' if near else "the model's best"
         say(f"This is {source}. It is legal for this problem, and has not run on it.")
+        if note := estimate_note([fields := reply.best.to_json()]):
+            say(f"estimate_us: {estimate_cell(fields)}. {note}")
         print_formatted(form or FORMATS["row"], best_selection(reply))
 
 

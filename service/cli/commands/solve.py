@@ -5,10 +5,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from cktune.codegen import instance_json, instance_line
+from cktune.codegen import instance_line
 from cktune.service import queries
 from cktune.service.cli import options
 from cktune.service.cli.output import print_formatted, print_json, say
+from cktune.service.estimates import Fields, estimate_cell, estimate_note
 from cktune.service.reports.table import table
 from cktune.solver import find_target
 from cktune.solver.engine.pins import families_with
@@ -31,6 +32,9 @@ def solve(
     space_file: options.SpaceFile = None,
     max_error: options.MaxError = None,
     consumer: options.Consumer = None,
+    stock: Annotated[
+        bool, Option("--stock", help="Rank only the stock instances that support the problem.")
+    ] = False,
     limit: Annotated[
         int | None, Option(min=1, max=MOST_INSTANCES, help="Default: 20, or 1 in a file's format.")
     ] = None,
@@ -38,6 +42,7 @@ def solve(
         int | None, Option(min=1, max=MOST_INSTANCES, help="Draw this many at random instead.")
     ] = None,
     seed: Annotated[int, Option(help="For --sample.")] = 0,
+    db: options.Db = None,
     form: options.Format = None,
     as_json: options.Json = False,
 ) -> None:
@@ -53,16 +58,16 @@ def solve(
         _say_rule_counts(count_by_rule(own, config.pins, target, shape, is_nominal=problem is None))
     kinds = {"op": op, "family": family, "dtype": dtype, "layout": layout, "epilogue": epilogue}
     space: dict[str, Any] = {"arch": arch, "pins": config.pins, "max_error": max_error, **kinds}
-    space["consumer"] = consumer
+    space |= {"consumer": consumer, "stock": stock}
     found = queries.solve(problem, limit=limit, sample=sample, seed=seed, form=form, **space)
     if as_json:
-        for instance in found.selection.instances:
-            print_json(instance_json(instance))
+        for fields in _corrected(found.to_json(), found, db):
+            print_json(fields)
         return
     if form:
         print_formatted(form, found.selection)
     else:
-        _print_tables(found)
+        _print_tables(found, _corrected(found.estimates(), found, db))
     if form is None or form.is_list:
         say("Evidence: model. The rules accept these instances, which have not run.")
 
@@ -74,16 +79,28 @@ def _say_rule_counts(counts: Counter[str]) -> None:
             say(f"{count:>11,} removed by {rule}")
 
 
-def _print_tables(found: queries.Proposals) -> None:
-    costs, first = found.costs(), found.selection.instances[0]
-    for family in dict.fromkeys(instance.family for instance, _ in costs):
+def _corrected(listed: list[Fields], found: queries.Proposals, db: str | None) -> list[Fields]:
+    if not any(each["estimate_us"] for each in listed):
+        return listed
+    from cktune.service.cli.own_results import own_correction
+
+    return list(map(own_correction(db, found.space.problem, found.space.target).applied, listed))
+
+
+def _print_tables(found: queries.Proposals, estimates: list[Fields]) -> None:
+    instances = found.selection.instances
+    first = instances[0]
+    for family in dict.fromkeys(instance.family for instance in instances):
         rows = (
-            {"cost": f"{cost:.2f}"}
+            {"cost": f"{fields['cost']:.2f}"}
+            | ({"estimate_us": estimate_cell(fields)} if fields["estimate_us"] else {})
             | {name: instance.params[name] for name in family.summary}
             | {"needs": instance.needs}
-            for instance, cost in costs
+            for instance, fields in zip(instances, estimates, strict=True)
             if instance.family is family
         )
         print(f"{family.name}: {family.device_op}\n{table(rows)}\n")
     print(f"All {len(first.values)} values of the first:\n{instance_line(first)}")
     say("\nThe cost is an estimate, relative to the best. --format row prints whole instances.")
+    if note := estimate_note(estimates):
+        say(note)

@@ -19,7 +19,7 @@ from cktune.service.rest.solver_pool import SolverPool, SolverTimeoutError
 from cktune.service.schemas import LARGEST_PAGE, Asker, BatchRequest, BestQuery, ForgetRequest
 from cktune.service.store.database import Database, DatabaseError
 from cktune.service.store.forget import forget
-from cktune.service.store.lookup import Setup, prediction_key, stored_json
+from cktune.service.store.lookup import Setup, corrected, prediction_key, stored_json
 from cktune.service.store.store import Store
 from cktune.solver import CktuneError, Problem, find_target, read_problem
 
@@ -53,7 +53,7 @@ def lookup_routes(database: Database, cache: AnswerCache, solvers: SolverPool) -
             found = predictions[key] = await solvers.ask(predicted_json, *key)
             if len(predictions) > _MOST_PREDICTIONS:
                 predictions.popitem(last=False)
-        return found
+        return await run_in_threadpool(corrected, store, problem, setup, found)
 
     @router.get("/v1/best", response_model=Best, responses=OR_TEXT)
     async def best(query: Annotated[BestQuery, Query()]) -> Response:

@@ -42,6 +42,7 @@ export function InstanceCard({ title, instance, answer, arch, problem, marked = 
         <p class="muted">${EVIDENCE[evidence]}</p>
       </div>
       ${children}
+      <${Estimate} ...${instance ?? answer.best} />
       <${Notes} notes=${value?.notes} />
       <${Refusal} error=${error} />
       ${tile && html`<${TileDrawing} tile=${tile} />`}
@@ -50,6 +51,13 @@ export function InstanceCard({ title, instance, answer, arch, problem, marked = 
       <h3><code><${Name} text=${device_op} /></code></h3>
       <${Parameters} family=${family} params=${params} marked=${marked} />
     </article>`;
+}
+
+/** An AMD time leaves no need for an estimate. */
+function Estimate({ estimate_us, estimate_error, estimate_results, verified_on, time_ms }) {
+  if (!estimate_us || (verified_on === "rocm" && time_ms)) return null;
+  const own = estimate_results > 0 && `, corrected by ${estimate_results} stored result${estimate_results > 1 ? "s" : ""}`;
+  return html`<p>Estimate: ~${figure(estimate_us)} µs${own}. <span class="muted">Not measured, and typically ${Math.round(100 * estimate_error)}% off.</span></p>`;
 }
 
 function Parameters({ family, params, marked }) {

@@ -103,7 +103,7 @@ class Copy(Transfer):
             Parameter(self.dim, along, (K1, ROWS), is_index=True),
             Parameter(self.load, "Elements in a load.", VECTOR_LENGTHS, cuda="global alignment"),
             Parameter(self.store, "Elements in a store.", VECTOR_LENGTHS, cuda="shared alignment"),
-            replace(padding, is_flag=not self.any_extra),
+            replace(padding, is_flag=not self.any_extra, affects_cost=False),
         )
 
     @property
@@ -131,7 +131,11 @@ class Copy(Transfer):
         longest = WIDEST_ACCESS // size
         read_bytes = min(values.get(self.k1, longest), longest) * size
         if self.dim not in values:
-            return OperandPlan(elements / longest, 0, 1, readers, read_bytes, is_staged=False)
+            is_in_lds = bool(self.route.over) or evaluate(self.route, {}).way is not Way.REGISTERS
+            loads, is_stored = elements / longest, self.routing is _plain_route
+            is_short = problem.signature.runs_along_k(self.operand) and not self.own_run
+            run = max(step * size, matrix_cost.LINE) if is_short else matrix_cost.BURST
+            return OperandPlan(loads, loads * is_stored, run, readers, read_bytes, False, is_in_lds)
         way, k1 = evaluate(self.route, values).way, values[self.k1]
         by_threads, along_rows = way in (Way.PLAIN, Way.SWIZZLED), values[self.dim] == ROWS
         in_tile = values[self.rows] if along_rows else step
@@ -143,9 +147,9 @@ class Copy(Transfer):
             if not along_rows and cluster[0] < step // k1:
                 run = min(run, k1 * (cluster[0] + 1) / 2)
         stores = by_threads * elements / min(values.get(self.store, k1), longest)
-        use = min(run * size / matrix_cost.SECTOR, 1)
         is_staged, is_in_lds = way is not Way.DIRECT, way is not Way.REGISTERS
-        return OperandPlan(elements / load, stores, use, readers, read_bytes, is_staged, is_in_lds)
+        accesses = elements / load, stores, run * size
+        return OperandPlan(*accesses, readers, read_bytes, is_staged, is_in_lds)
 
 
 def _tile(k: int, rows: int, k1: int) -> Lengths | None:

@@ -19,7 +19,7 @@ from cktune.solver.hardware.matrix_cores import WMMA_GENERATIONS
 from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels.matrix.block_transfer import Copy
 from cktune.solver.kernels.matrix.kernel import Kernel, Loop
-from cktune.solver.kernels.matrix_cost import Buffers
+from cktune.solver.kernels.matrix_cost import IDEAL_BUFFERS, IN_FLIGHT, Buffers
 from cktune.solver.model.parameter import Parameter
 from cktune.solver.model.problem import Mnk
 from cktune.solver.model.rules import Complaint, Derived, Operand, RuleBook, derived, rule_set
@@ -30,6 +30,7 @@ SCHEDULER = Parameter(
     "How waves share a SIMD.",
     ("Intrawave", "Interwave"),
     enum="BlockGemmPipelineScheduler",
+    affects_cost=False,
 )
 VERSION = Parameter(
     "BlkGemmPipelineVer",
@@ -50,7 +51,7 @@ def prefetch_stages(
 ) -> int:
     if version != "v2":
         return {"v1": 1, "v3": 2}.get(version, 3)
-    in_flight = 32768 // max(4 * target.wave // block, 1)
+    in_flight = IN_FLIGHT // max(4 * target.wave // block, 1)
     size_a, size_b = signature.sizes
     return min(max(-(-in_flight // ((m * size_a + n * size_b) * k)), 2), 8)
 
@@ -67,12 +68,15 @@ def loop(
     @derived(VERSION.name, stages)
     def buffers(version: str, count: int) -> Buffers:
         staged = {"v2": count, "v5": 2}.get(version, 1)
-        return Buffers(count, staged, lds_buffers(version), {"v4": 2, "v5": 0}.get(version, 1))
+        operands = {"v4": 2, "v5": 1 / 2}.get(version, 1)
+        return Buffers(count, staged, lds_buffers(version), operands, version)
 
+    most_stages = 2 if "v2" not in pipelines else 8 if "BlockSize" in stages.over else 3
     return Loop(
         trailing=(SCHEDULER, VERSION),
         stages=stages,
         buffers=buffers,
+        ideal=IDEAL_BUFFERS._replace(ahead=most_stages),
         lds_buffers=derived(VERSION.name)(lds_buffers),
         rules=partial(_rules, pipelines, stages),
         introduction=introduction,

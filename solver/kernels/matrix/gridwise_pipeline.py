@@ -12,7 +12,11 @@ from cktune.solver.model.rules import Complaint, Derived, RuleBook, always, deri
 
 _PIPELINE = "gridwise_gemm_pipeline_v1.hpp"
 SCHEDULER = Parameter(
-    "LoopSched", "How waves share a SIMD.", ("Default", "Interwave"), enum="LoopScheduler"
+    "LoopSched",
+    "How waves share a SIMD.",
+    ("Default", "Interwave"),
+    enum="LoopScheduler",
+    affects_cost=False,
 )
 VERSION = Parameter(
     "PipelineVer",

@@ -14,7 +14,7 @@ from cktune.solver.kernels.matrix import block_transfer, shuffle, waves
 from cktune.solver.kernels.matrix.block_transfer import Copy
 from cktune.solver.kernels.matrix.shuffle import Shuffle
 from cktune.solver.kernels.matrix.waves import MatrixTile
-from cktune.solver.kernels.matrix_cost import BlockPlan
+from cktune.solver.kernels.matrix_cost import BlockPlan, Buffers
 from cktune.solver.kernels.type_support import ONE_TYPE, TypeSupport, type_rules
 from cktune.solver.model.element_types import Pair
 from cktune.solver.model.estimate import Work
@@ -23,6 +23,8 @@ from cktune.solver.model.parameter import Parameter, Values
 from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.rules import Complaint, Derived, RuleBook, Rules, evaluate, rule_set
 from cktune.solver.model.signature import Signature
+
+_IDEAL_GRIDWISE = matrix_cost.IDEAL_BUFFERS._replace(pipeline="gridwise")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +35,7 @@ class Loop:
     trailing: tuple[Parameter, ...]
     stages: Derived  # steps under way
     buffers: Derived  # the `Buffers`, for the estimate
+    ideal: Buffers = _IDEAL_GRIDWISE  # none costs less
     lds_buffers: Derived = common.ONE
     step_multiple: Derived = common.ONE  # the number of steps must be a multiple of this
     rules: Callable[["Kernel"], Rules]
@@ -106,15 +109,20 @@ class Kernel:
         if "KPerBlock" in values:
             gemm, step = evaluate(grid.gemm, values), values["KPerBlock"]
             buffers = evaluate(self.loop.buffers, values)
-            other_bytes = evaluate(self.other_bytes, values) + evaluate(grid.other_bytes, values)
+            others = evaluate(grid.other_bytes, values), evaluate(self.other_bytes, values), 1
+            share = gemm
         else:
-            gemm = evaluate(grid.gemm, {**values, **grid.ideal(values, problem, chip)})
-            step = min(matrix_cost.IDEAL_STEP // min(problem.signature.sizes), gemm.k)
-            buffers, other_bytes = matrix_cost.IDEAL_BUFFERS, 0
+            ideal, size = grid.ideal(values, problem, chip), min(problem.signature.sizes)
+            share = evaluate(grid.gemm, {**values, **ideal})
+            # The longest step that the advice `step-length` and `staging` allow.
+            longest = min(self.tile.longest_step, 1 << (256 * block // (m + n)).bit_length() - 1)
+            limits = max(longest // size, 1), (m + n) * size, self.loop.ideal
+            gemm, step, buffers = matrix_cost.ideal_loop(share, *limits)
+            others = 0, self._sure_transposes(values), ideal.get("KBatch", 1)
         # The waves along N share a row of A, and the waves along M a column of B.
         on_a, on_b = (sides[1].waves, sides[0].waves) if sides else (sqrt(block / chip.wave),) * 2
         plan = BlockPlan(
-            gemms=-(-problem.gemms * problem.gemm.k // gemm.k) * problem.gemm.n // gemm.n,
+            gemms=-(-problem.gemms * problem.gemm.k // share.k) * problem.gemm.n // gemm.n,
             gemm=gemm,
             tile=Mnk(m, n, step),
             threads=block,
@@ -124,9 +132,20 @@ class Kernel:
             buffers=buffers,
             store=values.get(self.shuffle.store) or widest_vector(2, 16, problem),
             rounds=self.shuffle.rounds(values, sides),
-            other_bytes=other_bytes,
+            atomic_bytes=others[0],
+            transposed_bytes=others[1],
+            ideal_split=others[2],
         )
         return matrix_cost.work(plan, problem, values["target"], chip)
+
+    def _sure_transposes(self, values: Values) -> int:
+        """The traffic of the transposes that no mode avoids."""
+        signature, dim = values["signature"], self.copies[0].dim
+        if self.other_bytes is common.ZERO or not signature.layout.startswith(("NGC", "NGK")):
+            return 0
+        # A 1x1 filter needs none where A is loaded along its rows, and no groups are merged.
+        mode = {p.name: p.usual[0] for p in self.grid.parameters} | {dim: block_transfer.ROWS}
+        return int(evaluate(self.other_bytes, {**mode, **values}))
 
     def _multiples(self, own: common.Multiples, instance: Instance) -> Iterator[tuple[str, int]]:
         values, signature = instance.params, instance.signature

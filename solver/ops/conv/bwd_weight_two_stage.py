@@ -211,6 +211,7 @@ _USUAL_NAMES = kernel.family(
     rules,
     name="xdl-two-stage",
     op="conv-bwd-weight",
+    is_calibrated=False,
     device_op="DeviceGroupedConvBwdWeightTwoStage_Xdl_CShuffle",
     introduction=(
         f"{__doc__}\n{backward.WEIGHT_AS_GEMM}",

@@ -27,6 +27,7 @@ a = Copy(0, "AK1", routing=swizzle.usual_route)
 b = Copy(
     1,
     "BK1",
+    has_dense_k=True,
     own_run=derived("BK1")(lambda k1: (k1, "BK1")),
     routing=lambda _: always(Route(Way.REGISTERS)),
 )

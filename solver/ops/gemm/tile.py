@@ -41,6 +41,12 @@ def _choice(name: str, meaning: str, values: str, enum: str) -> Parameter:
     return Parameter(name, meaning, tuple(values.split()), enum=enum, spell=str.capitalize)
 
 
+_SCHEDULER = _choice(
+    "scheduler",
+    "With `interwave`, the waves of a SIMD take turns at its matrix core.",
+    "intrawave interwave",
+    "ck_tile::GemmPipelineScheduler",
+)
 PARAMETERS = (
     Parameter("tile_m", "Rows of C that a block computes.", _LENGTHS, 1024, "block tile M"),
     Parameter("tile_n", "Columns of C that a block computes.", _LENGTHS, 1024, "block tile N"),
@@ -52,12 +58,7 @@ PARAMETERS = (
     Parameter("warp_tile_n", "Columns of a warp tile.", _SIZES, cuda="instruction tile N"),
     Parameter("warp_tile_k", "A warp tile's K.", (16, 32, 8, 64, 128), cuda="instruction tile K"),
     _choice("pipeline", "See above.", "compv3 compv4 mem", "cktune::TilePipeline"),
-    _choice(
-        "scheduler",
-        "With `interwave`, the waves of a SIMD take turns at its matrix core.",
-        "intrawave interwave",
-        "ck_tile::GemmPipelineScheduler",
-    ),
+    replace(_SCHEDULER, affects_cost=False),
     _choice("epilogue", "See above.", "cshuffle default", "cktune::TileEpilogue"),
     _flag("pad_m", "Whether a column-major A may end in a partial tile. A row-major one may."),
     _flag("pad_n", "Whether N may end in a partial tile."),
@@ -209,7 +210,8 @@ FAMILY = Family(
         ("false", "true") if values["KBatch"] > 1 else ("true", "false")
     ),
     truncates=True,
-    bears_inlining=False,  # with those options, clang 21 takes over ten minutes instead of 20 s
+    bears_inlining=False,
+    is_calibrated=False,  # with those options, clang 21 takes over ten minutes instead of 20 s
     stock=(),
     fixed=("ALayout", "BLayout", "CLayout", "ADataType"),
     parameters=PARAMETERS,

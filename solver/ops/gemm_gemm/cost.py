@@ -1,7 +1,6 @@
 """What one block does, for the cost estimate. The estimate's step is a whole pass along N."""
 
 from dataclasses import replace
-from math import inf
 
 from cktune.solver.hardware.targets import Chip
 from cktune.solver.kernels import common, matrix_cost
@@ -15,7 +14,7 @@ from cktune.solver.ops.gemm_gemm.kernel import COLUMNS, D0_LOAD, KERNEL, ROWS, a
 from cktune.solver.ops.gemm_gemm.signature import D0, E1
 
 _IDEAL_STEP = 128  # the longest that `solve` proposes
-_IN_REGISTERS = OperandPlan(0, 0, inf, 0, 1, is_staged=False, is_in_lds=False)
+_IN_REGISTERS = OperandPlan(0, 0, matrix_cost.BURST, 0, 1, is_staged=False, is_in_lds=False)
 
 
 def work(values: Values, problem: Problem, chip: Chip) -> Work:
@@ -35,7 +34,6 @@ def work(values: Values, problem: Problem, chip: Chip) -> Work:
         buffers=evaluate(KERNEL.loop.buffers, values) if has_mode else matrix_cost.IDEAL_BUFFERS,
         store=values.get(KERNEL.shuffle.store) or common.widest_vector(E1, 16, problem),
         rounds=KERNEL.shuffle.rounds(values, evaluate(kernel.second_tile.sides, values)),
-        other_bytes=0,
     )
     copies = [a0.plan(values, problem, k0, 1), b0.plan(values, problem, k0, waves)]
     plans = plan._replace(tile=Mnk(m, n, k0), operands=copies), plan

@@ -5,7 +5,7 @@ import { FamilyField, Form, MoreOptions, Options, optionsOf, optionValues, TextF
 import { InstanceCard } from "../instance.js";
 import { PinButton, Pins, pinValues, withPins } from "../pins.js";
 import { amend, go } from "../route.js";
-import { html, useModel, written } from "../ui.js";
+import { figure, html, useModel, written } from "../ui.js";
 import { Answered, Split, Table } from "../widgets.js";
 
 const SHOWN = ["dtype", "epilogue", "for"];
@@ -57,7 +57,8 @@ function Solution({ instances, problem, body, params }) {
   function table([deviceOp, own]) {
     const { name, op, summary } = families.find((each) => each.device_op === deviceOp);
     const values = summary.map((parameter) => [parameter, (each) => written(each.params[parameter])]);
-    const columns = { "#": number, cost: (each) => each.cost.toFixed(2), ...Object.fromEntries(values) };
+    const times = { "estimate, µs": (each) => each.estimate_us && `~${figure(each.estimate_us)}` };
+    const columns = { "#": number, cost: (each) => each.cost.toFixed(2), ...(own.some((each) => each.estimate_us) && times), ...Object.fromEntries(values) };
     return html`
       <h2>${name} ${op}, legal on ${body.arch}</h2>
       <${Table} columns=${columns} items=${own} chosen=${chosen} onChoose=${(each) => amend({ chosen: number(each) })} />`;
