@@ -16,6 +16,9 @@ from cktune.solver.ops import OPS
 if TYPE_CHECKING:
     from jinja2 import Environment
 
+PINNED = "the pinned CK, which amd-aiter 0.1.7.post2.dev18 holds: between ROCm 7.1 and 7.2"
+NOT_VERIFIED = f"verified on none. The rules describe {PINNED}"
+
 
 def stated_flags(instances: Iterable[Instance], target: Target, flags: Sequence[str] | None) -> str:
     """For a header's comment. `flags` default to CK's options for these instances."""
@@ -88,6 +91,7 @@ def header(
     problem: Problem | None = None,
     evidence: str = "model",
     flags: Sequence[str] | None = None,
+    ck: str = NOT_VERIFIED,
 ) -> str:
     """A header that needs CK alone. `cktune::Instance` is the first instance."""
     return render(
@@ -95,6 +99,7 @@ def header(
         instances=instances,
         problem=problem,
         evidence=evidence,
+        ck=ck,
         flags=stated_flags(instances, target, flags),
     )
 

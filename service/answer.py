@@ -1,5 +1,6 @@
 """An answer: the best instance for a problem, and the evidence for it."""
 
+import re
 import shlex
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
@@ -7,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from cktune.codegen import instance_json, instance_line
+from cktune.codegen.cpp import PINNED
 from cktune.codegen.formats import Selection
 from cktune.hip.results import Backend, Environment, Measurement
 from cktune.hip.toolchain.find import PINNED_CK
@@ -105,6 +107,14 @@ class Answer:
     def tflops(self, measurement: Measurement) -> float | None:
         return self.problem.flops / measurement.time_ms / 1e9 if measurement.time_ms else None
 
+    @property
+    def _verified_ck(self) -> str:
+        digest = re.sub(
+            r"[^\w+]", "?", self.environment.ck, flags=re.A
+        )  # an import may hold any text
+        tree = "a CK other than the pinned one" if self.is_stale else PINNED
+        return f"verified on {tree}. Its headers have the digest {digest}"
+
     def selection(self) -> Selection:
         target, flags = find_target(self.environment.arch), shlex.split(self.environment.flags)
         return Selection(
@@ -113,6 +123,7 @@ class Answer:
             self.problem,
             self.basis,
             flags,
+            ck=self._verified_ck,
             stock=stock_rows,
             tables=aiter_table,
         )

@@ -10,6 +10,7 @@ from cktune.codegen.miopen import MiopenDbs, MiopenResult
 from cktune.hip.results import Backend
 from cktune.solver import (
     CktuneError,
+    ConflictError,
     Family,
     InputError,
     Instance,
@@ -102,9 +103,14 @@ class Request:
         """The layers that have a space, and why the others have none."""
         spaces: dict[Layer, Space] = {}
         errors: dict[Layer, CktuneError] = {}
+        advised: dict[str, ConflictError] = {}
         for layer in self.workload.layers:
             try:
                 spaces[layer] = open_space(layer.problem)
+            except ConflictError as error:  # layers with one cause share one search
+                if str(error) not in advised:
+                    advised[str(error)] = error.with_alternatives()
+                errors[layer] = advised[str(error)]
             except CktuneError as error:
                 errors[layer] = error
             if spaces and first_only:

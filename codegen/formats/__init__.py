@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cktune.codegen.aiter.tables import Tables, new_lines
-from cktune.codegen.cpp import header, instance_line
+from cktune.codegen.cpp import NOT_VERIFIED, header, instance_line
 from cktune.codegen.formats.ck_builder import builder_header
 from cktune.codegen.formats.dispatch import dispatch_header
 from cktune.codegen.formats.library import library_rows
@@ -26,6 +26,7 @@ class Selection:
     flags: Sequence[str] | None = None  # None stands for the options of CK's own build
     layers: Sequence[Layer] = ()
     omissions: Sequence[str] = ()  # the workload's layers that have no instance, and the reasons
+    ck: str = NOT_VERIFIED  # which CK the instances were verified on
     stock: Stock = lambda _: None  # the rows that CK ships
     tables: Tables | None = None  # gives the table of one of AITER's modules, for new lines
 
@@ -70,23 +71,20 @@ def _rows(selection: Selection) -> Output:
 
 
 def _header(selection: Selection) -> Output:
-    instances, target = selection.instances, selection.target
-    evidence, flags = selection.evidence, selection.flags
+    instances, target, stated = selection.instances, selection.target, _stated(selection)
     if selection.layers:
         choices = dict(zip(selection.layers, instances, strict=True))
-        return Output(
-            dispatch_header(
-                choices, target, evidence=evidence, flags=flags, omissions=selection.omissions
-            )
-        )
-    problem = selection.problem
-    return Output(header(instances, target, problem=problem, evidence=evidence, flags=flags))
+        return Output(dispatch_header(choices, target, omissions=selection.omissions, **stated))
+    return Output(header(instances, target, problem=selection.problem, **stated))
 
 
 def _builder(selection: Selection) -> Output:
-    evidence, flags = selection.evidence, selection.flags
-    text = builder_header(selection.instances, selection.target, evidence=evidence, flags=flags)
-    return Output(text)
+    return Output(builder_header(selection.instances, selection.target, **_stated(selection)))
+
+
+def _stated(selection: Selection) -> dict[str, Any]:
+    """What a header's first comment says."""
+    return {"evidence": selection.evidence, "flags": selection.flags, "ck": selection.ck}
 
 
 def _config(selection: Selection) -> Output:

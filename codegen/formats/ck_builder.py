@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from cktune.codegen.cpp import render, stated_flags
+from cktune.codegen.cpp import NOT_VERIFIED, render, stated_flags
 from cktune.solver import InputError, Instance, Target
 from cktune.solver.kernels.matrix.shuffle import TYPE, WIDE
 from cktune.solver.model.parameter import Values
@@ -30,6 +30,7 @@ def builder_header(
     *,
     evidence: str = "model",
     flags: Sequence[str] | None = None,
+    ck: str = NOT_VERIFIED,
 ) -> str:
     """A header that needs only CK and the Builder. `cktune::builder::Instance` is the first
     instance."""
@@ -40,6 +41,7 @@ def builder_header(
         "builder.hpp.j2",
         described=[(each, _signature(each), _algorithm(each)) for each in instances],
         evidence=evidence,
+        ck=ck,
         flags=stated_flags(instances, target, flags),
     )
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cktune.codegen.cpp import instance_line, launch, render, stated_flags
+from cktune.codegen.cpp import NOT_VERIFIED, instance_line, launch, render, stated_flags
 from cktune.solver import Instance, Problem, Target
 from cktune.solver.model.problem import Enumerator
 from cktune.solver.readers.workload import Layer
@@ -17,6 +17,7 @@ def dispatch_header(
     *,
     evidence: str,
     flags: Sequence[str] | None = None,
+    ck: str = NOT_VERIFIED,
     omissions: Sequence[str] = (),
 ) -> str:
     """A header that needs CK alone, and begins as the header of `solve` does."""
@@ -43,6 +44,7 @@ def dispatch_header(
         problem=None,
         omissions=list(map(json.dumps, omissions)),
         evidence=evidence,
+        ck=ck,
         flags=stated_flags(choices.values(), target, flags),
         namespace=f"{target.name}_{digest}",
     )

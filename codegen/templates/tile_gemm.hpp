@@ -1,5 +1,13 @@
 // CK Tile's GEMM has no device op. This one has Tile Engine's parameters, and launches the kernels
 // that Tile Engine would for them.
+#define CKTUNE_OTHER_CK_TILE                                                                       \
+  "cktune: this CK Tile is newer than TileGemm is written for. Use the CK named at the top of "    \
+  "this header, or tune with CKTUNE_CK set to this tree."
+#if !__has_include("ck_tile/ops/gemm/pipeline/gemm_pipelines.hpp")
+#error                                                                                             \
+    "cktune: this CK Tile is older than TileGemm is written for. Use the CK named at the top of this header, or tune with CKTUNE_CK set to this tree."
+#else
+#define CKTUNE_HAS_TILE_GEMM 1
 #include <memory>
 
 // As CK chooses with ROCm 7's compiler. Without it, bf16 does not compile for gfx950.
@@ -26,6 +34,31 @@
 #include "ck_tile/ops/gemm/pipeline/tile_gemm_traits.hpp"
 
 namespace cktune {
+
+// No macro tells a newer CK Tile apart, so the templates that have changed are tested.
+namespace tile_interface {
+
+template <template <typename, typename, typename, typename, typename,
+                    ck_tile::GemmPipelineScheduler, bool, ck_tile::TailNumber> class,
+          template <typename, typename, typename, typename, typename, typename, typename, typename,
+                    int, int, int, int, int, int, int, bool, ck_tile::memory_operation_enum> class>
+void take(int);
+
+template <typename Zero>
+constexpr bool is_known = requires {
+  take<ck_tile::UniversalGemmPipelineProblem, ck_tile::CShuffleEpilogueProblem>(Zero{});
+};
+
+// Unlike a failed assertion, this error is the last. The assertion is for a build with no warnings.
+template <bool> struct Check {};
+template <> struct [[deprecated(CKTUNE_OTHER_CK_TILE)]] Check<false> {};
+#pragma clang diagnostic push
+#pragma clang diagnostic fatal "-Wdeprecated-declarations"
+inline constexpr Check<is_known<int>> checked;
+#pragma clang diagnostic pop
+static_assert(is_known<int>, CKTUNE_OTHER_CK_TILE);
+
+} // namespace tile_interface
 
 enum class TilePipeline { Compv3, Compv4, Mem };
 enum class TileEpilogue { Cshuffle, Default };
@@ -157,3 +190,4 @@ private:
 };
 
 } // namespace cktune
+#endif

@@ -34,6 +34,12 @@ class ConflictError(NotFoundError):
         super().__init__(message)
         self.violations, self.nearest_pins = violations, list(nearest_pins)
 
+    def with_alternatives(self) -> "ConflictError":
+        """Also says what would serve, which takes a search. Itself if there is nothing to say."""
+        if not (others := self.alternatives()):
+            return self
+        return ConflictError(f"{self}\nwhat would serve: {'; or '.join(others)}", self.violations)
+
     def __reduce__(self) -> tuple[object, ...]:
         """By default, an error that comes from another process keeps only its message."""
         return type(self), (str(self), self.violations, self.nearest_pins)

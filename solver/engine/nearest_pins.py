@@ -23,9 +23,8 @@ def offering_nearest_pins() -> Iterator[None]:
     try:
         yield
     except ConflictError as error:
-        if others := error.alternatives():
-            message = f"{error}\nwhat would serve: {'; or '.join(others)}"
-            raise ConflictError(message, error.violations) from None
+        if (advised := error.with_alternatives()) is not error:
+            raise advised from None
         if not (changes := _Search(error.models).nearest(error.suspects)):
             raise
         spelt = [{name: show(value) for name, value in each.items()} for each in changes]

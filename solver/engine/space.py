@@ -12,6 +12,7 @@ from typing import Any
 
 from cktune.solver.consumers import find_wrapper
 from cktune.solver.engine.alternatives import alternatives
+from cktune.solver.engine.ck_tree import tree_rules
 from cktune.solver.engine.conflicts import ConflictError
 from cktune.solver.engine.csp import StagedProblem
 from cktune.solver.engine.nearest_pins import offering_nearest_pins
@@ -153,7 +154,7 @@ class Space:
         facts = {"signature": family.signature(self.problem), "target": self.target}
         domains = {p.name: p.usual for p in family.parameters if p.name not in pins}
         limited = {"KBatch": self.splits(family)} if "KBatch" in domains else {}
-        rules = self.wrapper.all_rules if self.wrapper else family.rules
+        rules = (*tree_rules(family), *(self.wrapper.all_rules if self.wrapper else family.rules))
         return StagedProblem(
             family,
             tuple(r for r in rules if self._has_problem or r.kind is not Kind.PROBLEM),

@@ -1,6 +1,7 @@
 """The output formats, and the shapes of replies: alike on the command line and over REST."""
 
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -8,14 +9,15 @@ from dataclasses import replace
 import pytest
 from typer.testing import CliRunner
 
-from cktune.codegen import instance_line
+from cktune.codegen import header, instance_line
 from cktune.codegen.formats import FORMATS
+from cktune.hip.toolchain.find import PINNED_CK
 from cktune.service import replies
 from cktune.service.cli import app
 from cktune.service.jobs.wording import in_rest_words
 from cktune.solver import InputError
 from fakes import JOB
-from samples import DENOISER, GARBAGE, HALF_COPY
+from samples import DENOISER, GARBAGE, GFX1030, HALF_COPY
 from servers import eventually
 
 GEMM = "gemm fp16 M=512 N=512 K=4096 layout=rcr"
@@ -98,6 +100,18 @@ def test_an_unfinished_job_and_an_unknown_format_are_refused(new_service, comman
     assert (unknown.status_code, "'header'" in unknown.json()["detail"]) == (422, True)
     result = command("solve", "--arch=gfx1030", "--format=heder")
     assert (result.exit_code, "header?" in result.stderr) == (2, True)
+
+
+def test_a_header_states_the_ck_that_it_was_verified_on(tuned):
+    answer = tuned(backend="rocm")
+
+    def stated(digest):
+        other = replace(answer, environment=replace(answer.environment, ck=digest))
+        return re.search("// CK: (.*)", FORMATS["header"].write(other.selection()).text)[1]
+
+    assert stated(PINNED_CK).startswith("verified on the pinned CK")
+    assert re.fullmatch(r"verified on a CK other than .* digest ab\?cd\.", stated("ab\ncd"))
+    assert "// CK: verified on none." in header([answer.best.instance], GFX1030)
 
 
 def test_a_formats_warning_reaches_the_user(service, command):

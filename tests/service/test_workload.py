@@ -192,6 +192,12 @@ def test_it_says_where_nothing_beat_the_users_own(executor, store, caplog, monke
     assert "Nothing beat the baseline on narrow, again; small." in report_notes(report)
 
 
+def test_a_layer_that_no_family_serves_is_told_what_would(executor, store):
+    first = "conv-fwd fp16 C=8 K=8 input=8x8 filter=3 layout=NCHW\n"
+    (refusal,) = tune(store, first + NETWORK.splitlines()[-1], pins={}, trials=1).refusals
+    assert "what would serve: channels last (for a log, --layout NHWC)" in refusal.reason
+
+
 def test_a_stopped_job_goes_on_without_measuring_anything_again(executor, store):
     processes = Processes()
 

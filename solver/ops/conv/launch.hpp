@@ -119,10 +119,11 @@ OwnedCall prepare_conv(const Conv<NDim> &c, const Tensors &t, [[maybe_unused]] i
                               wide(c.dilations), wide(c.left_pads), wide(c.right_pads), {}, {}, {},
                               split...);
     };
-    if constexpr (Pass == Direction::fwd)
-      return call(make());
-    else
+    // An older CK cannot split the K of backward data.
+    if constexpr (Pass == Direction::bwd_data && requires { &Op::Argument::k_batch_; })
       return call(make(k_batch));
+    else
+      return call(make());
   }
 }
 
