@@ -15,7 +15,8 @@ from cktune.hip.toolchain.find import PINNED_CK
 from cktune.service import replies
 from cktune.service.cli import app
 from cktune.service.jobs.wording import in_rest_words
-from cktune.solver import InputError
+from cktune.service.outputs import HEADER
+from cktune.solver import InputError, find_target, solve
 from fakes import JOB
 from samples import DENOISER, GARBAGE, GFX1030, HALF_COPY
 from servers import eventually
@@ -112,6 +113,12 @@ def test_a_header_states_the_ck_that_it_was_verified_on(tuned):
     assert stated(PINNED_CK).startswith("verified on the pinned CK")
     assert re.fullmatch(r"verified on a CK other than .* digest ab\?cd\.", stated("ab\ncd"))
     assert "// CK: verified on none." in header([answer.best.instance], GFX1030)
+
+
+def test_a_header_with_ck_tile_can_be_replaced(tmp_path):
+    instances = solve(GEMM, arch="gfx942", family="tile", limit=1)
+    (tmp_path / "tuned.hpp").write_text(header(instances, find_target("gfx942")))
+    assert HEADER.describes(tmp_path / "tuned.hpp")
 
 
 def test_a_formats_warning_reaches_the_user(service, command):
