@@ -23,7 +23,10 @@ _BLOCKS = (
 )
 PACKING = xdl.packing(lambda *_: True)
 _LONG = xdl.long_tile(PACKING)
-TILE = replace(_LONG, parameters=(_LONG.parameters[0], *_BLOCKS, *_LONG.parameters[1:]))
+# With steps of 512, a tile of 16 x 64 already spills registers.
+TILE = replace(
+    _LONG, parameters=(_LONG.parameters[0], *_BLOCKS, *_LONG.parameters[1:]), longest_step=256
+)
 PIPELINES = {"v1": ("Intrawave",), "v3": ("Intrawave",)}
 FIXED = d_tensors.fixed("ADataType", "AScaleDataType", "BDataType", "BScaleDataType")
 SHORT_FORM = GemmSignature(dtype="fp8", out_dtype="bf16", scale="block")
