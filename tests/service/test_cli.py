@@ -67,7 +67,7 @@ def test_check_gives_a_verdict_for_each_line_of_a_windows_file(cktune, tmp_path)
         (["solve", "[red]conv", *ARCH], {}, 2, "'[red]conv'"),
         (["check", "absent.txt", *ARCH], {}, 2, "cannot read absent.txt"),
         (["check", "-", *ARCH], {}, 2, "no instance"),
-        (["best", DENOISER_LINE, *ARCH], {}, 1, "has no winner"),
+        (["best", DENOISER_LINE, *ARCH], {}, 1, "no winner"),
         (["best", DENOISER_LINE, *ARCH, "--db=."], {}, 2, "cannot use the database"),
         (["tune", DENOISER_LINE, "--backend=cpu"], {}, 2, "give --arch"),
         (["tune", DENOISER_LINE, *ARCH], {"CKTUNE_CLANG": "no-clang"}, 2, "is not a program"),
