@@ -39,10 +39,15 @@ def choose(
     best = min(measurements, key=key)
     for incumbent in incumbents:
         if incumbent and incumbent in measurements:
-            noise = 2 * hypot(_error(best.samples_ms), _error(incumbent.samples_ms))
-            if key(best) > key(incumbent) * (1 - max(LEAST_GAIN, noise)):
+            noise = least_gain(best.samples_ms, incumbent.samples_ms)
+            if key(best) > key(incumbent) * (1 - noise):
                 return incumbent
     return best
+
+
+def least_gain(one: Sequence[float], other: Sequence[float]) -> float:
+    """By what share the medians of two sets of samples must differ for that to be no noise."""
+    return max(LEAST_GAIN, 2 * hypot(_error(one), _error(other)))
 
 
 def _error(samples: Sequence[float]) -> float:

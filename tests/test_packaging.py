@@ -9,10 +9,10 @@ SETUPTOOLS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setup
 
 def test_every_source_file_is_shipped():
     patterns = ["*.py", *SETUPTOOLS["package-data"]["*"]]
-    for folder in SETUPTOOLS["package-dir"].values():
+    for top, folder in SETUPTOOLS["package-dir"].items():
         for file in (ROOT / folder).rglob("*"):
             if file.is_file() and "__pycache__" not in file.parts:
-                package = ".".join(["cktune", *file.parent.relative_to(ROOT).parts])
+                package = ".".join([top, *file.parent.relative_to(ROOT / folder).parts])
                 assert package in SETUPTOOLS["packages"], file
                 assert any(map(file.match, patterns)), file
 

@@ -17,6 +17,7 @@ class KernelFacts:
     resources: Resources
     launch_bound: int
     argument_bytes: int
+    arguments: tuple[tuple[int, int], ...]  # the offset and the size of each that the host passes
 
 
 @lru_cache(maxsize=64)  # a path names its content
@@ -42,6 +43,11 @@ def read_kernels(path: Path) -> dict[str, KernelFacts]:
             ),
             launch_bound=kernel[".max_flat_workgroup_size"],
             argument_bytes=kernel[".kernarg_segment_size"],
+            arguments=tuple(
+                (argument[".offset"], argument[".size"])
+                for argument in kernel.get(".args", ())
+                if not argument[".value_kind"].startswith("hidden_")
+            ),
         )
         for kernel in metadata["amdhsa.kernels"]
     }

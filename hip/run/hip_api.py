@@ -12,6 +12,10 @@ from cktune.solver import Problem
 from cktune.solver.model.problem import Enumerator
 
 _NOWHERE = 4096  # an address that is never read, and is not null
+_OnLaunch = ctypes.CFUNCTYPE(
+    None, c_char_p, ctypes.POINTER(ctypes.c_uint), ctypes.c_uint, ctypes.POINTER(c_void_p)
+)
+_OnFill = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_size_t)
 
 
 class RunError(Exception):
@@ -156,15 +160,31 @@ class Session:
         self._call("time", launch, c_void_p(scratch), c_size_t(size), byref(milliseconds))
         return milliseconds.value
 
+    def intercept(
+        self,
+        program: Program,
+        problem: Problem,
+        tensors: Mapping[str, int],
+        on_launch: Callable[[bytes, Any, int, Any], object],
+        on_fill: Callable[[int, int, int], object] = lambda *_: None,
+    ) -> None:
+        """Has CK's host code make its call, and runs nothing. See `cktune_record` in the shim."""
+        callbacks = _OnLaunch(on_launch), _OnFill(on_fill)
+        self._library.cktune_record(*callbacks)
+        try:
+            self.run(self.prepare(program, problem, tensors))
+        finally:
+            self._library.cktune_record(None, None)
+
     def dry_run(self, program: Program, problem: Problem) -> list[tuple[str, int]]:
         """The kernels that CK launches for `problem`, each with its threads per block."""
-        self._library.cktune_record(1)
-        try:
-            self.run(self.prepare(program, problem, dict.fromkeys(problem.pointers, _NOWHERE)))
-        finally:
-            self._library.cktune_record(0)
-        lines = (self._text("recorded") or "").splitlines()
-        return [(name, int(threads)) for name, threads in map(str.split, lines)]
+        launches = []
+
+        def on_launch(name: bytes, _grid: object, threads: int, _arguments: object) -> None:
+            launches.append((name.decode(), threads))
+
+        self.intercept(program, problem, dict.fromkeys(problem.pointers, _NOWHERE), on_launch)
+        return launches
 
 
 def serve(session: Session, pose_as: str | None, task: Callable[[Session], object]) -> object:

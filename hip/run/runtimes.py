@@ -50,17 +50,21 @@ class Runtimes:
                 str(EMULATION / f"hip_shim_{backend}.cpp"),
                 "-ldl",
             ]
+        return self._library("runner.so", "hip_api.cpp", hip)
+
+    def cpu_driver(self) -> Path:
+        """It defines none of HIP's functions, so it can be loaded beside a real HIP runtime."""
+        more = [f"-I{EMULATION}", str(EMULATION / "hip_shim_cpu.cpp"), "-ldl"]
+        return self._library("driver.so", "cpu_driver.cpp", more)
+
+    def _library(self, name: str, source: str, more: list[str]) -> Path:
         arguments = [
             "--driver-mode=g++",
             *("-std=c++20", "-O1", "-fPIC", *LINK_SHARED, "-D__HIP_PLATFORM_AMD__"),
-            *(
-                self._toolchain.hip_include_flag,
-                f"-I{NATIVE}",
-                str(Path(__file__).with_name("hip_api.cpp")),
-                *hip,
-            ),
+            *(self._toolchain.hip_include_flag, f"-I{NATIVE}"),
+            str(Path(__file__).with_name(source)),
         ]
-        return self._support("runner.so", arguments)
+        return self._support(name, [*arguments, *more])
 
     def call(
         self,

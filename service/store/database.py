@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -51,6 +52,8 @@ _CONNECTION_STRING = re.compile(
     r"|(password|pwd)\s*=|^[^/\\]*:(?![/\\]).*@|^\s*(postgres|jdbc)[\w+]*:",
     re.IGNORECASE,
 )
+
+_ALEMBIC = threading.Lock()  # its `op` is one object for all threads, whatever their databases
 
 
 class DatabaseError(CktuneError):
@@ -152,7 +155,8 @@ class Database:
             self._lock(connection, Lock.SCHEMA)
             self._check_is_free(connection)
             config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+            with _ALEMBIC:
+                command.upgrade(config, "head")
 
     def _check_is_free(self, connection: Connection) -> None:
         """An SQLite file belongs to one program. Programs may share a PostgreSQL database."""

@@ -15,8 +15,12 @@ struct Configuration {
   hipStream_t stream;
 };
 
-std::string arch, message, recorded;
-bool recording = false;
+using OnLaunch = void (*)(const char *name, const dim3 *grid, unsigned threads, void **arguments);
+using OnFill = void (*)(void *device, int byte, size_t bytes);
+
+std::string arch, message;
+OnLaunch on_launch = nullptr;
+OnFill on_fill = nullptr;
 hipError_t last_error = hipSuccess;
 Configuration pushed;
 std::map<const void *, std::string> names;
@@ -41,15 +45,8 @@ extern "C" {
 // Sets the gcnArchName that CK sees.
 void cktune_pose_as(const char *name) { arch = name; }
 
-// While this is on, launches are listed and not run.
-void cktune_record(int on) {
-  recording = on;
-  if (on)
-    recorded.clear();
-}
-
-// A line for each launch: the kernel's name and its threads per block.
-const char *cktune_recorded() { return recorded.c_str(); }
+// While these functions are set, they get each launch and each memset, and nothing is run.
+void cktune_record(OnLaunch launch, OnFill fill) { on_launch = launch, on_fill = fill; }
 
 // Makes the retargeted code at `path` serve launches of the kernel `name`.
 const char *cktune_bind(const char *name, const char *path, size_t lds_bytes,
@@ -85,12 +82,10 @@ hipError_t hipLaunchKernel(const void *stub, dim3 grid, dim3 block, void **argum
                            size_t dynamic_lds, hipStream_t) {
   return attempt([&] {
     const std::string &name = names.at(stub);
-    if (recording) {
-      recorded += name + " " + std::to_string(block.x * block.y * block.z) + "\n";
-      return;
-    }
     if (block.y != 1 || block.z != 1 || dynamic_lds != 0)
       throw std::runtime_error("only one-dimensional blocks with static LDS can be launched");
+    if (on_launch)
+      return on_launch(name.c_str(), &grid, block.x, arguments);
     if (!kernels.contains(name))
       throw std::runtime_error("CK launched a kernel that its dry run did not");
     const machine::ImplicitArguments implicit{
@@ -168,7 +163,7 @@ hipError_t hipFree(void *pointer) {
 }
 
 hipError_t hipMemsetAsync(void *device, int byte, size_t bytes, hipStream_t) {
-  return recording ? hipSuccess : attempt([&] { machine::fill(device, byte, bytes); });
+  return attempt([&] { (on_fill ? on_fill : machine::fill)(device, byte, bytes); });
 }
 
 hipError_t hipMemset2DAsync(void *device, size_t pitch, int byte, size_t width, size_t rows,

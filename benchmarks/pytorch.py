@@ -1,0 +1,246 @@
+"""`cktune.torch` on a GPU: ResNet-18 in fp16, or with --smoke one tiny model. Each step prints its
+result, whatever became of the steps before it.
+
+    python benchmarks/pytorch.py --smoke
+    python benchmarks/pytorch.py    # on NVIDIA, the estimate ranks, and there is no final
+    python benchmarks/pytorch.py --backend cuda --budget 90s    # NVIDIA's times rank
+"""
+
+import argparse
+import sys
+import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import torch
+from torch import nn
+from torch.nn import functional
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import cktune.torch
+
+_SMALL_TILE = {"MPerBlock": 32, "NPerBlock": 32, "KPerBlock": 32}  # quick to build
+# What a channels-last convolution leaves out: a memset, and several kernels with a workspace.
+_EXTRAS = {
+    "split-K": (
+        nn.Linear(256, 32, bias=False),
+        (32, 256),
+        {"family": "xdl-v3", "pins": _SMALL_TILE | {"KBatch": 2, "BlkGemmPipelineVer": "v1"}},
+    ),
+    "channels first": (nn.Conv2d(8, 16, 3, padding=1), (2, 8, 4, 4), {}),
+}
+_TOLERANCE = 0.01  # of the largest output
+
+
+class Ops(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names = []
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        self.names.append(str(func))
+        return func(*args, **kwargs or {})
+
+
+class Run:
+    def __init__(self, arguments, folder):
+        self.device, self.folder, self.arguments = torch.device(arguments.device), folder, arguments
+        names = ("arch", "backend", "trials", "stock", "budget")
+        self.options = {name: getattr(arguments, name) for name in names}
+        self.options["db"] = arguments.db or folder / "results.db"
+        if arguments.smoke:
+            self.options |= {"trials": 1, "stock": 0, "pins": _SMALL_TILE, "family": "xdl"}
+            model, shape = nn.Sequential(nn.Conv2d(8, 16, 3, padding=1), nn.ReLU()), (2, 8, 6, 6)
+        else:
+            from torchvision.models import resnet18
+
+            model, shape = resnet18(), (arguments.batch, 3, 224, 224)
+        form = {"device": self.device, "dtype": torch.half, "memory_format": torch.channels_last}
+        self.model, self.image = model.eval().to(**form), torch.randn(shape).to(**form)
+        self.other = torch.randn_like(self.image)
+        self.fast = None
+
+    def match(self, output, expected=None):
+        expected = self.expected if expected is None else expected
+        error = ((output - expected).abs().max() / expected.abs().max()).item()
+        assert error < _TOLERANCE, f"off by {error:.2g} of the largest output"
+        return f"off by {error:.1e} of the largest output"
+
+    @cached_property
+    def expected(self):
+        return self.model(self.other)
+
+    def wait(self):
+        if self.device.type == "cuda":
+            torch.cuda.synchronize()
+
+    def times_us(self, *runs, calls=1, rounds=50, on_the_host=False):
+        """Medians of turns. `on_the_host` leaves out the wait for the GPU."""
+        samples = [[] for _ in runs]
+        for _ in range(rounds if self.device.type == "cuda" else 1):
+            for run, own in zip(runs, samples, strict=True):
+                self.wait()
+                started = time.perf_counter()
+                for _ in range(calls):
+                    run()
+                if not on_the_host:
+                    self.wait()
+                own.append((time.perf_counter() - started) / calls * 1e6)
+        return [median(own) for own in samples]
+
+    def optimize(self):
+        self.fast = cktune.torch.optimize(self.model, self.image, force=True, **self.options)
+        return "done"
+
+    def forced(self):
+        with Ops() as ops:
+            output = self.fast(self.other)
+        ours = ops.names.count("cktune.conv.default")
+        convolutions = sum(isinstance(each, nn.Conv2d) for each in self.model.modules())
+        said = f"{ours} of {convolutions} convolutions on CK, {self.match(output)}"
+        assert ours == convolutions, said
+        return said
+
+    def overhead(self):
+        """The host's time for one call, in bursts that are too short to fill the GPU's queue."""
+        model, x, fast = self.model, self.image, self.fast
+        if not self.arguments.smoke:
+            model, fast = model.layer4[1].conv2, fast.layer4[1].conv2
+            x = x.new_zeros(len(x), 7, 7, 512).permute(0, 3, 1, 2)
+        layer = next(each for each in model.modules() if isinstance(each, nn.Conv2d))
+        weight, bias = layer.weight, layer.bias
+        runs = (lambda: fast(x), lambda: model(x), lambda: functional.conv2d(x, weight, bias, 1, 1))
+        ours, module, function = self.times_us(*runs, calls=50, on_the_host=True)
+        return f"our module {ours:.1f} us, PyTorch's {module:.1f} us, bare conv2d {function:.1f} us"
+
+    def side_stream(self):
+        """The input arrives late on that stream, so a launch on any other would read zeros."""
+        stream, image = torch.cuda.Stream(), torch.zeros_like(self.image)
+        with torch.cuda.stream(stream):
+            self.fast(image)  # the stream's first allocations could wait for the GPU
+            self.wait()
+            torch.cuda._sleep(10**8)
+            output = self.fast(image.copy_(self.other))
+        stream.synchronize()
+        return self.match(output)
+
+    def captured(self, model):
+        graph, image = torch.cuda.CUDAGraph(), self.image.clone()
+        model(image)
+        with torch.cuda.graph(graph):
+            output = model(image)
+        return graph, image, output
+
+    def graph(self):
+        graph, image, output = self.captured(self.fast)
+        self.fast(self.image)  # a later launch must not change the graph's arguments
+        image.copy_(self.other)
+        graph.replay()
+        said, plain = self.match(output), self.captured(self.model)
+        ours, theirs = self.times_us(graph.replay, plain[0].replay)
+        return f"{said}; a replay takes {ours:.0f} us with force, and {theirs:.0f} us before"
+
+    def threads(self):
+        """A new thread has no CUDA context yet."""
+        with ThreadPoolExecutor(4) as pool:
+            outputs = list(pool.map(torch.no_grad()(self.fast), [self.image, self.other] * 4))
+        return self.match(torch.stack(outputs[1::2]))
+
+    def saved(self):
+        cktune.torch.save(self.fast, file := self.folder / "model.cktune")
+        loaded = cktune.torch.load(self.model, file)
+        with Ops() as ops:
+            output = loaded(self.other)
+        assert "cktune.conv.default" in ops.names
+        return f"{file.stat().st_size / 1e3:.0f} kB, {self.match(output)}"
+
+    def compiled(self):
+        compiled = torch.compile(self.fast, backend=self.arguments.compiler, fullgraph=True)
+        compiled(self.image)
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            output = compiled(self.other)
+        names = [event.name for event in profile.events()]
+        assert "cktune::conv" in names and "aten::convolution" not in names, set(names)
+        return f"{self.arguments.compiler}, {self.match(output)}"
+
+    def raced(self):
+        """The store has the winners, so this job searches no further."""
+        options = self.options | {"trials": 0, "stock": 0}
+        options["budget"] = options["budget"] and "20s"  # to cut the final short
+        fast = cktune.torch.optimize(self.model, self.image, **options)
+        rows = cktune.torch.report(fast).rows
+        assert any(row.ours_us for row in rows), "nothing was raced"
+        runs = [lambda each=each: each(self.image) for each in (fast, self.model, self.fast)]
+        ours, theirs, forced = self.times_us(*runs, rounds=200)
+        said = (
+            f"{sum(row.replaced for row in rows)} of {len(rows)} layers replaced; {ours:.0f} us, "
+            f"against {theirs:.0f} us before and {forced:.0f} us with force"
+        )
+        assert ours < 1.05 * theirs or self.device.type == "cpu", said
+        return f"{said}; {self.match(fast(self.other))}"
+
+    def extra(self, model, shape, options):
+        model, x = model.to(self.device).half(), torch.randn(shape, device=self.device).half()
+        options = self.options | {"db": self.folder / f"{len(shape)}.db"} | options
+        return cktune.torch.optimize(model, x, force=True, verbose=False, **options), model, x
+
+    def check_extra(self, made):
+        """Eagerly, and then on new values in a graph that has run before."""
+        fast, model, x = made.result()
+        (row,) = cktune.torch.report(fast).rows
+        assert row.replaced, row.reason
+        said = self.match(fast(x), model(x))
+        if self.device.type == "cuda":
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+                output = fast(x)
+            graph.replay()
+            x.normal_()
+            graph.replay()
+            said = self.match(output, model(x))
+        return said
+
+
+def step(name, function):
+    started, passed = time.monotonic(), True
+    try:
+        said = function()
+    except Exception:
+        said, passed = f"FAILED\n{traceback.format_exc()}", False
+    print(f"{name} ({time.monotonic() - started:.0f} s): {said}", flush=True)
+    return passed
+
+
+@torch.no_grad()
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--smoke", action="store_true")
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--batch", type=int, default=8)
+    parser.add_argument("--compiler", default="aot_eager", help="torch.compile's back end")
+    for name in ("trials", "stock"):
+        parser.add_argument(f"--{name}", type=int)
+    for name in ("arch", "backend", "budget", "db"):
+        parser.add_argument(f"--{name}")
+    arguments = parser.parse_args()
+    torch.manual_seed(0)
+    with TemporaryDirectory() as folder:
+        run = Run(arguments, Path(folder))
+        print(f"PyTorch {torch.__version__}", flush=True)
+        with ThreadPoolExecutor() as pool:  # they compile side by side
+            extras = _EXTRAS if arguments.smoke else {}
+            made = {name: pool.submit(run.extra, *each) for name, each in extras.items()}
+            passed = [step("optimize", run.optimize)]
+        steps = ["forced", "overhead", "threads"]
+        steps += ["side_stream", "graph"] * (run.device.type == "cuda")
+        passed += [step(name, getattr(run, name)) for name in [*steps, "saved", "raced"]]
+        passed += [step(name, partial(run.check_extra, each)) for name, each in made.items()]
+        passed.append(step("compiled", run.compiled))
+    sys.exit(not all(passed))
+
+
+if __name__ == "__main__":
+    main()
