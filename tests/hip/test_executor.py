@@ -177,7 +177,7 @@ def test_rocm_without_a_gpu_fails_with_the_runtimes_own_reason(build_settings):
 def test_a_build_loads_into_the_real_hip_runtime(executor, builds, build_settings):
     # Every symbol resolves, and CK's host code gets as far as asking for the GPU's name.
     program = Program(builds[SMALL].library, builds[SMALL].entry_point)
-    task = partial(Session.prepare, program=program, problem=DENOISER, tensors=[0] * 5)
+    task = partial(Session.prepare, program=program, problem=DENOISER, tensors={})
     library = find_runtime(build_settings, [])
     runtimes = Runtimes(
         executor.toolchain, Cache(executor.toolchain.cache), executor.processes, library
