@@ -1,10 +1,11 @@
 """Replay cktune's sampler on a table of recorded times, with no prior.
 
-    python benchmarks/replay.py TABLE.csv --trials 60 --seeds 50 [--peers]
+    python benchmarks/replay.py TABLE.csv --trials 60 --seeds 50 [--samplers] [--peers]
 
 The table has a header, a column of whole numbers for each parameter, and `time_ms`, which is empty
 for a failure. The last word printed is the mean fraction of the optimum that the sampler reached.
-`--peers` shows other searches beside it, and needs the package kernel-tuner.
+`--peers` shows other searches beside it, and needs the package kernel-tuner. `--samplers` puts
+scikit-learn's Gaussian process in the place of cktune's.
 """
 
 import argparse
@@ -45,12 +46,17 @@ def main() -> None:
     parser.add_argument("table", type=Path)
     parser.add_argument("--trials", type=int, default=60)
     parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--samplers", action="store_true")
     parser.add_argument("--peers", action="store_true")
     options = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     table, searches = read_table(options.table), {}
     if options.peers:
         from peers import SEARCHES as searches
+    if options.samplers:
+        from library_surrogates import SURROGATES
+
+        searches = searches | {name: in_place()(cktune) for name, in_place in SURROGATES.items()}
     optimum, trials = min(filter(None, table.values())), min(options.trials, len(table))
     for name, search in {**searches, "cktune": cktune}.items():
         runs = (search(table, trials, seed)[:trials] for seed in range(options.seeds))

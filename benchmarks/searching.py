@@ -1,18 +1,22 @@
 """Replay whole tuning jobs on a recorded table of CK's times, beside other searches.
 
-    python benchmarks/searching.py [TABLE.jsonl] [--peers] [--seeds 2]
+    python benchmarks/searching.py [TABLE.jsonl | EXPORT.jsonl.gz] [--samplers] [--peers] [--seeds 2]
 
 A job's candidates are the table's rows that are legal for its problem, and it has one worker. It
 runs with an empty store, and then with a store that holds such a job for every other problem.
-`--peers` needs the package kernel-tuner.
+`--samplers` runs the job with other samplers too, and needs the package scikit-learn. `--peers`
+needs kernel-tuner.
 """
 
 import argparse
+import logging
+import random
 import shutil
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,10 +24,12 @@ from typing import Any
 import numpy as np
 from replay_executor import ReplayExecutor
 from sqlalchemy import update
+from stock import exported_table
 from table import RECORDED, Table
 
 from cktune.hip.results import Measurement
-from cktune.service.request import Request
+from cktune.service.request import SAMPLERS, Request
+from cktune.service.search.study import Search
 from cktune.service.store.database import Database
 from cktune.service.store.store import Store
 from cktune.service.store.tables import problems
@@ -50,19 +56,20 @@ class Blind(Store):
         return {}
 
 
-def job(table: Table, problem: Problem, trials: int, store: Store) -> list[float | None]:
+def job(table: Table, problem: Problem, trials: int, store: Store, **options: Any) -> list[float | None]:
     """The times, in the order of its trials."""
     times = {instance.fitted(problem): ms for instance, ms in table.times(problem).items()}
-    request = TableRequest.of(problem, trials=trials, candidates=tuple(times))
+    request = TableRequest.of(problem, trials=trials, candidates=tuple(times), **options)
     results: list[Measurement | None] = []
     executor = ReplayExecutor(table.environment, table.chip, times)
     Tuner(request, store, executor, 1, lambda _, new: results.append(new)).run()
     return [result.time_ms for result in results if result]
 
 
-def cold_jobs(table: Table, file: str, trials: int) -> Runs:
+def cold_jobs(table: Table, file: str, trials: int, **options: Any) -> Runs:
     with closing(Database(file)) as database:
-        return [(each, job(table, each, trials, Blind(database))) for each in table.problems]
+        store = Blind(database)
+        return [(each, job(table, each, trials, store, **options)) for each in table.problems]
 
 
 def warm_jobs(table: Table, file: str) -> Runs:
@@ -114,18 +121,48 @@ def report(table: Table, name: str, runs: Runs) -> None:
     print(f"| {name} | {' | '.join(cells)} | {needed} |", flush=True)
 
 
+def without_estimate(table: Table, seeds: int) -> Runs:
+    """The sampler alone, with one prior cost for all rows."""
+    runs = []
+    for problem, seed in product(table.problems, range(seeds)):
+        times, tried = table.times(problem), []
+        search = Search(random.Random(seed).sample(list(times), len(times)), lambda _: 1)
+        while len(tried) < MARKS[-1] and (instance := search.ask()):
+            search.tell(instance, times[instance])
+            tried.append(times[instance])
+        runs.append((problem, tried))
+    return runs
+
+
+def report_samplers(table: Table, folder: str, seeds: int) -> None:
+    from library_surrogates import SURROGATES
+
+    report(table, "cktune's Gaussian process, no estimate", without_estimate(table, seeds))
+    for number, (name, in_place) in enumerate(SURROGATES.items()):
+        with in_place():
+            report(table, name, cold_jobs(table, f"{folder}/gp{number}.db", MARKS[-1]))
+            report(table, f"{name}, no estimate", without_estimate(table, seeds))
+    for name in SAMPLERS[1:]:
+        runs = cold_jobs(table, f"{folder}/{name}.db", MARKS[-1], sampler=name)
+        report(table, f"--sampler {name}", runs)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path, nargs="?", default=RECORDED)
+    parser.add_argument("--samplers", action="store_true")
     parser.add_argument("--peers", action="store_true")
     parser.add_argument("--seeds", type=int, default=2, help="for each peer and problem")
     options = parser.parse_args()
-    table = Table.read(options.table)
+    table = (exported_table if options.table.suffix == ".gz" else Table.read)(options.table)
+    logging.disable(logging.WARNING)  # of the problems that `warm_jobs` hides
     print("| |", *(f"{n} trials |" for n in MARKS), f"trials to a mean of {GOAL} |")
     print("|---" * (len(MARKS) + 2) + "|")
     with TemporaryDirectory() as folder:
         report(table, "cktune, empty store", cold_jobs(table, f"{folder}/all.db", MARKS[-1]))
         report(table, "cktune, other problems stored", warm_jobs(table, f"{folder}/all.db"))
+        if options.samplers:
+            report_samplers(table, folder, options.seeds)
     report(table, "the estimate's order", [(p, by_estimate(table, p)) for p in table.problems])
     if options.peers:
         from peers import SEARCHES

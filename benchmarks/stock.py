@@ -16,7 +16,7 @@ from statistics import mean
 from tempfile import TemporaryDirectory
 
 from replay_executor import ReplayExecutor
-from table import RECORDED, Table
+from table import RECORDED, Row, Table
 
 from cktune.service.answer import Answer
 from cktune.service.request import Request
@@ -41,6 +41,17 @@ def recorded(file: Path, folder: Path) -> list[tuple[Answer, Times]]:
         found = [(each, store.latest(each.problem, each.environment)) for each in winners]
     found.sort(key=lambda pair: min(pair[1]))
     return [(winner, {x.instance: x.time_ms for x in own.values()}) for winner, own in found]
+
+
+def exported_table(file: Path) -> Table:
+    """The export as a table, without registers."""
+    with TemporaryDirectory() as folder:
+        found = recorded(file, Path(folder))
+    where, problems = found[0][0].environment, [winner.problem for winner, _ in found]
+    columns = [{x.fitted(problems[0]): ms or "failed" for x, ms in own.items()} for _, own in found]
+    instances = dict.fromkeys(each for column in columns for each in column)
+    rows = [Row(each, [column.get(each) for column in columns], 0, 0, 0, 0) for each in instances]
+    return Table(where, replace(H200, matrix=find_target(where.arch).matrix), problems, rows)
 
 
 def replay(winner: Answer, times: Times, workers: int, stock: int | None) -> tuple[float, float]:

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from optuna import Study
 from optuna.distributions import BaseDistribution, IntDistribution
-from optuna.samplers import BaseSampler
-from optuna.trial import FrozenTrial
+from optuna.samplers import BaseSampler, RandomSampler, TPESampler
+from optuna.trial import FrozenTrial, TrialState
 
 from cktune.service.search.parameters import Point, TrialParameter
 from cktune.service.search.surrogate import Floats, Surrogate
 
 _CANDIDATE = "candidate"
+_STARTUP_TRIALS = 10  # as Optuna's own default
 _OUTLIER = 0.7  # in natural logarithms, an error of the prior that is always believed
 _MOST_KNOWN = 200  # the surrogate learns from this many trials: half the best, half the latest
 
@@ -112,17 +113,34 @@ class PriorSampler(CandidateSampler):
         return np.asarray(self._log_prior + mean - optimism * deviation)
 
 
-class NarrowingSampler(CandidateSampler):
-    """Runs one of Optuna's own samplers. That sampler gives one parameter after another, and each
-    time only the candidates with the nearest value remain, until a single candidate is left."""
+class UniformSampler(CandidateSampler):
+    """Optuna's random sampler, over the untried candidates."""
 
-    def __init__(self, point: Callable[[int], Point], proposable: int, inner: BaseSampler) -> None:
+    def __init__(self, point: Callable[[int], Point], proposable: int, seed: int) -> None:
         super().__init__(point, proposable)
-        self._inner, self._rng = inner, np.random.default_rng(0)
+        self._random = RandomSampler(seed)
+
+    def _untried(self) -> list[int]:
+        return sorted(set(range(self._proposable)) - set(self._chosen.values()))
 
     def _choose(self, study: Study, trial: FrozenTrial) -> int:
-        untried = sorted(set(range(self._proposable)) - set(self._chosen.values()))
-        left: list[int] = self._rng.permutation(untried).tolist()  # so that chance breaks ties
+        untried = self._untried()
+        places = IntDistribution(0, len(untried) - 1)
+        return untried[int(self._random.sample_independent(study, trial, _CANDIDATE, places))]
+
+
+class NarrowingTPESampler(UniformSampler):
+    """Optuna's TPE gives one parameter after another, and each time only the candidates with the
+    nearest value remain. The first trials are drawn evenly from the candidates."""
+
+    def __init__(self, point: Callable[[int], Point], proposable: int, seed: int) -> None:
+        super().__init__(point, proposable, seed)
+        self._inner = TPESampler(n_startup_trials=_STARTUP_TRIALS, seed=seed)
+
+    def _choose(self, study: Study, trial: FrozenTrial) -> int:
+        if len(study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])) < _STARTUP_TRIALS:
+            return super()._choose(study, trial)
+        left = self._untried()
         settled: set[str] = set()
         while left[1:] and (name := self._next_name(left, settled)):
             settled.add(name)

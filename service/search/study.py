@@ -1,21 +1,20 @@
 """The Optuna study of one search, in terms of instances."""
 
 from collections.abc import Callable, Iterable, Sequence
+from zlib import crc32
 
 import numpy as np
 import optuna
 from numpy.typing import NDArray
-from optuna.samplers import RandomSampler, TPESampler
 from optuna.trial import TrialState
 
 from cktune.service.search.parameters import Point, point_of
-from cktune.service.search.sampler import CandidateSampler, NarrowingSampler, PriorSampler
+from cktune.service.search.sampler import CandidateSampler, NarrowingTPESampler, PriorSampler, UniformSampler
 from cktune.solver import Instance
 from cktune.solver.model.parameter import Value, numbers_in
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
-_OPTUNA_SAMPLERS = {"tpe": TPESampler, "random": RandomSampler}
 
 
 class Search:
@@ -37,11 +36,14 @@ class Search:
             return point_of(everything[number])
 
         self._sampler: CandidateSampler
-        if inner := _OPTUNA_SAMPLERS.get(sampler or ""):
-            self._sampler = NarrowingSampler(point, len(self._left), inner(seed=0))
+        costs, count = np.array(list(map(prior, everything))), len(self._left)
+        seed = crc32(costs.tobytes())  # a job repeats itself, and another problem draws anew
+        if sampler == "tpe":
+            self._sampler = NarrowingTPESampler(point, count, seed)
+        elif sampler == "random":
+            self._sampler = UniformSampler(point, count, seed)
         else:
-            costs, table = np.array(list(map(prior, everything))), parameter_table(everything)
-            self._sampler = PriorSampler(point, len(self._left), table, costs)
+            self._sampler = PriorSampler(point, count, parameter_table(everything), costs)
         self._study = optuna.create_study(sampler=self._sampler, direction="minimize")
         self._running: dict[Instance, int] = {}  # with the number of its trial
 

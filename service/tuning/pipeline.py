@@ -48,7 +48,7 @@ def stream(
         executor.processes.pool(max(workers // 4, 1)) as aside,
         executor.processes.pool(workers) as pool,
     ):
-        is_worth_asking = True
+        is_worth_asking, has_result = True, False
         while True:
             while is_worth_asking and len(under_way) < workers and (batch := next_batch()):
                 under_way.add(running := _Running(batch))
@@ -62,10 +62,12 @@ def stream(
                 return
             running, future = ended.get()
             if isinstance(result := future.result(), tuple):
+                has_result = True
                 yield result
             else:
                 for instance, built in result:
-                    for history in running.batch[instance]:
+                    # The last layer is the lightest, whose reference and run are the quickest.
+                    for history in running.batch[instance][:: 1 if has_result else -1]:
                         watch(running, pool.submit(measure, instance, built, history))
             running.tasks -= 1
             if is_worth_asking := running.tasks == 0:
