@@ -97,7 +97,8 @@ def peer_runs(table: Table, search: Callable[..., Any], seeds: int) -> Runs:
         points, seen = {}, Counter[tuple[int, ...]]()
         for instance, ms in table.times(problem).items():
             values = (instance.params[name] for name in instance.family.summary[:6])
-            seen[main := (families.index(instance.family), *values)] += 1
+            family = [families.index(instance.family)] if families[1:] else []
+            seen[main := (*family, *values)] += 1
             points[(*main, seen[main])] = ms
         for seed in range(seeds):
             tried = search(points, min(PEER_TRIALS, len(points)), seed)

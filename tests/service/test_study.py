@@ -299,6 +299,14 @@ def test_each_report_says_what_mattered_once_there_are_enough_times(run, use_exe
     assert "K0PerBlock 100%" in command("--trials=0").stdout
 
 
+def test_the_first_result_does_not_wait_for_the_heaviest_reference(run, use_executor):
+    executor, problems = use_executor(), []
+    plan = executor.plan
+    executor.plan = lambda build, problem: problems.append(problem) or plan(build, problem)
+    run(DENOISER, OTHER, trials=1)
+    assert problems[:4] == [OTHER, DENOISER, DENOISER, OTHER]
+
+
 def test_the_surrogate_uses_one_blas_thread_and_restores_the_limit(monkeypatch):
     def threads():
         return {x["num_threads"] for x in threadpool_info() if "numpy" in x["filepath"]}
