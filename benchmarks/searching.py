@@ -56,7 +56,9 @@ class Blind(Store):
         return {}
 
 
-def job(table: Table, problem: Problem, trials: int, store: Store, **options: Any) -> list[float | None]:
+def job(
+    table: Table, problem: Problem, trials: int, store: Store, **options: Any
+) -> list[float | None]:
     """The times, in the order of its trials."""
     times = {instance.fitted(problem): ms for instance, ms in table.times(problem).items()}
     request = TableRequest.of(problem, trials=trials, candidates=tuple(times), **options)

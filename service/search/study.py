@@ -9,12 +9,16 @@ from numpy.typing import NDArray
 from optuna.trial import TrialState
 
 from cktune.service.search.parameters import Point, point_of
-from cktune.service.search.sampler import CandidateSampler, NarrowingTPESampler, PriorSampler, UniformSampler
+from cktune.service.search.sampler import (
+    CandidateSampler,
+    NarrowingTPESampler,
+    PriorSampler,
+    UniformSampler,
+)
 from cktune.solver import Instance
 from cktune.solver.model.parameter import Value, numbers_in
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
-
 
 
 class Search:

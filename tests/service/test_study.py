@@ -114,16 +114,16 @@ def test_each_sampler_hands_out_every_candidate_once(mixed, sampler):
     assert len(tried) == len(candidates) and set(tried) == set(candidates)
 
 
-def test_tpe_learns_where_random_does_not(mixed):
+def test_tpe_learns_which_family_is_better(mixed):
     def late_costs(sampler):
         search, costs = Search(mixed, lambda _: 1, sampler=sampler), []
         for _ in range(40):
             instance = search.ask()
-            costs.append(instance.params["MPerBlock"] * (1 + (instance.family.name == "xdl")))
+            costs.append(instance.params["MPerBlock"] / 256 + 10 * (instance.family.name == "xdl"))
             search.tell(instance, costs[-1])
         return mean(costs[10:])
 
-    assert late_costs("tpe") < 0.8 * late_costs("random")
+    assert late_costs("tpe") < 0.5 * late_costs("random")
 
 
 def test_the_sampler_is_chosen_in_python_and_over_rest(run, use_executor, service):
