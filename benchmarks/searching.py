@@ -1,6 +1,6 @@
 """Replay whole tuning jobs on a recorded table of CK's times, beside other searches.
 
-    python benchmarks/searching.py [TABLE.jsonl | EXPORT.jsonl.gz] [--samplers] [--peers] [--seeds 2]
+    python benchmarks/searching.py [TABLE.jsonl|EXPORT.jsonl.gz] [--samplers] [--peers] [--seeds 2]
 
 A job's candidates are the table's rows that are legal for its problem, and it has one worker. It
 runs with an empty store, and then with a store that holds such a job for every other problem.

@@ -5,7 +5,7 @@ each of its places, such as `ABlockTransferThreadClusterLengths_AK0_M_AK1[1]`. O
 distribution for a name, so all the families of an op share each name's distribution.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -40,6 +40,17 @@ def point_of(instance: Instance) -> Point:
             if key == name or not own.single():  # a place that never varies would clutter plots
                 point[key] = TrialParameter(value, own)
     return point
+
+
+def with_own_choices(points: Sequence[Point]) -> list[Point]:
+    """The same points, where each categorical has only the choices that some point takes."""
+    taken: dict[str, set[int | str]] = {}
+    for point in points:
+        for name, each in point.items():
+            if isinstance(each.distribution, CategoricalDistribution):
+                taken.setdefault(name, set()).add(each.value)
+    own = {name: CategoricalDistribution(sorted(values, key=str)) for name, values in taken.items()}
+    return [x | {k: TrialParameter(x[k].value, own[k]) for k in own if k in x} for x in points]
 
 
 @cache

@@ -1,7 +1,7 @@
 """Optuna samplers that only ever return a listed candidate that no trial has had."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from math import log
 from typing import Any
@@ -13,7 +13,7 @@ from optuna.distributions import BaseDistribution, IntDistribution
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 
-from cktune.service.search.parameters import Point, TrialParameter
+from cktune.service.search.parameters import Point, TrialParameter, with_own_choices
 from cktune.service.search.surrogate import Floats, Surrogate
 
 _CANDIDATE = "candidate"
@@ -133,14 +133,16 @@ class NarrowingTPESampler(UniformSampler):
     """Optuna's TPE gives one parameter after another, and each time only the candidates with the
     nearest value remain. The first trials are drawn evenly from the candidates."""
 
-    def __init__(self, point: Callable[[int], Point], proposable: int, seed: int) -> None:
-        super().__init__(point, proposable, seed)
+    def __init__(self, points: Sequence[Point], proposable: int, seed: int) -> None:
+        # TPE is drawn to a choice that no trial has had, so it is offered only those that exist.
+        super().__init__(with_own_choices(points).__getitem__, proposable, seed)
         self._inner = TPESampler(n_startup_trials=_STARTUP_TRIALS, seed=seed)
+        self._rng = np.random.default_rng(seed)
 
     def _choose(self, study: Study, trial: FrozenTrial) -> int:
         if len(study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])) < _STARTUP_TRIALS:
             return super()._choose(study, trial)
-        left = self._untried()
+        left: list[int] = self._rng.permutation(self._untried()).tolist()  # chance breaks ties
         settled: set[str] = set()
         while left[1:] and (name := self._next_name(left, settled)):
             settled.add(name)

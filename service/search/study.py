@@ -43,7 +43,7 @@ class Search:
         costs, count = np.array(list(map(prior, everything))), len(self._left)
         seed = crc32(costs.tobytes())  # a job repeats itself, and another problem draws anew
         if sampler == "tpe":
-            self._sampler = NarrowingTPESampler(point, count, seed)
+            self._sampler = NarrowingTPESampler(list(map(point_of, everything)), count, seed)
         elif sampler == "random":
             self._sampler = UniformSampler(point, count, seed)
         else:
