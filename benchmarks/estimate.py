@@ -82,10 +82,12 @@ def print_tiles_left_out(table: Table, fitted: Constants) -> None:
 
 
 def typical_errors(table: Table, held_out: Any) -> dict[str, float]:
-    """Each drawn row counts once, so that the few shapes with thousands of rows do not decide."""
-    errors, classes = abs(ratios(table, held_out) - 1), table.each("class")
+    """Each drawn row counts once, so that the few shapes with thousands of rows do not decide.
+    Where the rows are too few to be typical, the 90th percentile stands in for the median."""
+    errors = abs(ratios(table, held_out) - 1)
+    errors, classes = errors[np.isfinite(errors)], table.each("class")[np.isfinite(errors)]
     return {
-        str(name): round(median(errors[classes == name], np.ones(count)), 2)
+        str(name): round(float(np.quantile(errors[classes == name], 0.5 if count > 100 else 0.9)), 2)
         for name, count in sorted(Counter(classes).items())
         if count >= FEWEST_SHOWN
     }

@@ -161,6 +161,15 @@ def test_solving_explains_an_instance_and_gives_it_in_every_format(page):
     expect(page.locator("tbody tr")).to_have_count(1)
 
 
+def test_a_calibrated_target_shows_its_estimates_as_estimates(page):
+    page.goto("/")
+    page.get_by_label("Target").select_option("MI355X")
+    field(page, "Problem").fill("gemm fp8 M=16 N=7168 K=2048 layout=rcr scale=block out=bf16")
+    click(page, "Solve")
+    expect(page.locator("thead")).to_contain_text("estimate, µs")
+    expect(page.get_by_role("article")).to_contain_text("Not measured, and typically")
+
+
 def test_checking_tells_illegal_from_unreadable_and_shows_the_repair(page):
     unknown_epilogue = "Mystery".join(cpp_type(STOCK).rsplit("PassThrough", 1))
     visit(page, "check")
