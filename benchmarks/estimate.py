@@ -87,7 +87,9 @@ def typical_errors(table: Table, held_out: Any) -> dict[str, float]:
     errors = abs(ratios(table, held_out) - 1)
     errors, classes = errors[np.isfinite(errors)], table.each("class")[np.isfinite(errors)]
     return {
-        str(name): round(float(np.quantile(errors[classes == name], 0.5 if count > 100 else 0.9)), 2)
+        str(name): round(
+            float(np.quantile(errors[classes == name], 0.5 if count > 100 else 0.9)), 2
+        )
         for name, count in sorted(Counter(classes).items())
         if count >= FEWEST_SHOWN
     }

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
@@ -128,7 +129,7 @@ def test_stock_ranks_only_the_stock_instances_that_support_the_problem(tmp_path,
     own = solve(ASKED, arch="gfx942", family="xdl-v3", pins={"MPerBlock": [64, 128]}, limit=6)
     rows = (own[0].with_params(MPerBlock=100), *reversed(own))
     (tmp_path / "library").mkdir()
-    monkeypatch.setenv("CKTUNE_CK", str(tmp_path))
+    monkeypatch.setattr(stock, "load_settings", lambda: SimpleNamespace(ck=tmp_path))
     monkeypatch.setattr(stock, "_rows", lambda _, family: rows * (family is own[0].family))
     found = queries.solve(ASKED, arch="gfx942", stock=True, limit=100)
     assert {each for each in found.selection.instances if each.split == 1} == set(own)
