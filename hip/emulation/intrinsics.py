@@ -54,6 +54,7 @@ _INTRINSICS = {
     rf"{_BUFFER}load\.{_ELEMENTS}": Binding("buffer_load_{bytes}", _first(3)),
     rf"{_BUFFER}store\.{_ELEMENTS}": Binding("buffer_store_{bytes}", _first(4)),
     rf"{_BUFFER}load\.lds": Binding("buffer_load_to_lds", _first(5)),
+    rf"{_BUFFER}atomic\.add\.i32": Binding("buffer_add_i32", _first(4)),
     rf"{_BUFFER}atomic\.fadd\.f32": Binding("buffer_add_f32", _first(4)),
     rf"{_BUFFER}atomic\.fadd\.v2f16": Binding("buffer_add_f16x2", _first(4)),
     rf"{_BUFFER}atomic\.fadd\.v2bf16": Binding("buffer_add_bf16x2", _first(4)),

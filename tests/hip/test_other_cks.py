@@ -33,7 +33,8 @@ OLDER = {
 }
 NEWER = {
     PIPELINES + "gemm_pipeline_problem.hpp": (
-        r"bool HasHotLoop_ += true,\s+TailNumber TailNum_ += TailNumber::Full,|.*= (HasHotLoop|TailNum)_;",
+        r"bool HasHotLoop_ += true,\s+TailNumber TailNum_ += TailNumber::Full,"
+        r"|.*= (HasHotLoop|TailNum)_;",
         "",
     )
 }

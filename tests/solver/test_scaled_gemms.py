@@ -53,6 +53,12 @@ def test_rdna_has_wmma_and_xdl_families_with_a_bias():
     assert {x.family.name for x in found} == {"wmma-v3-multi-d", "xdl-multi-d", "xdl-v3-multi-d"}
 
 
+def test_the_pipeline_with_a_race_between_waves_is_proposed_for_one_wave_only():
+    problem = gemm(f"{BLOCK} preshuffle=1", m=4096, n=4096)
+    found = solve(problem, arch="gfx950", pins={"BlkGemmPipelineVer": "v3"})
+    assert {instance.params["BlockSize"] for instance in found} == {64}
+
+
 def test_a_plain_gemm_gets_a_family_with_ds_only_by_name():
     plain = gemm("fp16")
     assert not any("multi-d" in x.family.name for x in solve(plain, arch="gfx942", limit=60))

@@ -164,6 +164,14 @@ static void add_bf16x2(u64 at, u32 value) {
   amd_global_add_bf16x2(old, reinterpret_cast<u32 *>(at), value);
 }
 
+static void add_i32(u64 at, u32 value) {
+  u32 old, *sum = reinterpret_cast<u32 *>(at);
+  do
+    old = *static_cast<volatile u32 *>(sum);
+  while (!replace(sum, old, old + value));
+}
+
+BUFFER_ADD(i32)
 BUFFER_ADD(f32)
 BUFFER_ADD(f16x2)
 BUFFER_ADD(bf16x2)

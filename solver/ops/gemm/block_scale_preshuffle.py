@@ -3,6 +3,7 @@
 
 from dataclasses import replace
 
+from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels.matrix import blockwise_pipeline, swizzle, xdl
 from cktune.solver.kernels.matrix.blockwise_pipeline import VERSION
 from cktune.solver.kernels.matrix.waves import Sides
@@ -44,6 +45,15 @@ def _(block: int, m: int, n: int, k: int, k1: int, vector: int, sides: Sides) ->
     loads = m * k // (block * k1) + n * k // (block * vector) * sides[0].waves
     repeats = sides[0].repeats - 1
     return loads < repeats and f"a thread has {loads} loads for {repeats} repeats"
+
+
+@v3.advice("no-race", ["BlockSize", "target"])
+def _(block: int, target: Target) -> Complaint:
+    """Pipeline v3 is for blocks of one wave. Its barrier comes just before a step's last read of
+    LDS, so a wave that runs two repeats ahead overwrites rows that another wave has yet to read.
+    `cpu` runs one wave after another, and so calls such an instance wrong. CK and AITER ship such
+    instances, which `check` therefore accepts."""
+    return block > target.wave and "a race in LDS"
 
 
 FAMILY = d_tensors.v3_family(
