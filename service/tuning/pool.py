@@ -1,6 +1,7 @@
 """The rows that a job may propose, with each row's estimate on every layer."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from cktune.solver import Instance, NotFoundError, check
 SOURCES = 8  # layers whose rows fill the pool
 _ALL_TILES, _TILES = 100, 24  # at least, from the sources together and from each source
 _FEW_TILES = 4  # from each source of a large workload, and from any layer that no row supports
+_BEST_TILES = 3  # without their variations, from each layer of the sample
 _SAMPLE, _KEPT = 32, 64  # the layers of a large workload that choose its pool, and its least size
 _EFFORT = 2 * 10**7  # an estimate is not worth a proof
 _REPAIRS = 8
@@ -68,10 +70,15 @@ class Pool:
     def _sampled(self, trials: int) -> list[Instance]:
         """The rows that do best on a sample of the layers, together or on any one."""
         found: dict[Row, None] = {}
-        for j in self._spread(2 * SOURCES):
-            own = self._network.histories[j].space.shortlist(_FEW_TILES, trials * (j == 0))
-            found |= dict.fromkeys(map(Row.of, own))
-        rows, sample = list(found), self._spread(_SAMPLE)
+        sources, sample = self._spread(SOURCES), sorted({*range(SOURCES), *self._spread(_SAMPLE)})
+        for j in sorted({*sources, *sample}):
+            space = self._network.histories[j].space
+            space = space.resized(space.problem)  # a copy, whose caches do not outlive this step
+            if j in sources:
+                found |= dict.fromkeys(map(Row.of, space.shortlist(_FEW_TILES, trials * (j == 0))))
+            elif not space.families[1:]:  # with several, the sources alone take seconds
+                found |= dict.fromkeys(map(Row.of, islice(space.ranked(), _BEST_TILES)))
+        rows = list(found)
         costs = np.array([self._estimate_on(row, sample) for row in rows])
         covers = (i for count in (1, 2, 4, 8) for i in cheapest_cover(costs, count, 0)[0])
         best_first = dict.fromkeys([*covers, *costs.argsort(axis=0, kind="stable").ravel()])
