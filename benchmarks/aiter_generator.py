@@ -8,6 +8,7 @@ on the CPU. A module takes one to three minutes of one core.
 """
 
 import argparse
+import re
 import runpy
 import shlex
 import shutil
@@ -33,6 +34,14 @@ FILES = {"ck_gemm_a8w8": "_abI8_dF32_eB16.cpp", "ck_batched_gemm_bf16": ".cpp"}
 USUAL_FILE = "_dFP32_eBF16.cpp"
 TORCH = ("torch/extension.h", "ATen/ATen.h", "ATen/hip/HIPContext.h")
 TORCH += tuple(f"ATen/hip/impl/HIP{x}MasqueradingAsCUDA.h" for x in ("GuardImpl", "Stream"))
+
+
+# s_getpc_b64 and s_add_u32, whose operand is the distance to a constant. The linker sets that.
+DISTANCE = re.compile(rb"(?s)(\x00\x1c.\xbe.\xff.\x80)....")
+
+
+def functions(code_object: Path) -> list[bytes]:
+    return [DISTANCE.sub(rb"\1", code) for code in machine_code(code_object).values()]
 
 
 def problem_for(module: Module) -> Problem:
@@ -65,7 +74,7 @@ def generate(copy: Path, table: Table, lines: str, entry: Entry) -> Path:
     return copy / "instances" / (entry.name + FILES.get(table.module.name, USUAL_FILE))
 
 
-def compile_theirs(executor: LocalExecutor, copy: Path, source: Path) -> dict[str, bytes]:
+def compile_theirs(executor: LocalExecutor, copy: Path, source: Path) -> list[bytes]:
     for name in TORCH:
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
         (copy / name).write_text(f'#include "{Path(__file__).absolute().parent}/torch_stub.hpp"')
@@ -75,7 +84,7 @@ def compile_theirs(executor: LocalExecutor, copy: Path, source: Path) -> dict[st
     flags += [f"-I{toolchain.ck}/library/include", "-DUSE_ROCM", "-w"]
     device = ["--cuda-device-only", "--no-gpu-bundle-output", "-c", "-otheirs.co"]
     subprocess.run([toolchain.clang, *flags, *device, source], cwd=copy, check=True)
-    return machine_code(copy / "theirs.co")
+    return functions(copy / "theirs.co")
 
 
 def compare(executor: LocalExecutor, module: Module) -> bool:
@@ -94,9 +103,9 @@ def compare(executor: LocalExecutor, module: Module) -> bool:
     assert isinstance(build, Build), build
     plan = executor.plan(build, space.problem)
     outcome = executor.measure(plan).outcome if isinstance(plan, Plan) else plan.outcome
-    ours = machine_code(build.code_object).values()
-    same = sum(code in theirs.values() for code in ours)
-    print(f"{entry.name}: {outcome}; {same} of our {len(ours)} kernels are AITER's, byte for byte")
+    ours = functions(build.code_object)
+    same = sum(code in theirs for code in ours)
+    print(f"{entry.name}: {outcome}; {same} of our {len(ours)} kernels are AITER's")
     return outcome == "ok" and same == len(ours) > 0
 
 

@@ -79,6 +79,7 @@ class LocalExecutor:
         self._gpus = GpuLocks(toolchain.cache, device.gpus, processes)
         self._data_locks: dict[Problem, threading.Lock] = {}
         self._assembled: set[Lowered] = set()
+        self._passed: dict[Plan, Measurement] = {}  # without a GPU, where layers share small shapes
         self.environment = Environment(
             arch=device.target.name,
             backend=device.backend,
@@ -217,6 +218,8 @@ class LocalExecutor:
 
     def measure(self, plan: Plan, give_up_ms: float | None = inf) -> Measurement:
         """Verify, then time where the back end can. See `timing.verify_and_time`."""
+        if passed := self._passed.get(plan):
+            return passed
         give_up_ms = give_up_ms if self.device.is_timed else None
         task = partial(
             timing.verify_and_time,
@@ -230,7 +233,10 @@ class LocalExecutor:
         if isinstance(result, Failure):
             return Measurement(plan.instance, result.outcome, result.message, (), plan.resources)
         samples, nvidia, error = result.samples_ms, result.nvidia, result.error
-        return Measurement(plan.instance, Outcome.OK, "", samples, plan.resources, nvidia, error)
+        passed = Measurement(plan.instance, Outcome.OK, "", samples, plan.resources, nvidia, error)
+        if not self.device.backend.is_gpu:
+            self._passed[plan] = passed
+        return passed
 
     def compare(self, plans: Sequence[Plan]) -> list[tuple[float, ...]] | Failure:
         """New samples for verified plans of one problem, interleaved on one GPU."""

@@ -40,15 +40,20 @@ def _aiters(family: Family, problem: Problem) -> list[Instance]:
         module = module_for(problem)
     except InputError:
         return []
-    is_own = module.family is family and (load_settings().aiter or _has_pinned_tables())
+    is_own = module.family is family and set_up_aiter()
     return [module.fitted(x, problem) for x in consumer_stock(module)] if is_own else []
 
 
+def set_up_aiter() -> bool:
+    """False if the tables cannot be had. A machine with no network can tune without them."""
+    settings = load_settings()
+    return bool(settings.aiter) or _try_download(settings.cache)
+
+
 @cache
-def _has_pinned_tables() -> bool:
-    """A machine that has its own CK and no network can still tune."""
+def _try_download(folder: Path) -> bool:
     try:
-        AITER.install(load_settings().cache)
+        AITER.install(folder)
     except SetupError as error:
         log.warning("The stock instances lack AITER's candidates: %s", error)
         return False

@@ -76,7 +76,7 @@ class Pool:
             space = space.resized(space.problem)  # a copy, whose caches do not outlive this step
             if j in sources:
                 found |= dict.fromkeys(map(Row.of, space.shortlist(_FEW_TILES, trials * (j == 0))))
-            elif not space.families[1:]:  # with several, the sources alone take seconds
+            elif not (space.families[1:] or space.splits(space.families[0])[1:]):  # quick to solve
                 found |= dict.fromkeys(map(Row.of, islice(space.ranked(), _BEST_TILES)))
         rows = list(found)
         costs = np.array([self._estimate_on(row, sample) for row in rows])

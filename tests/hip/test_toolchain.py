@@ -146,6 +146,12 @@ def test_a_wheel_is_unpacked_over_an_interrupted_attempt(part, tmp_path):
     assert {file.name for file in part.install(tmp_path).iterdir()} == {"a.h", ".complete"}
 
 
+def test_a_companion_comes_with_the_same_download(part, tmp_path):
+    companion = replace(part, name="c", requirement="absent", inside="parcel-1.0.dist-info/")
+    replace(part, companions=(companion,)).install(tmp_path)
+    assert (companion.install(tmp_path) / "WHEEL").exists()
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [({"sha256": "0"}, "pinned checksum"), ({"requirement": "parcel==2.0"}, "parcel==2.0")],

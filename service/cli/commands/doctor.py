@@ -31,9 +31,12 @@ def doctor(
     from cktune.hip.processes import Processes
     from cktune.hip.settings import load_settings
     from cktune.hip.toolchain.find import set_up_toolchain
+    from cktune.hip.toolchain.stock import set_up_aiter
 
     settings, target = load_settings(), None if arch is None else find_target(arch)
     toolchain = set_up_toolchain(settings, target, Processes(), may_download=setup or test)
+    if setup:
+        set_up_aiter()
     own = f"{version('cktune')}, Python {platform.python_version()}, {platform.platform()}"
     rows = [
         ("cktune", own),
