@@ -170,6 +170,9 @@ class Proposer:
         limit = _GOOD_ENOUGH * min(priors.values(), default=0)
         built = [row for row in by_prior if priors[keys[row]] < limit and self._is_built(keys[row])]
         chosen = dict.fromkeys([*promising[:2], *filter(set(fresh).__contains__, seeds), *built])
+        if self._network.has_consumer or self._pool.is_large:
+            # A group may get one trial, which must not go to a stock row that ran on a few layers.
+            chosen = dict.fromkeys([*by_prior[:1], *chosen])
         group.search, group.seeds = search, list(chosen)[: self._most_seeds]
         for row in keys:
             self._tell_group(group, row)

@@ -220,6 +220,18 @@ def test_a_pick_adds_to_the_table(run, aiter):
     assert id_ == 2 and second.instance().tile.m < first.instance().tile.m
 
 
+def test_a_picked_line_is_the_best_by_the_estimate(run, aiter):
+    tiles = ({"MPerBlock": 64, "NPerBlock": 64}, {"MPerBlock": 32, "NPerBlock": 128})
+    own = (solve(gemm(), arch="gfx942", consumer="aiter", pins=pins)[0] for pins in tiles)
+    lines = [Line.of(BLOCK, each.params) for each in own]
+    write_table(aiter, BLOCK, [f"{i}: Row({x.arguments})," for i, x in enumerate(lines)])
+    picked = printed_lines(run(*TUNE, "--pick", 3, backend="cpu").stdout).values()
+    for shape in SHAPES:
+        space = Space(gemm(KINDS[0], *shape), arch="gfx942", consumer="aiter")
+        costs = [space.cost(space.fitted(x.instance())) for x in (*lines, *picked)]
+        assert min(costs) < 1.011 * space.cost(next(space.ranked()))
+
+
 def test_best_for_aiter_passes_over_what_aiter_cannot_build(run):
     assert (
         run(
