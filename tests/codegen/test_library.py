@@ -3,6 +3,7 @@
 import re
 from dataclasses import astuple, replace
 from importlib import import_module
+from itertools import islice
 
 import pytest
 
@@ -11,7 +12,7 @@ from cktune.codegen.formats import FORMATS, Selection
 from cktune.codegen.formats.library import library_row
 from cktune.hip.toolchain.download import CK
 from cktune.hip.toolchain.stock import installed_rows
-from cktune.solver import InputError, find_target, read_problem, solve
+from cktune.solver import InputError, Space, find_target, read_problem, solve
 from cktune.solver.ops import FAMILIES
 
 CONV = "conv-fwd fp16 N=8 C=64 K=128 input=28x28 filter=3 pad=1"
@@ -71,7 +72,8 @@ def test_a_row_has_the_parameters_of_cks_table(ck, family):
     ],
 )
 def test_rows_read_back(problem):
-    instances = [x for x in solve(problem, arch="gfx942", limit=4) if x.family.library == "ck"]
+    ranked = Space(problem, arch="gfx942").ranked()
+    instances = list(islice((x for x in ranked if x.family.library == "ck"), 4))
     entries = read_instances(written(instances).text, problem=read_problem(problem))
     assert instances
     for entry, instance in zip(entries, instances, strict=True):

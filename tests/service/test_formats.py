@@ -145,8 +145,8 @@ def test_solve_and_check_send_only_the_keys_that_their_models_declare(service, c
     solved = service.post("/v1/solve", json={"arch": "gfx1030", "limit": 1}).json()
     (proposal,) = replies.Solution(**solved).instances
     printed = json.loads(command("solve", "--arch=gfx1030", "--limit=1", "--json").stdout)
-    assert printed.keys() == replies.InstanceReply.model_fields.keys()
-    assert proposal.to_json() == printed | {"cost": 1, "needs": proposal.needs}
+    assert printed.keys() == type(proposal).model_fields.keys()
+    assert proposal.to_json() == printed
 
     lines = [instance_line(HALF_COPY), instance_line(GARBAGE), "what"]
     checked = service.post("/v1/check", json={"arch": "gfx1030", "instances": lines}).json()

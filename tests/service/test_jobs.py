@@ -120,7 +120,7 @@ def test_a_job_that_dies_after_each_write_loses_and_repeats_nothing(database, us
     executor.final_time_of = lambda instance: retimed.append(instance) or executor.time_of(instance)
     queue.submit(JobRequest(**JOB | {"trials": 2}))
     job = queue.claim(queue.claimable_jobs()[0], "me")
-    run = JobRun(job, "me", database, LocalPool(BuildSettings(jobs=1)), None, None)
+    run = JobRun(job, "me", database, LocalPool(BuildSettings(jobs=1)), None, None, None)
     store = Store(database, job.id)
     for name in ("record", "record_final", "save_winner"):
         original = getattr(Store, name)
