@@ -2,7 +2,6 @@
 
 import shlex
 import shutil
-import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ import psutil
 from cktune.codegen.flags import draft_flags
 from cktune.hip.builds.builder import Build, Builder
 from cktune.hip.builds.code_object import read_kernels
-from cktune.hip.cache import Cache, digest
+from cktune.hip.cache import Cache
 from cktune.hip.emulation.intrinsics import UnknownInstructionError
 from cktune.hip.processes import Processes
 from cktune.hip.results import (
@@ -37,6 +36,7 @@ from cktune.hip.settings import BuildSettings
 from cktune.hip.toolchain.clang import CompileError
 from cktune.hip.toolchain.find import Toolchain
 from cktune.hip.toolchain.stock import stock_instances
+from cktune.hip.verify.case_files import CaseFiles
 from cktune.solver import Family, InputError, Instance, Problem, Target
 from cktune.solver.engine.small_shapes import reduced
 
@@ -77,7 +77,7 @@ class LocalExecutor:
         self.runtimes = Runtimes(toolchain, cache, processes, device.hip_runtime)
         self._data = data
         self._gpus = GpuLocks(toolchain.cache, device.gpus, processes)
-        self._data_locks: dict[Problem, threading.Lock] = {}
+        self._cases = CaseFiles(data, self._write_cases, shutil.disk_usage(data).free // 3)
         self._assembled: set[Lowered] = set()
         self._passed: dict[Plan, Measurement] = {}  # without a GPU, where layers share small shapes
         self.environment = Environment(
@@ -205,31 +205,24 @@ class LocalExecutor:
         task = partial(Session.dry_run, program=program, problem=problem)
         return self.runtimes.call(Backend.CPU, self.device.target.name, task, seconds=120)
 
-    def reference(self, problem: Problem) -> Path:
-        """The folder with the problem's test data, which is computed on first use."""
-        folder = self._data / digest([], str(problem))
-        with self._data_locks.setdefault(problem, threading.Lock()):
-            if not folder.exists():
-                folder.mkdir()
-                task = partial(timing.write_cases, problem=problem, folder=folder)
-                if failure := self.runtimes.call(Backend.CPU, "", task, seconds=inf):
-                    raise SetupError(f"cannot compute the reference: {failure.message}")
-        return folder
+    def reference(self, problem: Problem) -> None:
+        """Compute the problem's test data now, ahead of its first use."""
+        with self._cases.use(problem):
+            pass
+
+    def _write_cases(self, problem: Problem, folder: Path) -> None:
+        task = partial(timing.write_cases, problem=problem, folder=folder)
+        if failure := self.runtimes.call(Backend.CPU, "", task, seconds=inf):
+            raise SetupError(f"cannot compute the reference: {failure.message}")
 
     def measure(self, plan: Plan, give_up_ms: float | None = inf) -> Measurement:
         """Verify, then time where the back end can. See `timing.verify_and_time`."""
         if passed := self._passed.get(plan):
             return passed
         give_up_ms = give_up_ms if self.device.is_timed else None
-        task = partial(
-            timing.verify_and_time,
-            program=plan.program,
-            problem=plan.problem,
-            folder=self.reference(plan.problem),
-            give_up_ms=give_up_ms,
-        )
+        task = partial(timing.verify_and_time, program=plan.program, give_up_ms=give_up_ms)
         is_slight = give_up_ms is None and sum(plan.problem.tensor_bytes) < _SLIGHT_BYTES
-        result = self._run(task, self._time_limit(plan), alone=not is_slight)
+        result = self._run(task, plan.problem, self._time_limit(plan), alone=not is_slight)
         if isinstance(result, Failure):
             return Measurement(plan.instance, result.outcome, result.message, (), plan.resources)
         samples, nvidia, error = result.samples_ms, result.nvidia, result.error
@@ -240,34 +233,33 @@ class LocalExecutor:
 
     def compare(self, plans: Sequence[Plan]) -> list[tuple[float, ...]] | Failure:
         """New samples for verified plans of one problem, interleaved on one GPU."""
-        problem, programs = plans[0].problem, [plan.program for plan in plans]
-        task = partial(
-            timing.compare, programs=programs, problem=problem, folder=self.reference(problem)
-        )
-        return self._run(task, sum(map(self._time_limit, plans)))
+        task = partial(timing.compare, programs=[plan.program for plan in plans])
+        return self._run(task, plans[0].problem, sum(map(self._time_limit, plans)))
 
     def repeat(
         self, plan: Plan, case: str, warmup: int, rounds: int
     ) -> tuple[float, ...] | Failure:
         """Exactly `rounds` samples, on the data of one of `cases.CASES` or on "zeros"."""
-        folder = self.reference(plan.problem)
-        task = partial(
-            timing.repeat,
-            program=plan.program,
-            problem=plan.problem,
-            folder=folder,
-            case=case,
-            counts=(warmup, rounds),
-        )
-        return self._run(task, self._time_limit(plan) * (1 + (warmup + rounds) / 20))
+        task = partial(timing.repeat, program=plan.program, case=case, counts=(warmup, rounds))
+        seconds = self._time_limit(plan) * (1 + (warmup + rounds) / 20)
+        return self._run(task, plan.problem, seconds)
 
     def _run(
-        self, task: Callable[[Session], T | Failure], seconds: float, *, alone: bool = True
+        self,
+        task: Callable[..., T | Failure],
+        problem: Problem,
+        seconds: float,
+        *,
+        alone: bool = True,
     ) -> T | Failure:
+        """`task` also gets the problem, and the folder of its test data."""
         backend, first = self.device.backend, next(iter(self.device.gpus), None)
         turn = self._gpus.turn(alone=alone) if backend.is_gpu else nullcontext(first)
-        with turn as gpu:
-            selector = gpu.selector if gpu else None
+        with self._cases.use(problem) as folder, turn as gpu:
+            task, selector = (
+                partial(task, problem=problem, folder=folder),
+                gpu.selector if gpu else None,
+            )
             return self.runtimes.call(backend, self.device.target.name, task, seconds, gpu=selector)
 
     def _time_limit(self, plan: Plan) -> float:

@@ -76,7 +76,27 @@ def load_kernel(kernel: Kernel, code: Mapping[str, bytes], arch: str, device: to
     return name
 
 
-def _run(input: Tensor, weight: Tensor, bias: Tensor | None, name: str) -> Tensor:
+def call_kernel(
+    function: str, input: Tensor, weight: Tensor, bias: Tensor | None, name: str
+) -> Tensor:
+    """For tensors that fit the kernel's call. A trip through PyTorch's dispatcher and back into
+    Python costs as much as the launch, so the op is called only where something could see it."""
+    if (
+        torch.compiler.is_compiling()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._is_torch_function_mode_enabled()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._autograd._profiler_enabled()
+        or torch._C._is_tracing()
+    ):
+        output: Tensor = OPS[function](input, weight, bias, name)
+        return output
+    return _run(input, weight, bias, name, fits=True)
+
+
+def _run(
+    input: Tensor, weight: Tensor, bias: Tensor | None, name: str, fits: bool = False
+) -> Tensor:
     """A compiled graph cannot know where its tensors will start, so the last word is here."""
     loaded = _LOADED[name]
     kernel, device = loaded.kernel, loaded.device
@@ -85,7 +105,7 @@ def _run(input: Tensor, weight: Tensor, bias: Tensor | None, name: str) -> Tenso
     a, b, d = input.data_ptr(), weight.data_ptr(), 0 if bias is None else bias.data_ptr()
     if (
         (a | b | d) % _ALIGNMENT
-        or not call.fits(input, weight, bias)
+        or not (fits or call.fits(input, weight, bias))
         or not input.device == weight.device == device
         or (bias is not None and bias.device != device)
         or (kernel.split > 1 and torch.are_deterministic_algorithms_enabled())  # it adds atomically

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 
 from cktune.torch.calls import Call, Options, activate, compute, is_plain
-from cktune.torch.ops import OPS
+from cktune.torch.ops import call_kernel
 
 _LAYERS = {nn.Conv1d: "conv1d", nn.Conv2d: "conv2d", nn.Conv3d: "conv3d", nn.Linear: "linear"}
 
@@ -59,8 +59,7 @@ class Site:
     ) -> Tensor | None:
         for call, name in self.kernels:
             if call.options == options and call.fits(input, weight, bias):
-                output: Tensor = OPS[self.function](input, weight, bias, name)
-                return output
+                return call_kernel(self.function, input, weight, bias, name)
         return None
 
 
