@@ -7,6 +7,7 @@ result, whatever became of the steps before it.
 """
 
 import argparse
+import random
 import sys
 import time
 import traceback
@@ -79,10 +80,10 @@ class Run:
             torch.cuda.synchronize()
 
     def times_us(self, *runs, calls=1, rounds=50, on_the_host=False):
-        """Medians of turns. `on_the_host` leaves out the wait for the GPU."""
+        """Medians of turns in random order. `on_the_host` leaves out the wait for the GPU."""
         samples = [[] for _ in runs]
         for _ in range(rounds if self.device.type == "cuda" else 1):
-            for run, own in zip(runs, samples, strict=True):
+            for run, own in random.sample(list(zip(runs, samples, strict=True)), len(runs)):
                 self.wait()
                 started = time.perf_counter()
                 for _ in range(calls):

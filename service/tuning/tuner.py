@@ -225,7 +225,9 @@ class Tuner:
         layers = self._request.workload.layers
         heaviest = self._network().histories[:MOST_STUDIES]
         settled = [
-            self._settle(x, picked, heaviest) for x in layers if x.problem not in self._refused
+            self._settle(x, picked, heaviest, interrupted)
+            for x in layers
+            if x.problem not in self._refused
         ]
         lacking = sum(not x.finalists and bool(x.verified()) for x in self._histories.values())
         if self._is_timed and lacking:
@@ -240,13 +242,17 @@ class Tuner:
         )
 
     def _settle(
-        self, layer: Layer, picked: set[Row] | None, heaviest: list[ProblemHistory]
+        self,
+        layer: Layer,
+        picked: set[Row] | None,
+        heaviest: list[ProblemHistory],
+        interrupted: bool,
     ) -> LayerResult | Refusal:
         if not (history := self._histories.get(layer.problem)):
             return Refusal(layer.line, "the job ended while it was planning", layer.weight)
         history.save_winner()
         if not (ours := history.best_candidate(picked)):
-            return Refusal(layer.line, self._why_nothing(history), layer.weight)
+            return Refusal(layer.line, self._why_nothing(history, interrupted), layer.weight)
         answer = history.answer(ours)
         if history in heaviest:
             answer = replace(answer, importances=importances(history.results.values()))
@@ -258,7 +264,7 @@ class Tuner:
         gained = None if gained and answer.stock_open else gained
         return LayerResult(layer, answer, yours, gained, self._request.miopen_result(layer.problem))
 
-    def _why_nothing(self, history: ProblemHistory) -> str:
+    def _why_nothing(self, history: ProblemHistory, interrupted: bool) -> str:
         if history.candidates(None):
             return f"none of the best {self._request.pick} rows was verified on it"
         if history.verified(history.space.honours_pins, inf):
@@ -271,5 +277,7 @@ class Tuner:
                 "with 0 trials, a job tries only stock instances and stored results, and there is "
                 "none to try for this problem; ask for 1 trial or more"
             )
+        if interrupted:
+            return "the job was interrupted before an instance was verified"
         limit = "--budget" if self._request.budget_seconds else "--trials"
         return f"no instance was verified within {limit}; a build takes about half a minute"
