@@ -6,17 +6,16 @@ are near also share the estimates that plan the search: those of the largest amo
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import ceil, log2
 
 from cktune.service.tuning.rows import Row
-from cktune.solver import Gemm, Instance, Problem, Space
+from cktune.solver import Instance, Problem, Space
 from cktune.solver.engine.checking import is_legal
-from cktune.solver.kernels.common import TWO_GIB
 
 MANY_LAYERS = 50  # a workload with more is large
 _STEPS = 4  # stand-ins for each doubling of M
-_SMALLEST_TILE, _LARGEST_PADDING = 16, 4096  # in rows of C; and in bytes for each of its columns
+_SMALLEST_TILE = 16  # in rows
 
 
 @dataclass
@@ -77,12 +76,9 @@ class Fitters:
 
     def _keys(self, problem: Problem) -> tuple[Problem, object]:
         """Equal for siblings; and equal for siblings that have one stand-in."""
-        if not (self._is_large and isinstance(problem, Gemm) and problem.is_resizable):
+        if not (first := self._is_large and problem.least_sibling):
             return problem, problem
-        if max(problem.tensor_bytes) + _LARGEST_PADDING * problem.strides[2] > TWO_GIB:
-            return problem, problem  # here, M may also break a limit on the offsets
-        first = replace(problem, M=1)
-        return first, (first, ceil(_STEPS * log2(max(problem.M, _SMALLEST_TILE))))
+        return first, (first, ceil(_STEPS * log2(max(problem.gemm.m, _SMALLEST_TILE))))
 
     def open(self, problem: Problem) -> Fitter:
         family, near = self._keys(problem)

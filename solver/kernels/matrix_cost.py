@@ -12,7 +12,6 @@ SECTOR = 32  # bytes that the cache serves at once
 LINE = 128  # bytes that it fetches at once
 BURST = 256  # bytes that lie together in one channel of memory
 IN_FLIGHT = 32768  # bytes of loads that the pipelines for memory-bound problems keep under way
-_SCALE_BLOCK = 128  # elements of K
 
 
 class Buffers(NamedTuple):
@@ -89,7 +88,6 @@ def work(plan: BlockPlan, problem: Problem, target: Target, chip: Chip) -> Work:
         bursts += tile_bytes / min(max(run, SECTOR), BURST)
         staged = operand.is_staged * buffers.staged * tile_bytes
         registers += (staged + buffers.operands * read) / plan.threads / 4
-    has_scales = getattr(signature, "scale", "") == "block"
     return Work(
         gemms=plan.gemms,
         gemm=plan.gemm,
@@ -106,7 +104,7 @@ def work(plan: BlockPlan, problem: Problem, target: Target, chip: Chip) -> Work:
         step_matrix_cycles=m * n * step / (max(chip.matrix_rate, 1) * plan.speed),
         step_loads=loads,
         step_image_loads=image_loads,
-        step_scalings=has_scales * m * n * step / _SCALE_BLOCK / chip.wave,
+        step_scalings=signature.scalings_per_k * m * n * step / chip.wave,
         step_unused_bytes=unused,
         step_bursts=bursts,
         has_small_instruction=plan.instruction < 32 * 32,

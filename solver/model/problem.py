@@ -158,6 +158,12 @@ class Problem(ABC):
         """Whether an instance that is right here stays right when only the GEMM's M changes."""
         return False
 
+    @property
+    def least_sibling(self) -> "Problem | None":
+        """The problem with an M of 1, if an instance's padding and legality depend on this
+        problem's M only by whether the tile divides M."""
+        return None
+
     @abstractmethod
     def __str__(self) -> str:
         """The short form. Equal problems print alike, and the text reads back as this problem."""

@@ -85,6 +85,11 @@ class Signature(ABC):
         return DTYPE_BYTES[self.output]
 
     @property
+    def scalings_per_k(self) -> float:
+        """How often the loop scales each sum, for one element of K."""
+        return 0
+
+    @property
     def definition(self) -> str:
         """If an argument is a type that CK lacks, the file in codegen that defines the type."""
         return ""

@@ -7,18 +7,19 @@ from functools import cached_property
 from typing import Any
 
 from cktune.solver.errors import InputError, quoted, unknown
+from cktune.solver.kernels.common import TWO_GIB
 from cktune.solver.model.element_types import Pair, known_type, unusual_type
 from cktune.solver.model.parameter import FLAGS
 from cktune.solver.model.problem import EPILOGUES, Enumerator, Mnk, Problem
 from cktune.solver.model.short_form import read_fields, unusual_fields, whole_number
 from cktune.solver.model.tensor import DTYPE_BYTES, Tensor
-from cktune.solver.ops.gemm.signature import GemmSignature, usual_output
+from cktune.solver.ops.gemm.signature import SCALE_BLOCK, GemmSignature, usual_output
 
 EXAMPLE = "gemm fp16 M=3840 N=4096 K=4096 layout=rcr"
 SCALES = ("none", "rowwise", "block")
-SCALE_BLOCK = 128  # the length along N and K of the blocks that share a scale
 PIECE = 16  # the length along N and K of a preshuffled B's pieces
 _ORDERS = {"r": (0, 1, 2), "c": (0, 2, 1)}  # of a batch of matrices in memory
+_LARGEST_PADDING = 4096  # of C, in bytes for each column
 _STRIDES = ("stride_a", "stride_b", "stride_c")
 
 
@@ -148,6 +149,12 @@ class Gemm(Problem):
     def is_resizable(self) -> bool:
         """A column-major A or C has vectors along M, and a stride that depends on M."""
         return "c" not in self.layout[::2]
+
+    @property
+    def least_sibling(self) -> "Gemm | None":
+        """Near 2 GiB, M may also break a limit on the offsets."""
+        largest = max(self.tensor_bytes) + _LARGEST_PADDING * self.strides[2]
+        return replace(self, M=1) if self.is_resizable and largest <= TWO_GIB else None
 
     def __str__(self) -> str:
         packed = self.packed_strides(self.layout, *self.gemm)

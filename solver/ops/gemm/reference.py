@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from cktune.solver.ops.gemm.problem import SCALE_BLOCK, Gemm
+from cktune.solver.ops.gemm.problem import Gemm
+from cktune.solver.ops.gemm.signature import SCALE_BLOCK
 from cktune.solver.ops.reference import CHUNK, Array, finish
 
 

@@ -12,8 +12,7 @@ from cktune.solver.kernels.matrix.xdl import Packing
 from cktune.solver.model.parameter import Parameter
 from cktune.solver.model.rules import Complaint, RuleBook, rule_set
 from cktune.solver.ops.gemm import d_tensors
-from cktune.solver.ops.gemm.problem import SCALE_BLOCK
-from cktune.solver.ops.gemm.signature import GemmSignature
+from cktune.solver.ops.gemm.signature import SCALE_BLOCK, GemmSignature
 
 _PIPELINE = "blockwise_gemm_pipeline_xdlops_v1_ab_scale.hpp"
 _BLOCKS = (

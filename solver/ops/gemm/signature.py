@@ -12,6 +12,7 @@ from cktune.solver.model.problem import EPILOGUES
 from cktune.solver.model.signature import Signature
 
 MAJORS = {"r": "RowMajor", "c": "ColumnMajor"}  # CK's names for a matrix's layout
+SCALE_BLOCK = 128  # the length along N and K of the blocks that share a scale
 _SCALED = {"PassThrough": ELEMENTWISE + "MultiplyMultiply", "Add": "cktune::MultiplyMultiplyAdd"}
 _EPILOGUE_ARGUMENTS = ("CElementwiseOperation", "DsLayout", "DsDataType")
 
@@ -61,6 +62,10 @@ class GemmSignature(Signature):
         scales = DTensor("B's scales", "fp32", "r"), DTensor("A's scales", "fp32", "c")
         bias = () if self.elementwise == "PassThrough" else (DTensor("the bias", self.output, "r"),)
         return (*scales, *bias) if self.scale == "rowwise" else bias
+
+    @property
+    def scalings_per_k(self) -> float:
+        return (self.scale == "block") / SCALE_BLOCK
 
     @property
     def definition(self) -> str:

@@ -9,8 +9,8 @@ from cktune.solver.errors import InputError
 from cktune.solver.model.family import Instance
 from cktune.solver.model.op import IsLegal
 from cktune.solver.model.problem import EPILOGUES
-from cktune.solver.ops.gemm.problem import SCALE_BLOCK, Gemm
-from cktune.solver.ops.gemm.signature import GemmSignature
+from cktune.solver.ops.gemm.problem import Gemm
+from cktune.solver.ops.gemm.signature import SCALE_BLOCK, GemmSignature
 from cktune.solver.ops.small_shapes import RAGGED, awkward, shorter
 
 
