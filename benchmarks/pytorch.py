@@ -13,6 +13,7 @@ import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
+from itertools import pairwise, starmap
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -23,6 +24,7 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import cktune.torch
+from cktune.torch import ops
 
 _SMALL_TILE = {"MPerBlock": 32, "NPerBlock": 32, "KPerBlock": 32}  # quick to build
 # What a channels-last convolution leaves out: a memset, and several kernels with a workspace.
@@ -47,6 +49,33 @@ class Ops(TorchDispatchMode):
         return func(*args, **kwargs or {})
 
 
+class Residual(nn.Module):
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        stride = outputs // inputs
+        self.conv1, self.bn1 = normalized_conv(inputs, outputs, 3, stride)
+        self.conv2, self.bn2 = normalized_conv(outputs, outputs, 3, 1)
+        self.skip = normalized_conv(inputs, outputs, 1, stride) if stride > 1 else None
+
+    def forward(self, x):
+        y = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
+        return y.add_(x if self.skip is None else self.skip(x)).relu_()
+
+
+def normalized_conv(inputs, outputs, size, stride):
+    conv = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+    nn.init.kaiming_normal_(conv.weight, mode="fan_out")
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs))
+
+
+def resnet18():
+    widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
+    stem = *normalized_conv(3, 64, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)
+    blocks = nn.Sequential(*starmap(Residual, pairwise(widths)))
+    head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000)
+    return nn.Sequential(nn.Sequential(*stem), blocks, *head)
+
+
 class Run:
     def __init__(self, arguments, folder):
         self.device, self.folder, self.arguments = torch.device(arguments.device), folder, arguments
@@ -57,8 +86,6 @@ class Run:
             self.options |= {"trials": 1, "stock": 0, "pins": _SMALL_TILE, "family": "xdl"}
             model, shape = nn.Sequential(nn.Conv2d(8, 16, 3, padding=1), nn.ReLU()), (2, 8, 6, 6)
         else:
-            from torchvision.models import resnet18
-
             model, shape = resnet18(), (arguments.batch, 3, 224, 224)
         form = {"device": self.device, "dtype": torch.half, "memory_format": torch.channels_last}
         self.model, self.image = model.eval().to(**form), torch.randn(shape).to(**form)
@@ -79,11 +106,12 @@ class Run:
         if self.device.type == "cuda":
             torch.cuda.synchronize()
 
-    def times_us(self, *runs, calls=1, rounds=50, on_the_host=False):
+    def times_us(self, *runs, calls=1, rounds=50, on_the_host=False, shuffled=True):
         """Medians of turns in random order. `on_the_host` leaves out the wait for the GPU."""
         samples = [[] for _ in runs]
         for _ in range(rounds if self.device.type == "cuda" else 1):
-            for run, own in random.sample(list(zip(runs, samples, strict=True)), len(runs)):
+            turns = list(zip(runs, samples, strict=True))
+            for run, own in random.sample(turns, len(turns)) if shuffled else turns:
                 self.wait()
                 started = time.perf_counter()
                 for _ in range(calls):
@@ -98,9 +126,9 @@ class Run:
         return "done"
 
     def forced(self):
-        with Ops() as ops:
+        with Ops() as seen:
             output = self.fast(self.other)
-        ours = ops.names.count("cktune.conv.default")
+        ours = seen.names.count("cktune.conv.default")
         convolutions = sum(isinstance(each, nn.Conv2d) for each in self.model.modules())
         said = f"{ours} of {convolutions} convolutions on CK, {self.match(output)}"
         assert ours == convolutions, said
@@ -110,13 +138,31 @@ class Run:
         """The host's time for one call, in bursts that are too short to fill the GPU's queue."""
         model, x, fast = self.model, self.image, self.fast
         if not self.arguments.smoke:
-            model, fast = model.layer4[1].conv2, fast.layer4[1].conv2
+            model, fast = model[1][-1].conv2, fast[1][-1].conv2
             x = x.new_zeros(len(x), 7, 7, 512).permute(0, 3, 1, 2)
         layer = next(each for each in model.modules() if isinstance(each, nn.Conv2d))
         weight, bias = layer.weight, layer.bias
-        runs = (lambda: fast(x), lambda: model(x), lambda: functional.conv2d(x, weight, bias, 1, 1))
-        ours, module, function = self.times_us(*runs, calls=50, on_the_host=True)
-        return f"our module {ours:.1f} us, PyTorch's {module:.1f} us, bare conv2d {function:.1f} us"
+        site = next(each._cktune for each in fast.modules() if "_cktune" in vars(each))
+        site = getattr(site, "sites", [site])[0]
+        ((call, name),) = site.kernels
+        loaded, output, identity = ops.LOADED[name], fast(x), nn.Identity()
+        addresses = [0 if t is None else t.data_ptr() for t in (x, weight, bias, output, output)]
+        runs = {
+            "PyTorch's module": lambda: model(x),
+            "bare conv2d": lambda: functional.conv2d(x, weight, bias, 1, 1),
+            "our module": lambda: fast(x),
+            "- of it, the site": lambda: site.run(x, weight, bias, call.options),
+            "- - of it, the allocation and the launch": lambda: loaded.run(x, weight, bias),
+            "- - - of it, the launch": lambda: loaded.replay.run(0, *addresses),
+            "our op, through the dispatcher": lambda: ops.OPS["conv2d"](x, weight, bias, name),
+            "an empty module": lambda: identity(x),
+        }
+        times = dict(
+            zip(runs, self.times_us(*runs.values(), calls=50, on_the_host=True), strict=True)
+        )
+        said = "".join(f"\n{us:7.1f} us  {what}" for what, us in times.items())
+        assert times["our module"] <= times["bare conv2d"] or self.device.type == "cpu", said
+        return said
 
     def side_stream(self):
         """The input arrives late on that stream, so a launch on any other would read zeros."""
@@ -154,9 +200,9 @@ class Run:
     def saved(self):
         cktune.torch.save(self.fast, file := self.folder / "model.cktune")
         loaded = cktune.torch.load(self.model, file)
-        with Ops() as ops:
+        with Ops() as seen:
             output = loaded(self.other)
-        assert "cktune.conv.default" in ops.names
+        assert "cktune.conv.default" in seen.names
         return f"{file.stat().st_size / 1e3:.0f} kB, {self.match(output)}"
 
     def compiled(self):
@@ -175,14 +221,25 @@ class Run:
         fast = cktune.torch.optimize(self.model, self.image, **options)
         rows = cktune.torch.report(fast).rows
         assert any(row.ours_us for row in rows), "nothing was raced"
-        runs = [lambda each=each: each(self.image) for each in (fast, self.model, self.fast)]
-        ours, theirs, forced = self.times_us(*runs, rounds=200)
+        models = fast, self.model, self.model, self.fast
+        runs = [partial(each, self.image) for each in models]
+        ours, theirs, control, forced = self.times_us(*runs, rounds=300)
         said = (
             f"{sum(row.replaced for row in rows)} of {len(rows)} layers replaced; {ours:.0f} us, "
-            f"against {theirs:.0f} us before and {forced:.0f} us with force"
+            f"against {theirs:.0f} us before, {control:.0f} us before as a control, and "
+            f"{forced:.0f} us with force"
         )
-        assert ours < 1.05 * theirs or self.device.type == "cpu", said
+        assert ours < 1.02 * max(theirs, control) or self.device.type == "cpu", said
         return f"{said}; {self.match(fast(self.other))}"
+
+    def turns(self):
+        """Why the order of the turns is random: what ran just before changes the host's time."""
+        runs = [partial(each, self.image) for each in (self.model, self.model, self.fast)]
+        after_ours, after_itself, _ = self.times_us(*runs, rounds=200, shuffled=False)
+        return (
+            f"the original takes {after_ours:.0f} us after the forced model, "
+            f"and {after_itself:.0f} us after itself"
+        )
 
     def extra(self, model, shape, options):
         model, x = model.to(self.device).half(), torch.randn(shape, device=self.device).half()
@@ -237,7 +294,7 @@ def main():
             passed = [step("optimize", run.optimize)]
         steps = ["forced", "overhead", "threads"]
         steps += ["side_stream", "graph"] * (run.device.type == "cuda")
-        passed += [step(name, getattr(run, name)) for name in [*steps, "saved", "raced"]]
+        passed += [step(name, getattr(run, name)) for name in [*steps, "saved", "raced", "turns"]]
         passed += [step(name, partial(run.check_extra, each)) for name, each in made.items()]
         passed.append(step("compiled", run.compiled))
     sys.exit(not all(passed))

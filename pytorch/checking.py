@@ -3,8 +3,10 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import sqrt
 from statistics import median
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -14,8 +16,12 @@ from cktune.torch.calls import activate, compute
 from cktune.torch.capturing import Operands
 from cktune.torch.examples import extent
 from cktune.torch.ops import OPS, Kernel
+from cktune.torch.sites import Site
 
-_ROUNDS, _FEWEST_ROUNDS, _ENOUGH_SECONDS = 25, 3, 2
+T = TypeVar("T")
+Run = Callable[[], object]
+
+_ROUNDS, _FEWEST_ROUNDS, _ENOUGH_SECONDS = 50, 4, 2
 _SCRATCH_BYTES = 512 * 2**20  # as in `timing`
 
 
@@ -63,6 +69,10 @@ class Race:
     theirs_us: float
     noise: float
 
+    @classmethod
+    def of(cls, ours: Sequence[float], theirs: Sequence[float]) -> "Race":
+        return cls(median(ours), median(theirs), least_gain(ours, theirs))
+
     @property
     def is_won(self) -> bool:
         return self.ours_us < self.theirs_us * (1 - self.noise)
@@ -72,48 +82,57 @@ class Race:
         return self.theirs_us < self.ours_us * (1 - self.noise)
 
 
-def race_kernel(kernel: Kernel, name: str, operands: Operands) -> Race:
-    """By the GPU's time with cold caches, as in tuning."""
+def race_kernel(kernel: Kernel, name: str, operands: Operands) -> tuple[Race, Race]:
+    """By the GPU's time with cold caches, as in tuning. And then by the pace of a row of such
+    calls, which is the host's time where that is the longer."""
     call, device = kernel.call, operands[0].device
-    runs = lambda: OPS[call.function](*operands, name), lambda: call.on_pytorch(*operands)
+    site = Site(call.function, call.activation)
+    site.kernels, site.device = [(call, name)], device
+    runs = lambda: site.run(*operands, call.options), lambda: call.on_pytorch(*operands)
     if device.type == "cpu":
-        return race(runs, device)
+        return (result := race(runs, device)), result
     scratch = torch.empty(_SCRATCH_BYTES, dtype=torch.uint8, device=device)
 
-    def on_gpu(run: Callable[[], object]) -> float:
+    def on_gpu(run: Run) -> tuple[float, float]:
         start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         scratch.zero_()  # it also keeps the GPU busy while the host queues the call
         start.record()
-        run()
+        host_us = _on_the_clock(run)
         stop.record()
         stop.synchronize()
-        return float(start.elapsed_time(stop)) * 1e3
+        return (gpu_us := float(start.elapsed_time(stop)) * 1e3), max(gpu_us, host_us)
 
     with torch.cuda.device(device):
-        return _race(runs, on_gpu)
+        ours, theirs = (list(zip(*each, strict=True)) for each in _turns(runs, on_gpu))
+    return Race.of(ours[0], theirs[0]), Race.of(ours[1], theirs[1])
 
 
-def race(runs: Sequence[Callable[[], object]], device: torch.device) -> Race:
-    """Ours and then PyTorch's, by the wall clock, which also counts the host's work."""
+def race(runs: Sequence[Run], device: torch.device) -> Race:
+    """Ours against PyTorch's, by the wall clock, which also counts the host's work."""
 
-    def on_the_clock(run: Callable[[], object]) -> float:
-        started = time.perf_counter()
+    def to_the_end(run: Run) -> None:
         run()
         if device.type == "cuda":
             torch.cuda.synchronize(device)
-        return (time.perf_counter() - started) * 1e6
 
-    return _race(runs, on_the_clock)
+    return Race.of(*_turns(runs, lambda run: _on_the_clock(partial(to_the_end, run))))
 
 
-def _race(
-    runs: Sequence[Callable[[], object]], sample: Callable[[Callable[[], object]], float]
-) -> Race:
-    """The two take turns. The first round is a warm-up, in which PyTorch picks its kernel."""
-    rounds = []
-    for done in range(_ROUNDS + 1):
-        rounds.append([sample(run) for run in runs])
-        if done >= _FEWEST_ROUNDS and sum(map(sum, rounds[1:])) > _ENOUGH_SECONDS * 1e6:
+def _on_the_clock(run: Run) -> float:
+    started = time.perf_counter()
+    run()
+    return (time.perf_counter() - started) * 1e6
+
+
+def _turns(runs: Sequence[Run], sample: Callable[[Run], T]) -> tuple[list[T], list[T]]:
+    """The samples of each of two runs. A run is faster after itself, while the host's caches hold
+    its code, so each comes as often after either. In its first run, PyTorch picks its kernel."""
+    for run in runs:
+        sample(run)
+    samples, started = (list[T](), list[T]()), time.perf_counter()
+    for done in range(1, _ROUNDS + 1):
+        for i in (1, 0) if done % 2 else (0, 1):
+            samples[i].append(sample(runs[i]))
+        if done >= _FEWEST_ROUNDS and time.perf_counter() - started > _ENOUGH_SECONDS:
             break
-    ours, theirs = zip(*rounds[1:], strict=True)
-    return Race(median(ours), median(theirs), least_gain(ours, theirs))
+    return samples

@@ -21,7 +21,8 @@ def plain_copy(model: nn.Module, *, own_buffers: bool = False) -> nn.Module:
     too, unless it is to be run without a trace of that in the model."""
     if not isinstance(model, nn.Module):
         raise InputError(f"the model must be a torch.nn.Module, not a {type(model).__name__}")
-    if isinstance(model, torch.jit.ScriptModule) or "_orig_mod" in model._modules:
+    is_compiled = isinstance(model, torch.jit.ScriptModule) or "_orig_mod" in model._modules
+    if is_compiled or any(vars(each).get("_compiled_call_impl") for each in model.modules()):
         raise InputError("give the model as it was before it was compiled, and compile the result")
     if any(map(nn.parameter.is_lazy, model.parameters())):
         raise InputError("the model has lazy modules; run it once first")
@@ -34,7 +35,7 @@ def plain_copy(model: nn.Module, *, own_buffers: bool = False) -> nn.Module:
             kind: Any = vars(type(module)).get("_cktune_base", type(module))
             new = copies[id(module)] = object.__new__(kind)
             for name, value in vars(module).items():
-                if not name.startswith(("_cktune", "_compiled_call_impl")):
+                if not name.startswith("_cktune"):
                     vars(new)[name] = copy(value) if name in _HOOKS else value
             children = {name: copied(child) for name, child in module._modules.items()}
             vars(new)["_modules"] = children

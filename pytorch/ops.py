@@ -6,13 +6,17 @@ from functools import cache
 
 import torch
 from torch import Tensor
+from torch._C._dynamo.guards import (  # type: ignore[attr-defined]
+    _empty_strided_cpu,
+    _empty_strided_cuda,
+)
 
 from cktune.hip.results import Backend
 from cktune.hip.run.drivers import CpuDriver, CudaDriver, Driver, HipDriver
 from cktune.hip.run.recording import Step, code_digest
 from cktune.hip.run.replay import Replay
 from cktune.solver import InputError, find_target
-from cktune.torch.calls import Call, activate
+from cktune.torch.calls import Call, Form, activate
 
 CPU_DRIVER = "cpu-driver"  # its key among the kernels' code
 _ALIGNMENT = 16  # of the widest load
@@ -50,11 +54,45 @@ def _driver(device: torch.device, cpu_code: bytes, wave: int) -> Driver:
     return (HipDriver if backend is Backend.ROCM else CudaDriver)(device.index, units)
 
 
-class _Loaded:
+class Loaded:
+    """A kernel on a device."""
+
     def __init__(self, kernel: Kernel, replay: Replay, device: torch.device) -> None:
         self.kernel, self.replay, self.device = kernel, replay, device
-        self.gpu = device.index if device.type == "cuda" else None
-        self.is_whole = kernel.epilogue == kernel.call.epilogue
+        self._gpu = device.index if device.type == "cuda" else None
+        self._is_whole = kernel.epilogue == kernel.call.epilogue
+
+    def is_beside(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
+        device = self.device
+        return input.device == weight.device == device and (bias is None or bias.device == device)
+
+    def run(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """For tensors that fit the kernel's call, and are on its device."""
+        a, b, d = input.data_ptr(), weight.data_ptr(), 0 if bias is None else bias.data_ptr()
+        kernel = self.kernel
+        if (a | b | d) % _ALIGNMENT or (  # split-K adds atomically
+            kernel.split > 1 and torch.are_deterministic_algorithms_enabled()
+        ):
+            return self.on_pytorch(input, weight, bias)
+        gpu, stream, allocate = self._gpu, 0, _empty_strided_cpu  # as Inductor's code allocates
+        if gpu is not None:
+            if torch._C._cuda_getDevice() != gpu:
+                with torch.cuda.device(gpu):
+                    return self.run(input, weight, bias)
+            stream, allocate = torch._C._cuda_getCurrentRawStream(gpu), _empty_strided_cuda
+        form, size = kernel.call.output, kernel.workspace_bytes
+        output = allocate(form.shape, form.strides, input.dtype)
+        workspace = allocate((size,), (1,), torch.uint8) if size else output
+        self.replay.run(stream, a, b, d, output.data_ptr(), workspace.data_ptr())
+        return output if bias is None or self._is_whole else self.finish(output, bias)
+
+    def on_pytorch(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """With the kernel's strides, on which a compiled graph counts."""
+        call = self.kernel.call
+        result, form = call.on_pytorch(input, weight, bias), call.output
+        if Form.of(result) == form:
+            return result
+        return input.new_empty_strided(form.shape, form.strides).copy_(result.view(form.shape))
 
     def finish(self, output: Tensor, bias: Tensor) -> Tensor:
         call = self.kernel.call
@@ -64,63 +102,40 @@ class _Loaded:
 
 
 # A compiled graph knows a kernel only by its name, so none is ever unloaded.
-_LOADED: dict[str, _Loaded] = {}
+LOADED: dict[str, Loaded] = {}
 
 
 def load_kernel(kernel: Kernel, code: Mapping[str, bytes], arch: str, device: torch.device) -> str:
     """Gives the name by which the ops know the kernel."""
     name = f"{device}/{code_digest(repr(kernel).encode())}"
-    if name not in _LOADED:
+    if name not in LOADED:
         driver = _driver(device, code.get(CPU_DRIVER, b""), find_target(arch).wave)
-        _LOADED[name] = _Loaded(kernel, Replay(driver, kernel.steps, code), device)
+        LOADED[name] = Loaded(kernel, Replay(driver, kernel.steps, code), device)
     return name
 
 
-def call_kernel(
-    function: str, input: Tensor, weight: Tensor, bias: Tensor | None, name: str
-) -> Tensor:
-    """For tensors that fit the kernel's call. A trip through PyTorch's dispatcher and back into
-    Python costs as much as the launch, so the op is called only where something could see it."""
-    if (
+def is_watched() -> bool:
+    """Whether anything could see an op. A trip through PyTorch's dispatcher and back into Python
+    costs as much as the launch, so a layer calls its op only then."""
+    return bool(
         torch.compiler.is_compiling()
         or torch._C._len_torch_dispatch_stack()
         or torch._C._is_torch_function_mode_enabled()
         or torch._C._are_functorch_transforms_active()
         or torch._C._autograd._profiler_enabled()
         or torch._C._is_tracing()
-    ):
-        output: Tensor = OPS[function](input, weight, bias, name)
-        return output
-    return _run(input, weight, bias, name, fits=True)
+    )
 
 
-def _run(
-    input: Tensor, weight: Tensor, bias: Tensor | None, name: str, fits: bool = False
-) -> Tensor:
-    """A compiled graph cannot know where its tensors will start, so the last word is here."""
-    loaded = _LOADED[name]
-    kernel, device = loaded.kernel, loaded.device
-    call = kernel.call
-    output = input.new_empty_strided(call.output.shape, call.output.strides)
-    a, b, d = input.data_ptr(), weight.data_ptr(), 0 if bias is None else bias.data_ptr()
-    if (
-        (a | b | d) % _ALIGNMENT
-        or not (fits or call.fits(input, weight, bias))
-        or not input.device == weight.device == device
-        or (bias is not None and bias.device != device)
-        or (kernel.split > 1 and torch.are_deterministic_algorithms_enabled())  # it adds atomically
-    ):
-        return output.copy_(call.on_pytorch(input, weight, bias).view(call.output.shape))
-    size, stream = kernel.workspace_bytes, 0
-    workspace = input.new_empty(size, dtype=torch.uint8) if size else output
-    if loaded.gpu is not None:
-        stream = torch._C._cuda_getCurrentRawStream(loaded.gpu)
-    loaded.replay.run(stream, a, b, d, output.data_ptr(), workspace.data_ptr())
-    return output if bias is None or loaded.is_whole else loaded.finish(output, bias)
+def _run(input: Tensor, weight: Tensor, bias: Tensor | None, name: str) -> Tensor:
+    """A graph may be given other tensors than it was made with, so the last word is here."""
+    loaded = LOADED[name]
+    fits = loaded.kernel.call.fits(input, weight, bias) and loaded.is_beside(input, weight, bias)
+    return (loaded.run if fits else loaded.on_pytorch)(input, weight, bias)
 
 
 def _fake(input: Tensor, weight: Tensor, bias: Tensor | None, name: str) -> Tensor:
-    output = _LOADED[name].kernel.call.output
+    output = LOADED[name].kernel.call.output
     return input.new_empty_strided(output.shape, output.strides)
 
 

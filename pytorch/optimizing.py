@@ -178,10 +178,12 @@ class _Job:
                 reason = str(error)
             if reason or force:
                 return {"reason": reason or ""}
-            race = race_kernel(kernel, name, operands)
-            reason = "PyTorch is faster" if race.is_lost else "PyTorch is as fast"
-            times = {"ours_us": race.ours_us, "pytorch_us": race.theirs_us}
-            return {"reason": "" if race.is_won else reason, **times}
+            race, pace = race_kernel(kernel, name, operands)
+            if not race.is_won:
+                reason = "PyTorch is faster" if race.is_lost else "PyTorch is as fast"
+            elif pace.is_lost:
+                reason = f"its launch takes the host {pace.ours_us:.0f} us, so PyTorch is faster"
+            return {"reason": reason or "", "ours_us": race.ours_us, "pytorch_us": race.theirs_us}
 
         def observer(use: Use, operands: Operands) -> None:
             if use in uses and use.call not in verdicts:
@@ -206,7 +208,7 @@ class _Job:
             args, kwargs = self._capture.example.fresh()
             runs = lambda: ours(*args, **kwargs), lambda: theirs(*args, **kwargs)
             result = race(runs, self.device)
-        for use in uses if result.is_lost else ():
+        for use in uses if result.ours_us > result.theirs_us else ():
             times = f"{result.ours_us:.0f} us, against {result.theirs_us:.0f} us"
             self._note(use, reason=f"with the winners, the whole model takes {times}")
 

@@ -1,13 +1,15 @@
 """A site: a place in a model that computes a convolution, a Linear layer or a matmul."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch._C._dynamo.guards import TensorGuards
 from torch.autograd import forward_ad
 
+from cktune.torch import ops
 from cktune.torch.calls import Call, Options, activate, compute, is_plain
-from cktune.torch.ops import call_kernel
 
 _LAYERS = {nn.Conv1d: "conv1d", nn.Conv2d: "conv2d", nn.Conv3d: "conv3d", nn.Linear: "linear"}
 
@@ -19,14 +21,28 @@ class Site:
         self.function, self.activation = function, activation
         self.kernels: list[tuple[Call, str]] = []
         self.device = torch.device("cpu")
+        # For each kernel, the last call that ran it: its `_state`, and a check of its tensors.
+        self._repeats: dict[ops.Loaded, tuple[object, Callable[..., bool]]] = {}
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
 
     def run(self, input: Tensor, weight: Tensor, bias: Tensor | None, options: Options) -> Tensor:
+        if not ops.is_watched():
+            state = _state(bias, options)
+            for loaded, (known, check) in self._repeats.items():
+                if known == state and (
+                    check(input, weight) if bias is None else check(input, weight, bias)
+                ):
+                    return loaded.run(input, weight, bias)
         if (output := self._offer(input, weight, bias, options)) is not None:
             return output
         return activate(self.activation, compute(self.function, options, input, weight, bias))
 
     def run_layer(self, layer: Any, input: Tensor) -> Tensor:
-        weight, bias = layer.weight, layer.bias
+        own = layer._parameters  # several times as fast as `Module.__getattr__`
+        weight = own["weight"] if "weight" in own else layer.weight  # noqa: SIM401
+        bias = own["bias"] if "bias" in own else layer.bias  # noqa: SIM401
         if self.function == "linear":
             return self.run(input, weight, bias, ())
         if layer.padding_mode != "zeros":
@@ -59,8 +75,34 @@ class Site:
     ) -> Tensor | None:
         for call, name in self.kernels:
             if call.options == options and call.fits(input, weight, bias):
-                return call_kernel(self.function, input, weight, bias, name)
+                if ops.is_watched():
+                    output: Tensor = ops.OPS[self.function](input, weight, bias, name)
+                    return output
+                if (loaded := ops.LOADED[name]).is_beside(input, weight, bias):
+                    self._remember(loaded, input, weight, bias, options)
+                    return loaded.run(input, weight, bias)
         return None
+
+    def _remember(
+        self,
+        loaded: ops.Loaded,
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        options: Options,
+    ) -> None:
+        """Dynamo's guard compares the classes, types, devices, shapes, strides, `requires_grad` and
+        dispatch keys in one call. The keys tell whether autocast is on, but not to which type."""
+        if not torch._C._is_any_autocast_enabled():
+            tensors = (input, weight) if bias is None else (input, weight, bias)
+            guard = TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None)
+            repeat = _state(bias, options), guard.check
+            self._repeats = self._repeats | {loaded: repeat}  # another thread may be in the loop
+
+
+def _state(bias: Tensor | None, options: Options) -> object:
+    """What else decides whether a call goes to a kernel."""
+    return options, bias is None, torch.is_grad_enabled(), forward_ad._current_level
 
 
 def _autocast(tensor: Tensor, dtype: torch.dtype) -> Tensor:

@@ -50,7 +50,7 @@ def launches(monkeypatch):
     monkeypatch.setattr(tuning, "tune", tune)
     monkeypatch.setattr(ops, "Replay", replay)
     monkeypatch.setattr(ops, "_driver", lambda *_: None)
-    monkeypatch.setattr(ops, "_LOADED", {})
+    monkeypatch.setattr(ops, "LOADED", {})
     return launches
 
 

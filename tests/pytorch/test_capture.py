@@ -81,8 +81,14 @@ def test_the_model_the_inputs_and_the_random_numbers_are_left_alone():
     assert not any(each._forward_pre_hooks for each in model.modules())
 
 
+def compiled_in_place():
+    model = nn.Sequential(nn.ReLU())
+    model[0].compile(backend="eager")
+    return model
+
+
 @pytest.mark.parametrize(
-    "model", [len, nn.LazyLinear(3), torch.compile(nn.ReLU(), backend="eager")]
+    "model", [len, nn.LazyLinear(3), torch.compile(nn.ReLU(), backend="eager"), compiled_in_place()]
 )
 def test_what_is_no_plain_model_is_refused(model):
     with pytest.raises(InputError, match="model"):

@@ -1,6 +1,7 @@
 """An optimized model computes what its original does, whatever is done to it."""
 
 import copy
+import sys
 import zipfile
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from torch import nn
+from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.testing import assert_close
 
@@ -103,7 +105,8 @@ def test_an_activation_is_fused_only_where_that_is_safe(kind, epilogue, x, optim
 )
 def test_a_later_change_of_a_fused_module_counts(change, x, optimized):
     model = Block()
-    fast, before = optimized(model, x), model(x)
+    fast = optimized(model, x)
+    before = fast(x)
     change(fast), change(model)
     assert_close(fast(x), model(x))
     assert not torch.allclose(model(x), before)
@@ -132,11 +135,15 @@ def test_what_was_not_tuned_goes_to_pytorch(x, optimized, launches):
     model = Block()
     fast = optimized(model, x)
     misaligned = torch.randn(33)[1:].view(4, 8)
+    fast(x), launches.clear()  # so that the layer remembers this call
     for each in (x[:3], x.mT.contiguous().mT, misaligned, x[None]):
         assert_close(fast(each), model(each))
     with torch.autocast("cpu", torch.bfloat16):
         assert_close(fast(x), model(x))
     assert_close(torch.func.jvp(fast, (x,), (x,)), torch.func.jvp(model, (x,), (x,)))
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(x, x)
+        assert_close(*(forward_ad.unpack_dual(f(dual)).tangent for f in (fast, model)))
     with torch.enable_grad():
         ours, theirs = (torch.autograd.grad(f(x).sum(), model.layer.weight) for f in (fast, model))
     assert_close(ours, theirs)
@@ -148,6 +155,8 @@ def test_under_autocast(x, optimized, launches):
     model = Block()
     with torch.autocast("cpu", torch.bfloat16):
         fast = optimized(model, x)
+        assert_close(fast(x), model(x))
+    with torch.autocast("cpu", torch.half):
         assert_close(fast(x), model(x))
     assert_close(fast(x), model(x))
     assert [problem.dtype for problem in launches] == ["bf16"]
@@ -176,7 +185,7 @@ def test_compiled_with_other_shapes(x, optimized, launches):
 
 
 def test_force_does_not_skip_the_check(optimized, monkeypatch):
-    monkeypatch.setattr(ops._Loaded, "finish", lambda _, output, bias: output)
+    monkeypatch.setattr(ops.Loaded, "finish", lambda _, output, bias: output)
     model = nn.Linear(8, 8)
     model.bias.zero_()  # so the example alone would pass
     fast = optimized(model, torch.zeros(4, 8), arch="gfx1030")
@@ -185,18 +194,34 @@ def test_force_does_not_skip_the_check(optimized, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("kernel_us", "model_us", "reason"),
-    [(5, 9, ""), (10, 9, "as fast"), (20, 9, "is faster"), (5, 20, "the whole model")],
+    ("kernel_us", "host_us", "model_us", "reason"),
+    [
+        *((5, 5, 9, ""), (10, 10, 9, "as fast"), (20, 20, 9, "is faster")),
+        *((5, 12, 9, "takes the host"), (5, 5, 10.05, "the whole model")),
+    ],
 )
-def test_the_race(kernel_us, model_us, reason, x, optimized, launches, monkeypatch):
-    results = iter([checking.Race(kernel_us, 10, 0.01), checking.Race(model_us, 10, 0.01)])
-    race = checking.race
-    monkeypatch.setattr(checking, "race", lambda *given: race(*given) and next(results))
+def test_the_race(kernel_us, host_us, model_us, reason, x, optimized, launches, monkeypatch):
+    *of_kernel, of_model = (checking.Race(us, 10, 0.01) for us in (kernel_us, host_us, model_us))
+    race, race_kernel = checking.race, checking.race_kernel
+    monkeypatch.setattr(checking, "race", lambda *given: race(*given) and of_model)
+    monkeypatch.setattr(checking, "race_kernel", lambda *given: race_kernel(*given) and of_kernel)
     fast = optimized(Block(), x, force=False)
     fast(x)
     (row,) = report(fast).rows
     assert reason in row.reason
     assert row.replaced == (not reason) == bool(launches)
+
+
+def test_with_nothing_replaced_the_same_code_runs(x, optimized):
+    def calls_of(model):
+        calls = []
+        sys.setprofile(lambda frame, event, _: calls.append((event, frame.f_code)))
+        model(x.double())
+        sys.setprofile(None)
+        return calls
+
+    model = nn.Sequential(Block(), nn.Linear(8, 8)).double()
+    assert calls_of(optimized(model, x.double())) == calls_of(model)
 
 
 @pytest.mark.parametrize(
