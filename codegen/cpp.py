@@ -120,7 +120,7 @@ def launch(instance: Instance) -> tuple[str, str]:
 
 def _definitions(instances: Iterable[Instance]) -> list[str]:
     """The files that define what the instances need beyond CK."""
-    names = (name for x in instances for name in (x.family.definition, x.signature.definition))
+    names = (name for x in instances for name in (*x.family.definition, x.signature.definition))
     return list(dict.fromkeys(filter(None, names)))
 
 

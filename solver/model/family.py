@@ -31,7 +31,8 @@ class Family:
     introduction: str  # to its reference page
     header: str  # where CK defines the device op
     library: str = "ck"  # the namespace of the types and layouts that it takes
-    definition: str = ""  # where CK has only its pieces, the file in codegen that joins them
+    # Where CK has only its pieces, the files in codegen that join them.
+    definition: tuple[str, ...] = ()
     # Further template arguments, for a build that runs with these values alone.
     harness_arguments: Callable[[Values], tuple[str, ...]] = lambda _: ()
     is_calibrated: bool = True  # whether the estimate's constants were fitted to such kernels

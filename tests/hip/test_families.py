@@ -40,9 +40,14 @@ CASES = {
     ),
     "fwd-xdl-v3": ("gfx942", _CONV("bf16 C=8 K=40 input=6x8 layout=NCHW epilogue=bias_relu"), _V1),
     "fwd-xdl-large": ("gfx908", _CONV("fp32 N=2 C=12 K=36 input=5x7"), _TILE),
-    "fwd-xdl-large-nchw": ("gfx942", _CONV("fp16 G=2 N=3 C=4 K=6 input=3x5x7 layout=NCDHW"), _TILE),
+    "fwd-xdl-large-nchw": (
+        "gfx942",
+        _CONV("fp16 G=2 N=3 C=4 K=6 input=3x5x7 layout=NCDHW epilogue=bias_relu"),
+        _TILE,
+    ),
     "data-wmma": ("gfx1100", _DATA("fp16 G=2 C=6 K=16 input=5x6 stride=2 epilogue=bias"), _K0),
     "data-xdl": ("gfx942", _DATA("fp16 G=32 N=4 C=192 K=192 input=28x28"), _TILE),  # CK 824
+    "data-xdl-large": ("gfx942", _DATA("fp32 N=2 C=4 K=6 input=9x5 stride=2 layout=NCHW"), _TILE),
     "weight-dl": ("gfx1030", _WEIGHT("fp32 N=3 C=3 K=5 input=11 stride=2"), _DL),
     "weight-wmma": ("gfx1201", _WEIGHT("fp16 C=2 K=70 input=3x4x9"), _K0),
     "weight-xdl": (
@@ -55,6 +60,7 @@ CASES = {
         _WEIGHT("bf16 G=2 N=2 C=3 K=40 input=33x33 stride=2"),
         _V1 | {"KBatch": 8},
     ),
+    "weight-xdl-large": ("gfx942", _WEIGHT("fp16 N=2 C=4 K=6 input=9x5 layout=NCHW"), _V1),
     "gemm-dl": ("gfx1030", _GEMM("int8 layout=crr"), _DL),
     "gemm-wmma": ("gfx1100", _GEMM("fp16 layout=rcr stride_a=176 stride_c=64"), _TILE),
     "gemm-wmma-v3": ("gfx1151", _GEMM("bf16 layout=ccr"), _V1),

@@ -9,10 +9,12 @@ from cktune.solver.model.problem import Problem
 from cktune.solver.ops.conv import (
     bwd_data_wmma,
     bwd_data_xdl,
+    bwd_data_xdl_large,
     bwd_weight_dl,
     bwd_weight_two_stage,
     bwd_weight_wmma,
     bwd_weight_xdl,
+    bwd_weight_xdl_large,
     fwd_dl,
     fwd_wmma,
     fwd_xdl,
@@ -67,7 +69,14 @@ OPS = (
         fwd_xdl_large,
         fwd_xdl_large_nchw,
     ),
-    _op("bwd_data", "C=768 K=256", probe_backward_data, bwd_data_wmma, bwd_data_xdl),
+    _op(
+        "bwd_data",
+        "C=768 K=256",
+        probe_backward_data,
+        bwd_data_wmma,
+        bwd_data_xdl,
+        bwd_data_xdl_large,
+    ),
     _op(
         "bwd_weight",
         "C=768 K=768",
@@ -76,5 +85,6 @@ OPS = (
         bwd_weight_wmma,
         bwd_weight_xdl,
         bwd_weight_two_stage,
+        bwd_weight_xdl_large,
     ),
 )

@@ -86,7 +86,8 @@ template <typename Index, int NDim> struct Packed {
 // The backward-weight ops keep references into `c`, and into their own argument.
 template <typename Op, Direction Pass, int NDim>
 OwnedCall prepare_conv(const Conv<NDim> &c, const Tensors &t, [[maybe_unused]] int k_batch) {
-  using Index = std::conditional_t<Pass == Direction::fwd, ck::long_index_t, ck::index_t>;
+  constexpr bool is_long = Pass == Direction::fwd || requires { typename Op::Sliced; };
+  using Index = std::conditional_t<is_long, ck::long_index_t, ck::index_t>;
   const Packed<Index, NDim> in({c.G, c.N, c.C}, c.input, "GNCDHW", order(c, 0));
   const Packed<Index, NDim> b({c.G, c.K, c.C}, c.filter, "GKCZYX", order(c, 1));
   const Packed<Index, NDim> out({c.G, c.N, c.K}, c.output(), "GNKDHW", order(c, 2));

@@ -174,13 +174,13 @@ class Conv(Problem):
 
     @property
     def workspace_bytes(self) -> int:
-        """With channels first, CK transposes all three tensors, and aligns two of them to 128.
-        Backward weight in two stages has its sums in fp32, and asks for them once more for each of
-        up to 64 merged groups."""
-        size = sum(self.tensor_bytes) + 256 if self.layout.startswith("NGC") else 0
+        """With channels first, all three tensors are transposed. Backward weight in two stages has
+        its sums in fp32, and asks for them once more for each of up to 64 merged groups. In slices
+        it has them twice more. Each of these is aligned to 128."""
+        size = sum(self.tensor_bytes) + 3 * 128 if self.layout.startswith("NGC") else 0
         if self.direction == "bwd_weight":
             merged = gcd(self.G, 64) if self.C == self.K == 1 else 1
-            size += 4 * merged * self.G * self.gemm.m * self.gemm.n + 128
+            size += 4 * (merged + 2) * self.G * self.gemm.m * self.gemm.n + 3 * 128
         return size
 
     @property

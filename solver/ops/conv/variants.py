@@ -23,3 +23,16 @@ def variants(problem: Problem) -> Iterator[tuple[str, Problem]]:
     size = max(problem.tensor_bytes)
     if size >= TWO_GIB and (batch := problem.N // (size // TWO_GIB + 1)):
         yield f"the batch in parts of N={batch}", replace(problem, N=batch)
+    tile = replace(problem, N=1)
+    while max(tile.tensor_bytes) >= TWO_GIB and (halved := _halved(tile)):
+        tile = halved
+    if tile.input != problem.input:
+        yield f"each image in overlapping tiles of input={'x'.join(map(str, tile.input))}", tile
+
+
+def _halved(problem: Conv) -> Conv | None:
+    """With half of the output's longest side."""
+    i = problem.output.index(longest := max(problem.output))
+    rest = problem.input[i] - longest // 2 * problem.strides[i]
+    lengths = (*problem.input[:i], rest, *problem.input[i + 1 :])
+    return replace(problem, input=lengths) if longest > 1 and rest > 0 else None

@@ -205,7 +205,7 @@ FAMILY = Family(
     ),
     header="ck/tensor_operation/gpu/device/device_base.hpp",
     library="ck_tile",
-    definition="tile_gemm.hpp",
+    definition=("tile_gemm.hpp",),
     harness_arguments=lambda values: (
         ("false", "true") if values["KBatch"] > 1 else ("true", "false")
     ),
