@@ -57,7 +57,7 @@ def _gemm(rng: random.Random, family: Family, dtype: str) -> str:
             return text
 
 
-def _problem(rng: random.Random, family: Family) -> str:
+def random_problem(rng: random.Random, family: Family) -> str:
     op, dtype = family.op, rng.choice(_TILE_TYPES if family.name == "tile" else _TYPES)
     if op == "gemm":
         return _gemm(rng, family, dtype)
@@ -98,7 +98,7 @@ def proposals(
         if (misses := misses + 1) > _MOST_MISSES:  # none of the targets has this family
             return
         rng = random.Random(f"{seed} {family.device_op} {number}")
-        problem, target = _problem(rng, family), rng.choice(targets)
+        problem, target = random_problem(rng, family), rng.choice(targets)
         pins = {f"{axis}PerBlock": rng.choice([16, 32, 32, 48, 64, 96]) for axis in "MN"}
         if small and family.name == "dl":
             pins = {

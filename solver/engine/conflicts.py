@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import TypeVar
 
 from cktune.solver.engine.csp import StagedProblem, related_numbers
-from cktune.solver.engine.stage import StageCache
 from cktune.solver.errors import NotFoundError
-from cktune.solver.model.parameter import Values, show
+from cktune.solver.model.parameter import Parameter, Value, Values, show
 from cktune.solver.model.rules import FACTS, Kind, Rule, Violation
 
 T = TypeVar("T")
@@ -86,15 +86,24 @@ def broken_outright(model: StagedProblem, by: frozenset[str] | None = None) -> l
 
 def widened(usual: StagedProblem) -> StagedProblem:
     listed = (value for name in usual.listed for value in usual.domains[name])
-    numbers = related_numbers([*pins_of(usual).values(), *listed])
+    numbers, by_name = (
+        (*related_numbers([*pins_of(usual).values(), *listed]),),
+        usual.family.by_name,
+    )
     return replace(
         usual,
         rules=tuple(rule for rule in usual.rules if rule.kind is not Kind.ADVICE),
         domains={
-            name: values if name in usual.listed else usual.family.by_name[name].widened(numbers)
+            name: values if name in usual.listed else _widened(by_name[name], numbers)
             for name, values in usual.domains.items()
         },
     )
+
+
+@lru_cache(maxsize=1024)
+def _widened(parameter: Parameter, numbers: tuple[int, ...]) -> tuple[Value, ...]:
+    """A `StageCache` knows a domain by its identity, and so reuses what earlier proofs found."""
+    return parameter.widened(list(numbers))
 
 
 def apply_most(
@@ -116,10 +125,12 @@ def _explain(usual: StagedProblem) -> list[Violation]:
 
     def drop(current: StagedProblem, dropped: Sequence[Rule]) -> StagedProblem | None:
         rules = tuple(rule for rule in current.rules if rule not in dropped)
+        if len(rules) == len(current.rules):
+            return current
         read = {name for rule in rules for name in rule.over}
         domains = {name: values for name, values in current.domains.items() if name in read}
-        smaller = replace(current, rules=rules, domains=domains)
-        return smaller if smaller.is_solvable(effort) is False else None
+        is_solvable, smaller = replace(current, rules=rules, domains=domains).decide(effort)
+        return smaller if is_solvable is False else None
 
     # The tile's rules go last, since they keep the search small; so do those with few unknowns,
     # since they make the clearest explanation.
@@ -129,11 +140,11 @@ def _explain(usual: StagedProblem) -> list[Violation]:
 
     model = widened(usual)
     # A proof with fewer rules may take a few times the effort of the proof with all of them.
-    fresh = replace(model, stage_cache=StageCache(model.known, model.stage_cache.checkpoint))
-    fresh.is_solvable(MUCH_EFFORT)
-    effort = min(3 * fresh.stage_cache.effort + _LEAST_EFFORT, MUCH_EFFORT)
+    effort = min(3 * model.stage_cache.effort + _LEAST_EFFORT, MUCH_EFFORT)
     needed: Sequence[Rule] = broken_outright(model)[:1]
-    needed = needed or apply_most(model, sorted(model.rules, key=order), drop).rules
+    if not needed:
+        _, smaller = model.decide(MUCH_EFFORT)
+        needed = apply_most(smaller, sorted(smaller.rules, key=order), drop).rules
     statements = {rule.name: rule.statement for rule in reversed(usual.rules)}
     example = {**model.known, **{name: values[0] for name, values in model.domains.items()}}
     violations = {}

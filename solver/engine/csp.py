@@ -1,14 +1,16 @@
 """A family's rules as python-constraint problems: for the tile, for the mode, and for each part."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Set
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 
 from cktune.solver.engine.stage import Domains, Stage, StageCache
 from cktune.solver.model.family import Family
 from cktune.solver.model.parameter import Value, Values, numbers_in
-from cktune.solver.model.rules import Rule
+from cktune.solver.model.rules import FACTS, Rule
+
+_FIRST_EFFORT = 3_000  # evaluations of rules, within which most problems show a solution
 
 
 @dataclass(frozen=True)
@@ -32,16 +34,13 @@ class StagedProblem:
         """The tile, the mode, then the parts. A rule belongs to the last stage that the rule
         reads."""
         groups = [self.family.tile, self.family.mode, *self.family.parts]
-        place = {
-            name: i for i, names in enumerate(groups) for name in names if name in self.domains
-        }
+        place = dict.fromkeys((*self.known, *self.family.by_name), 0)
+        place |= {x: i for i, names in enumerate(groups) for x in names if x in self.domains}
         rules: list[list[Rule]] = [[] for _ in groups]
         for rule in self.rules:
-            rules[max((place.get(name, 0) for name in rule.over), default=0)].append(rule)
+            rules[max(map(place.__getitem__, rule.over), default=0)].append(rule)
         return [
-            self.stage_cache.stage(
-                {name: self.domains[name] for name in names if name in place}, own
-            )
+            self.stage_cache.stage({x: self.domains[x] for x in names if x in self.domains}, own)
             for names, own in zip(groups, rules, strict=True)
         ]
 
@@ -64,29 +63,18 @@ class StagedProblem:
             for part, (by_tile, modes) in self._look_ahead.items()
         )
 
-    def with_pins(self, values: Values) -> Values:
-        """`values` and what is known, without the pins of any stage that is yet to be solved."""
-        merged = {**self.known, **values}
-        for free, pinned in self._partly_pinned:
-            if free not in values:
-                merged = {name: value for name, value in merged.items() if name not in pinned}
-        return merged
-
-    @cached_property
-    def _partly_pinned(self) -> list[tuple[str, set[str]]]:
-        """For each partly pinned stage, one free parameter and all the pinned parameters."""
-        groups = [set(names) for names in (self.family.mode, *self.family.parts)]
-        split = [(names & self.domains.keys(), names & self.known.keys()) for names in groups]
-        return [(min(free), pinned) for free, pinned in split if free and pinned]
-
     def tiles(self) -> Iterator[Values]:
         """The tiles that break no rule on their own. Some cannot be completed."""
-        return self._stages[0].solve({})
+        return self._stages[0].solutions({})
+
+    def mode_choices(self, tile: Values) -> Iterator[Values]:
+        """The tile's modes. Some cannot be completed."""
+        return self._stages[1].solutions(tile) if self._may_complete(tile) else iter(())
 
     def modes(self, tile: Values) -> Iterator[Values]:
-        """The tile together with each of its modes. Some cannot be completed."""
+        """The tile together with each of its modes. They end once a part rules the tile out."""
         tested = len(self._look_ahead)
-        for mode in self._stages[1].solutions(tile) if self._may_complete(tile) else ():
+        for mode in self.mode_choices(tile):
             yield {**tile, **mode}
             if tested < (tested := len(self._look_ahead)) and not self._may_complete(tile):
                 return
@@ -108,24 +96,59 @@ class StagedProblem:
                 self._by_failure.insert(0, stage)
                 if self.family.mode and stage not in self._look_ahead:
                     modes = self._stages[1]
-                    self._look_ahead[stage] = stage.without(modes.names), modes.only(stage.reads)
+                    unread = modes.names.difference(stage.reads)
+                    self._look_ahead[stage] = stage.without(modes.names), modes.without(unread)
                 return False
         return True
 
     def is_solvable(self, most_effort: float) -> bool | None:
         """None if the answer is not known after about `most_effort` evaluations of rules."""
-        limit = self.stage_cache.effort + most_effort
+        return self.decide(most_effort)[0]
+
+    def decide(self, most_effort: float) -> tuple[bool | None, "StagedProblem"]:
+        """As `is_solvable`, with a problem that shows the answer. Most conflicts are among a few
+        parameters. So where no solution turns up soon, such groups are tried on their own, which
+        saves going through the values of all the others."""
         earlier = self.domains.keys() & {*self.family.tile, *self.family.mode}
         for stage in self._stages[1:]:
             if not stage.without(earlier - stage.names).has_solution({}):
-                return False
+                return False, self.among(stage.names)
+        search = self._search()
+        if (verdict := self._within(search, min(most_effort, _FIRST_EFFORT))) is not None:
+            return verdict, self
+        limit = self.stage_cache.effort + most_effort
+        for smaller in map(self.among, self._suspects()):
+            if self._within(smaller._search(), limit - self.stage_cache.effort) is False:
+                return False, smaller
+        return self._within(search, most_effort - _FIRST_EFFORT), self
+
+    def _suspects(self) -> list[frozenset[str]]:
+        """The parameters of each rule that reads a pin, and of each part. The fewest first."""
+        pins, free = self.known.keys() - FACTS, frozenset(self.domains)
+        groups = [free.intersection(x.over) for x in self.rules if not pins.isdisjoint(x.over)]
+        groups += [stage.names.union(stage.reads) for stage in self._by_failure]
+        return sorted((x for x in dict.fromkeys(groups) if x and x < free), key=len)
+
+    def among(self, names: Set[str]) -> "StagedProblem":
+        """The problem of these parameters, under the rules that read no others."""
+        others = self.domains.keys() - names
+        rules = tuple(rule for rule in self.rules if others.isdisjoint(rule.over))
+        domains = {name: values for name, values in self.domains.items() if name in names}
+        return replace(self, rules=rules, domains=domains)
+
+    def _search(self) -> Iterator[bool]:
+        """Whether each step found a solution."""
         for tile in self.tiles():
-            for mode in self.modes(tile):
-                if self.completes(mode):
-                    return True
-                if self.stage_cache.effort > limit:
-                    return None
-            if self.stage_cache.effort > limit:
+            yield from map(self.completes, self.modes(tile))
+            yield False
+
+    def _within(self, search: Iterator[bool], effort: float) -> bool | None:
+        stage_cache = self.stage_cache
+        limit = stage_cache.effort + effort
+        for is_found in search:
+            if is_found:
+                return True
+            if stage_cache.effort > limit:
                 return None
         return False
 

@@ -25,7 +25,7 @@ def offering_nearest_pins() -> Iterator[None]:
     except ConflictError as error:
         if (advised := error.with_alternatives()) is not error:
             raise advised from None
-        if not (changes := _Search(error.models).nearest(error.suspects)):
+        if not (changes := _Search(error.models, error.suspects).nearest()):
             raise
         spelt = [{name: show(value) for name, value in each.items()} for each in changes]
         offers = (" with ".join(f"{name}={text}" for name, text in each.items()) for each in spelt)
@@ -36,13 +36,13 @@ def offering_nearest_pins() -> Iterator[None]:
 class _Search:
     """A change works if it gives any of the models a solution."""
 
-    def __init__(self, models: Sequence[StagedProblem]) -> None:
-        self._models, self._effort_left = models, _EFFORT_IN_ALL
+    def __init__(self, models: Sequence[StagedProblem], suspects: frozenset[str]) -> None:
+        self._models, self._suspects, self._effort_left = models, suspects, _EFFORT_IN_ALL
         self._pins = {name: x for model in models[::-1] for name, x in pins_of(model).items()}
 
-    def nearest(self, suspects: frozenset[str]) -> list[Values]:
+    def nearest(self) -> list[Values]:
         """Changes of one pin each. If no one pin is enough, one change of several."""
-        names = [name for name in self._pins if name in suspects]
+        names = [name for name in self._pins if name in self._suspects]
         alone: list[Values] = [
             {name: value} for name in names for value in self._values(name, {}, ())
         ]
@@ -93,7 +93,11 @@ class _Search:
             )
             if broken_outright(usual):
                 continue
-            works = usual.is_solvable(_EFFORT_EACH) or widened(usual).is_solvable(_EFFORT_EACH)
+            wide = widened(usual)
+            # Most changes leave the same conflict, which is quick to find again.
+            works = wide.among(self._suspects).is_solvable(_EFFORT_EACH) is not False and (
+                usual.is_solvable(_EFFORT_EACH) or wide.is_solvable(_EFFORT_EACH)
+            )
             self._effort_left -= max(usual.stage_cache.effort, _LEAST_EFFORT)
             if works:
                 return True

@@ -14,6 +14,7 @@ from cktune.solver.consumers import find_wrapper
 from cktune.solver.engine.alternatives import alternatives
 from cktune.solver.engine.ck_tree import tree_rules
 from cktune.solver.engine.conflicts import ConflictError
+from cktune.solver.engine.costs import Costs
 from cktune.solver.engine.csp import StagedProblem
 from cktune.solver.engine.nearest_pins import offering_nearest_pins
 from cktune.solver.engine.pins import Pins, families_with, pin_lists
@@ -179,11 +180,9 @@ class Space:
     def cost(self, instance: Instance) -> float:
         return cost(instance.work(self.problem, self.target, self.chip), self.problem, self.chip)
 
-    def _cost(self, family: Family, limits: Values, values: Values) -> float:
+    def _cost(self, family: Family, values: Values) -> float:
         self._checkpoint()
-        return cost(
-            family.work({**values, **limits}, self.problem, self.chip), self.problem, self.chip
-        )
+        return cost(family.work(values, self.problem, self.chip), self.problem, self.chip)
 
     def ranked(self) -> Iterator[Instance]:
         """The best instance of each tile, cheapest first; then each tile's other instances."""
@@ -227,21 +226,25 @@ class Space:
             return self.fitted(instance) if self._has_problem else instance
 
         for model in models:
-            rank = partial(self._cost, model.family, {"splits": self.splits(model.family)})
-            yield from (Tile(model, values, rank, finish) for values in model.tiles())
+            limits = {"splits": self.splits(model.family)}
+            costs = Costs(model, limits, partial(self._cost, model.family))
+            yield from (Tile(model, values, costs, finish) for values in model.tiles())
 
     def _ranked_tiles(self, models: list[StagedProblem]) -> Iterator[tuple[Tile, Instance]]:
-        """A tile waits in the heap at its ideal cost. When the tile first reaches the top its modes
-        are solved, and the next time its parts. Each time, the tile returns at its new cost."""
-        heap = [(tile.ideal_cost(), i, 0, tile) for i, tile in enumerate(self._tiles(models))]
+        """A tile waits in the heap at a lower bound of its cost. Each time that the tile reaches
+        the top, more of the tile is solved, and the tile returns at a higher bound."""
+
+        def costs(tile: Tile) -> Iterator[float]:
+            yield from tile.lower_bounds()
+            yield self.cost(tile.best) if tile.best else inf
+
+        rising = ((tile, costs(tile)) for tile in self._tiles(models))
+        heap = [(next(each), order, each, tile) for order, (tile, each) in enumerate(rising)]
         heapq.heapify(heap)
-        while heap:
-            _, order, solved, tile = heapq.heappop(heap)
-            if solved == 0:
-                if (with_mode := tile.mode_cost()) is not None:
-                    heapq.heappush(heap, (with_mode, order, 1, tile))
-            elif tile.best and solved == 1:
-                heapq.heappush(heap, (self.cost(tile.best), order, 2, tile))
+        while heap and heap[0][0] < inf:
+            _, order, each, tile = heapq.heappop(heap)
+            if (higher := next(each, None)) is not None:
+                heapq.heappush(heap, (higher, order, each, tile))
             elif tile.best:
                 yield tile, tile.best
 

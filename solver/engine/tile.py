@@ -1,10 +1,13 @@
 """The instances of one tile, worked out only as far as they are asked for."""
 
+import heapq
 import random
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice, product
+from math import inf
 
+from cktune.solver.engine.costs import Costs
 from cktune.solver.engine.csp import StagedProblem
 from cktune.solver.model.family import Instance
 from cktune.solver.model.parameter import Values
@@ -13,28 +16,32 @@ _MOST_DRAWN = 2000  # of one mode's instances, for sampling
 
 
 class Tile:
-    """`cost` ranks values, complete or not. `finish` gives an instance its specialisations."""
+    """`finish` gives an instance its specialisations."""
 
     def __init__(
         self,
         model: StagedProblem,
         values: Values,
-        cost: Callable[[Values], float],
+        costs: Costs,
         finish: Callable[[Instance], Instance],
     ) -> None:
-        self._model, self._values, self._finish, self._rank = model, values, finish, cost
+        self._model, self._values, self._finish, self._costs = model, values, finish, costs
         self._drawn: dict[int, list[tuple[Values, ...]]] = {}
+        self._step_costs: dict[object, float] = {}
+        self._mode_costs: dict[object, float] = {}
 
-    def _cost(self, values: Values) -> float:
-        return self._rank(self._model.with_pins(values))
-
-    def ideal_cost(self) -> float:
-        """The cost with an ideal mode and ideal parts."""
-        return self._cost(self._values)
-
-    def mode_cost(self) -> float | None:
-        """The cost with the best mode and ideal parts. None if the tile has no mode."""
-        return self._cost(self._modes[0]) if self._modes else None
+    def lower_bounds(self) -> Iterator[float]:
+        """Of the best instance's cost: with all but the tile ideal, then with the best step and an
+        ideal pipeline, then with the best mode. A tile with no mode costs `inf`."""
+        costs = self._costs
+        yield costs.of_tile(self._values)
+        if not self._model.family.mode:
+            return
+        steps = dict(zip(map(costs.step_key, self._modes), self._modes, strict=True)).values()
+        if pinned := costs.part_pins and {**self._values, **costs.part_pins}:
+            yield min((costs.of_mode({**pinned, **x, **costs.ideal}) for x in steps), default=inf)
+        yield min(map(self._step_cost, steps), default=inf)
+        yield self._mode_cost(next(self._ranked_modes()))
 
     @cached_property
     def best(self) -> Instance | None:
@@ -71,22 +78,39 @@ class Tile:
 
     @cached_property
     def _modes(self) -> list[Values]:
-        modes = list(self._model.modes(self._values))
-        family = self._model.family
-        names = [name for name in family.mode if family.by_name[name].affects_cost]
-        keys = [tuple(map(mode.get, names)) for mode in modes]
-        costs = {key: self._cost(mode) for key, mode in dict(zip(keys, modes, strict=True)).items()}
-        return [modes[i] for i in sorted(range(len(modes)), key=lambda i: costs[keys[i]])]
+        return list(self._model.mode_choices(self._values))
+
+    def _step_cost(self, mode: Values) -> float:
+        costs = self._costs
+        if (key := costs.step_key(mode)) not in self._step_costs:
+            self._step_costs[key] = costs.of_mode({**self._values, **mode, **costs.ideal})
+        return self._step_costs[key]
+
+    def _mode_cost(self, mode: Values) -> float:
+        if not self._costs.ideal:
+            return self._step_cost(mode)
+        if (key := self._costs.mode_key(mode)) not in self._mode_costs:
+            self._mode_costs[key] = self._costs.of_mode({**self._values, **mode})
+        return self._mode_costs[key]
+
+    def _ranked_modes(self) -> Iterator[Values]:
+        """The cheapest first. A mode waits at its step's cost until it first reaches the top."""
+        if not self._modes[1:]:
+            yield from self._modes
+            return
+        heap = [(self._step_cost(x), False, order, x) for order, x in enumerate(self._modes)]
+        heapq.heapify(heap)
+        while heap:
+            _, is_exact, order, mode = heapq.heappop(heap)
+            if is_exact:
+                yield mode
+            else:
+                heapq.heappush(heap, (self._mode_cost(mode), True, order, mode))
 
     def _complete_modes(self) -> Iterator[tuple[Values, list[list[Values]]]]:
-        for mode in self._modes:
-            if parts := self._model.parts(mode):
-                yield mode, [self._ranked(mode, part) for part in parts]
-
-    def _ranked(self, mode: Values, part: list[Values]) -> list[Values]:
-        if len(part) == 1:
-            return part
-        return sorted(part, key=lambda values: self._cost({**mode, **values}))
+        for choice in self._ranked_modes():
+            if parts := self._model.parts(mode := {**self._values, **choice}):
+                yield mode, [self._costs.ranked_part(mode, part) for part in parts]
 
     def _instance(self, mode: Values, choice: tuple[Values, ...]) -> Instance:
         params = {**self._model.known, **mode}

@@ -76,8 +76,8 @@ class Transfer:
     def order_parameters(self, usual: tuple[Lengths, ...]) -> Iterator[Parameter]:
         threads = "How thread ids run through the cluster, slowest dimension first."
         walk = "The order in which a thread walks its slice, slowest dimension first."
-        yield Parameter(self.arrange_order, threads, usual, is_order=True)
-        yield Parameter(self.access_order, walk, usual, is_order=True)
+        for name, meaning in ((self.arrange_order, threads), (self.access_order, walk)):
+            yield Parameter(name, meaning, usual, is_order=True, affects_cost=False)
 
 
 def contiguous_run(operand: int) -> Derived:

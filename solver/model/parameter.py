@@ -49,6 +49,10 @@ class Parameter:
     enum: str = ""  # the C++ enum of its values; if it is not qualified, in namespace ck
     spell: Callable[[str], str] = str  # from a value to its enumerator
     affects_cost: bool = field(default=True, kw_only=True)  # whether the estimate reads it
+    # In a mode: a value for the estimate alone, which costs no more than any real value.
+    ideal: Value | None = field(default=None, kw_only=True)
+    # In a part: whether the estimate can read it while the part's other parameters are missing.
+    is_costed_alone: bool = field(default=False, kw_only=True)
     is_flag: bool = False
     is_order: bool = False
     is_index: bool = False  # counts from 0, where a length counts from 1

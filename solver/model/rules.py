@@ -1,11 +1,12 @@
 """A rule is stated once. `check` evaluates it, and `solve` hands the rule to python-constraint."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
 from itertools import chain
+from operator import itemgetter
 from typing import Any, Concatenate, Literal, ParamSpec
 
 # What a rule returns: False where it holds, and otherwise a sentence with the numbers.
@@ -33,6 +34,10 @@ class Derived:
     def over(self) -> tuple[str, ...]:
         return names_in(self.takes)
 
+    @cached_property
+    def value(self) -> Callable[[Mapping[str, Any]], Any]:
+        return _caller(self.compute, self.takes)
+
 
 # One of CK's parameters, one of `FACTS`, or a value derived from those.
 Operand = str | Derived
@@ -54,18 +59,27 @@ def names_in(operands: Iterable[Operand]) -> tuple[str, ...]:
 def evaluate(operand: Operand, values: Mapping[str, Any]) -> Any:
     if isinstance(operand, str):
         return values[operand]
-    return _call(operand.compute, operand.takes, values)
+    return operand.value(values)
 
 
-def _call(function: Callable[..., Any], takes: Iterable[Operand], values: Mapping[str, Any]) -> Any:
-    """The function's result for the values of `takes`, or None if one of those is None."""
-    arguments = []
-    for each in takes:
-        value = values[each] if isinstance(each, str) else _call(each.compute, each.takes, values)
-        if value is None:
-            return None
-        arguments.append(value)
-    return function(*arguments)
+def _caller(
+    function: Callable[..., Any], takes: Sequence[Operand]
+) -> Callable[[Mapping[str, Any]], Any]:
+    """From values by name to the function's result, or to None if one of `takes` is None."""
+    if len(takes) > 1 and all(isinstance(x, str) and x != "problem" for x in takes):
+        pick = itemgetter(*takes)  # of the values by name, only the problem can be None
+        return lambda values: function(*pick(values))
+    readers = [itemgetter(each) if isinstance(each, str) else each.value for each in takes]
+
+    def call(values: Mapping[str, Any]) -> Any:
+        arguments = []
+        for read in readers:
+            if (value := read(values)) is None:
+                return None
+            arguments.append(value)
+        return function(*arguments)
+
+    return call
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,9 +109,14 @@ class Rule:
         return " ".join((inspect.getdoc(self.complain) or "").split())
 
     def complaint(self, values: Mapping[str, Any]) -> Complaint:
-        if self.guards and not _call(lambda *_: True, self.guards, values):
-            return False
-        return _call(self.complain, self.takes, values) or False
+        for guard in self.guards:
+            if guard.value(values) is None:
+                return False
+        return self._complain(values) or False
+
+    @cached_property
+    def _complain(self) -> Callable[[Mapping[str, Any]], Any]:
+        return _caller(self.complain, self.takes)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import pytest
 from cktune.solver import Space, find_target, read_problem
 from cktune.solver.model import estimate
 from cktune.solver.model.calibration import CALIBRATIONS, Constants
+from samples import MATRIX_INSTANCES, SMALL, arch_of
 
 CONV = "fp16 N=32 C=128 K=128 input=28x28 filter=3 pad=1"
 BLOCK_SCALED = "gemm fp8 M=200 N=7168 K=2048 layout=rcr scale=block out=bf16"
@@ -24,13 +25,14 @@ CASES = [
 
 
 @pytest.mark.parametrize(("problem", "arch"), CASES)
-def test_a_tiles_ideal_cost_bounds_its_instances(problem, arch):
-    space = Space(problem, arch=arch)
+@pytest.mark.parametrize("pins", [{}, {"ABlockTransferSrcScalarPerVector": 4}], ids=bool)
+def test_a_tiles_ideal_cost_bounds_its_instances(problem, arch, pins):
+    space = Space(problem, arch=arch, pins=pins)
     tiles = [each for each in space._tiles(space._models) if each._model.family.name != "dl"]
     drawn = [tile for tile in random.Random(1).sample(tiles, 25) if tile.best]
     assert drawn
     for tile in drawn:
-        assert tile.ideal_cost() <= 1.001 * tile.mode_cost() <= 1.002 * space.cost(tile.best)
+        assert max(tile.lower_bounds()) <= 1.001 * space.cost(tile.best)
 
 
 @pytest.mark.parametrize(("problem", "arch"), CASES[:-1])
@@ -56,6 +58,17 @@ def test_what_no_result_stands_behind_has_no_time(problem, arch, family):
     found = next(space.ranked()).estimate(space.problem, space.target)
     assert found.cost > 0
     assert (found.us, found.error) == (None, None)
+
+
+@pytest.mark.parametrize("instance", [*MATRIX_INSTANCES, SMALL], ids=lambda x: x.family.device_op)
+def test_the_estimate_reads_no_parameter_that_ranking_skips(instance):
+    family, arch = instance.family, arch_of(instance.family)
+    space = Space(arch=arch, op=family.op, family=family.name)
+    for parameter in family.parameters:
+        for value in () if parameter.affects_cost else parameter.usual[:4]:
+            assert space.cost(instance.with_params(**{parameter.name: value})) == space.cost(
+                instance
+            )
 
 
 def test_no_count_that_grows_lowers_the_cost():

@@ -55,7 +55,7 @@ class Copy(Transfer):
             Parameter(self.cluster, threads, clusters, (64, 1, 256, 16), "thread layout of a copy"),
             *self.order_parameters(orders),
             Parameter(self.source, "The shape of one load.", tuple(loads), cuda="global vector"),
-            Parameter(self.source_order, in_memory, orders, is_order=True),
+            Parameter(self.source_order, in_memory, orders, is_order=True, affects_cost=False),
             Parameter(self.destination, "The shape of an LDS store.", stores, cuda="shared vector"),
         )
 

@@ -7,7 +7,7 @@ along one dimension, and stores the slice to LDS in vectors along K1.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from math import gcd, lcm, prod
 from operator import floordiv, itemgetter, mod
@@ -97,12 +97,13 @@ class Copy(Transfer):
         along = "The dimension that a load runs along: 2 for K, 1 for the rows."
         rows = "Unused rows after each K0 in LDS, against bank conflicts."
         padding = Parameter(self.extra, rows, (1, 0), cuda="shared memory padding", is_index=True)
+        costed = partial(Parameter, is_costed_alone=True)
         return (
-            Parameter(self.cluster, threads, clusters, (64, 256, 8), "thread layout of a copy"),
+            costed(self.cluster, threads, clusters, (64, 256, 8), "thread layout of a copy"),
             *self.order_parameters((K_FASTEST, ROWS_FASTEST)),
             Parameter(self.dim, along, (K1, ROWS), is_index=True),
-            Parameter(self.load, "Elements in a load.", VECTOR_LENGTHS, cuda="global alignment"),
-            Parameter(self.store, "Elements in a store.", VECTOR_LENGTHS, cuda="shared alignment"),
+            costed(self.load, "Elements in a load.", VECTOR_LENGTHS, cuda="global alignment"),
+            costed(self.store, "Elements in a store.", VECTOR_LENGTHS, cuda="shared alignment"),
             replace(padding, is_flag=not self.any_extra, affects_cost=False),
         )
 

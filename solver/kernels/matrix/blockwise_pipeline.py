@@ -38,6 +38,7 @@ VERSION = Parameter(
     ("v1", "v2", "v3", "v4", "v5"),
     cuda="main loop and stages",
     enum="BlockGemmPipelineVersion",
+    ideal=IDEAL_BUFFERS.pipeline,
 )
 Pipelines = Mapping[str, tuple[str, ...]]  # the schedulers of each version that an op has
 _BOTH, _INTRAWAVE = ("Intrawave", "Interwave"), ("Intrawave",)
@@ -49,11 +50,13 @@ WMMA_PIPELINES = {"v1": _BOTH, "v3": _INTRAWAVE}
 def prefetch_stages(
     version: str, block: int, m: int, n: int, k: int, signature: Signature, target: Target
 ) -> int:
-    if version != "v2":
+    if version not in ("v2", VERSION.ideal):
         return {"v1": 1, "v3": 2}.get(version, 3)
     in_flight = IN_FLIGHT // max(4 * target.wave // block, 1)
     size_a, size_b = signature.sizes
-    return min(max(-(-in_flight // ((m * size_a + n * size_b) * k)), 2), 8)
+    return min(
+        max(-(-in_flight // ((m * size_a + n * size_b) * k)), 2 if version == "v2" else 3), 8
+    )
 
 
 def loop(
@@ -68,7 +71,7 @@ def loop(
     @derived(VERSION.name, stages)
     def buffers(version: str, count: int) -> Buffers:
         staged = {"v2": count, "v5": 2}.get(version, 1)
-        operands = {"v4": 2, "v5": 1 / 2}.get(version, 1)
+        operands = {"v4": 2, "v5": 1 / 2, VERSION.ideal: 1 / 2}.get(version, 1)
         return Buffers(count, staged, lds_buffers(version), operands, version)
 
     most_stages = 2 if "v2" not in pipelines else 8 if "BlockSize" in stages.over else 3

@@ -3,7 +3,7 @@ through LDS (the *CShuffle*), in *rounds* of a few repeats. Another cluster of t
 round back by rows, applies the epilogue, and stores the result.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from math import gcd, prod
@@ -49,16 +49,20 @@ class Shuffle:
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
         threads = "How many threads store a round, as [1, along M, 1, along N]."
+        cluster = Parameter(self.cluster, threads, _CLUSTERS, (1, 256, 1, 256))
+        store = Parameter(
+            self.store, "Elements in a store.", VECTOR_LENGTHS, cuda="output alignment"
+        )
         return (
             Parameter(self.along_m, "Repeats along M in a round.", (1, 2), 16, "epilogue tile"),
             Parameter(self.along_n, "The same along N.", (1, 2, 3, 4), 16, "epilogue tile"),
-            Parameter(self.cluster, threads, _CLUSTERS, (1, 256, 1, 256), "epilogue thread layout"),
-            Parameter(self.store, "Elements in a store.", VECTOR_LENGTHS, cuda="output alignment"),
+            replace(cluster, cuda="epilogue thread layout", affects_cost=False),
+            replace(store, is_costed_alone=True),
         )
 
     def rounds(self, values: Values, sides: Sides | None) -> int:
         """For the estimate. Where this part is not solved yet, one round is enough."""
-        if self.store not in values or not sides:
+        if self.along_m not in values or not sides:
             return 1
         per_round: int = values[self.along_m] * values[self.along_n]
         return max(sides[0].repeats * sides[1].repeats // per_round, 1)

@@ -18,7 +18,7 @@ under way. v3 has two, and spreads its loads among the repeats along M."""
 
 packing = xdl.packing(lambda dtype, k, _: dtype in ("fp8", "int8") and k >= 128)
 tile = xdl.long_tile(packing)
-stages = derived(VERSION.name)(lambda version: 3 if version == "v2" else 2)
+stages = derived(VERSION.name)(lambda version: 2 if version in ("v1", "v3") else 3)
 pipelines = dict.fromkeys(("v1", "v2", "v3"), ("Intrawave",))
 kernel = Kernel(
     header=DEVICE_OP,
