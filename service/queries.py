@@ -145,8 +145,9 @@ class Check:
 
     @property
     def note(self) -> str:
-        """What the verdict rests on, besides the text."""
-        entry, notes = self.entry, [self.entry.note]
+        """Any warnings, and what the verdict rests on besides the text."""
+        entry, warnings = self.entry, self.verdict.warnings if self.verdict else ()
+        notes = [*(f"warning ({each.rule}): {each.message}" for each in warnings), entry.note]
         if entry.instance and entry.open:
             shown = shown_arguments(entry.instance)
             values = ", ".join(f"{name}={shown[name]}" for name in entry.open)

@@ -64,9 +64,8 @@ class Entry:
         ours = self.instance.signature.elementwise
         names = [x for x in (problem.epilogue, *problem.epilogues) if EPILOGUES.get(x) == ours]
         if names and problem.op == self.instance.family.op:
-            scale = getattr(self.instance.signature, "scale", None)
             with suppress(InputError):  # no problem has that epilogue with these types
-                return replace(problem, epilogue=names[0], **({"scale": scale} if scale else {}))
+                return replace(problem, epilogue=names[0], **self.instance.signature.scaling)
         return problem
 
     def filled(self, target: Target, problem: Problem | None) -> "Entry":
@@ -90,6 +89,6 @@ class Entry:
             if not broken:
                 break
         broken, instance = min(found, key=lambda pair: len(pair[0]))
-        if gap := unmodelled(broken):
+        if gap := unmodelled(instance.family, broken):
             return 1, Entry(self.line, error=f"no verdict on these types: {gap}", file=self.file)
         return len(broken), replace(self, instance=instance, further=())

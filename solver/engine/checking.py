@@ -17,7 +17,6 @@ from cktune.solver.engine.repair import nearest
 from cktune.solver.engine.stage import StageCache
 from cktune.solver.errors import NotFoundError
 from cktune.solver.hardware.targets import Target, find_target
-from cktune.solver.kernels import type_support
 from cktune.solver.model.family import Family, Instance
 from cktune.solver.model.parameter import Values
 from cktune.solver.model.problem import Problem
@@ -30,6 +29,7 @@ from cktune.solver.readers import read_problem
 class Verdict:
     violations: tuple[Violation, ...]
     nearest: Instance | None  # None if the instance is legal, or if nothing near it is
+    warnings: tuple[Violation, ...] = ()  # how a legal instance can still be wrong
 
     @property
     def valid(self) -> bool:
@@ -50,7 +50,11 @@ def check(
         problem = read_problem(problem)
     broken = tuple(x for x in violations(instance, target, problem) if x.rule not in waived)
     rules = tuple(x for x in _rules(instance.family, bool(problem)) if x.name not in waived)
-    return Verdict(broken, nearest(instance, rules, target, problem) if broken else None)
+    if broken:
+        return Verdict(broken, nearest(instance, rules, target, problem))
+    values = {**instance.params, "signature": instance.signature, "target": target}
+    risks = ((x, x.complaint(values)) for x in instance.family.rules if x.is_hazard)
+    return Verdict((), None, tuple(Violation(x.name, text, x.source) for x, text in risks if text))
 
 
 def complete(
@@ -88,13 +92,13 @@ def complete(
     raise explain_conflict([min(models, key=lambda model: len(broken_outright(model)))])
 
 
-def unmodelled(broken: Sequence[Violation]) -> str:
+def unmodelled(family: Family, broken: Sequence[Violation]) -> str:
     """Where the rules only show that the model lacks an instance's types, what the model lacks.
     Such an instance is never proposed, and yet CK may compute it correctly."""
     if any(each.rule in ("signature", "target") for each in broken):
         return ""
-    gaps = (x for x in broken if x.rule in type_support.GAPS or "cktune knows no" in x.message)
-    return next((each.message for each in gaps), "")
+    gaps = {rule.name for rule in family.rules if rule.is_gap}
+    return next((each.message for each in broken if each.rule in gaps), "")
 
 
 def _other_op(family: Family, problem: Problem | None) -> tuple[Violation, ...]:

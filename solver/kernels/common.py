@@ -99,15 +99,15 @@ def rounded_up(length: int, unit: int) -> int:
     return -(-length // unit) * unit
 
 
-def widest(signature: Signature, *lengths: int) -> int:
-    """The longest vector that one instruction moves, of those that divide all of `lengths`."""
-    return gcd(WIDEST_ACCESS // signature.size, *lengths)
+def widest(size: int, *lengths: int) -> int:
+    """The longest vector of elements of `size` bytes that one instruction moves, of those that
+    divide all of `lengths`."""
+    return gcd(WIDEST_ACCESS // size, *lengths)
 
 
 def widest_vector(operand: int, run: int, problem: Problem) -> int:
     """As `widest`, for the vectors of A (0), B (1) or C (2) that the problem keeps aligned."""
-    size = DTYPE_BYTES[problem.operands[operand].dtype]
-    return gcd(run, problem.alignment[operand], WIDEST_ACCESS // size)
+    return widest(DTYPE_BYTES[problem.operands[operand].dtype], run, problem.alignment[operand])
 
 
 def load_cost(operand: int, problem: Problem) -> int:

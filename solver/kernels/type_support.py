@@ -8,8 +8,6 @@ from cktune.solver.model.rules import Complaint, RuleBook, rule_set
 from cktune.solver.model.signature import Signature
 
 WIDE_FLOATS = ("fp16", "bf16", "fp32")
-# The rules that say what the model lacks, where CK may well have it.
-GAPS = ("same-inputs", "compute-type", "output-type", "channels-first-types")
 _UNARY = "unary_element_wise_operation.hpp"
 # The compute types that an input of each type can have, besides its own.
 _CONVERSIONS = {
@@ -57,18 +55,18 @@ def type_rules(rules: RuleBook, support: TypeSupport, source: str) -> None:
     others = f"; or the output is one of {', '.join(support.outputs)}" if support.outputs else ""
     output.__doc__ = f"The output has the short form's default type and is no 8-bit float{others}."
     if not support.b_differs:
-        rules.template("same-inputs", ["signature"], source)(same_inputs)
+        rules.gap("same-inputs", ["signature"], source)(same_inputs)
     if support.converts:
         rules.include(_conversion_rules(support.has_pairs, source))
     else:
-        rules.template("compute-type", ["signature"], source)(unconverted)
-    rules.template("output-type", ["signature"], source)(output)
+        rules.gap("compute-type", ["signature"], source)(unconverted)
+    rules.gap("output-type", ["signature"], source)(output)
     rules.include(_output_rules(support.outputs) if support.outputs else ())
 
 
 @rule_set
 def _conversion_rules(rules: RuleBook, has_pairs: bool, source: str) -> None:
-    @rules.template("compute-type", ["signature"], _UNARY)
+    @rules.gap("compute-type", ["signature"], _UNARY)
     def _(signature: Signature) -> Complaint:
         """An input is multiplied in its own type, or is converted first: fp16 to fp8, bf8 or fp32;
         bf16 to fp32; fp8 and bf8 to fp16; and an int8 B to fp16 or bf16. In most GEMMs, an omitted

@@ -97,6 +97,8 @@ class Rule:
     complain: Complain
     source: str  # the file in CK that the rule comes from
     guards: tuple[Derived, ...] = ()
+    is_gap: bool = False  # it says what the model lacks, where CK may well have it
+    is_hazard: bool = False  # advice against a risk of wrong results, which `check` warns of
 
     @cached_property
     def over(self) -> tuple[str, ...]:
@@ -132,7 +134,7 @@ _Arguments = ParamSpec("_Arguments")
 
 
 class RuleBook:
-    """Collects rules: first `groups`, then those that its four decorators declare."""
+    """Collects rules: first `groups`, then those that its decorators declare."""
 
     def __init__(self, *groups: Rules) -> None:
         self._rules = list(chain(*groups))
@@ -150,8 +152,16 @@ class RuleBook:
     def advice(self, name: str, takes: Iterable[Operand]) -> _Declare:
         return self._declare(Kind.ADVICE, name, takes, "")
 
-    def _declare(self, kind: Kind, name: str, takes: Iterable[Operand], source: str) -> _Declare:
-        return lambda complain: self.include([Rule(name, kind, tuple(takes), complain, source)])
+    def gap(self, name: str, takes: Iterable[Operand], source: str) -> _Declare:
+        return self._declare(Kind.TEMPLATE, name, takes, source, is_gap=True)
+
+    def hazard(self, name: str, takes: Iterable[Operand], source: str) -> _Declare:
+        return self._declare(Kind.ADVICE, name, takes, source, is_hazard=True)
+
+    def _declare(
+        self, kind: Kind, name: str, takes: Iterable[Operand], source: str, **flags: Any
+    ) -> _Declare:
+        return lambda test: self.include([Rule(name, kind, tuple(takes), test, source, **flags)])
 
     def include(self, *groups: Rules) -> None:
         for rule in chain(*groups):

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from cktune.solver.errors import InputError, quoted
 from cktune.solver.model.cpp_names import DEVICE, ELEMENTWISE, PADDINGS, TYPES, Arguments
@@ -83,6 +83,11 @@ class Signature(ABC):
     @property
     def output_size(self) -> int:
         return DTYPE_BYTES[self.output]
+
+    @property
+    def scaling(self) -> Mapping[str, Any]:
+        """The fields of a problem, besides its `epilogue`, that the epilogue's arguments set."""
+        return {}
 
     @property
     def scalings_per_k(self) -> float:

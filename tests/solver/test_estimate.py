@@ -22,13 +22,18 @@ CASES = [
     (f"conv-bwd-weight {CONV}", "gfx942"),
     ("gemm fp16 M=512 N=512 K=512 layout=rcr", "gfx90a"),
 ]
+UNCALIBRATED = [
+    ("gemm bf16 M=133 N=768 K=6144 layout=rcr", "gfx1100"),
+    ("conv-fwd fp16 N=8 C=12 K=3 input=32x32 layout=NGCHW_GKCYX_NGKHW filter=1", "gfx90a"),
+    ("conv-bwd-data fp16 N=8 C=3 K=16 input=32x32 layout=NGCHW_GKCYX_NGKHW filter=1", "gfx90a"),
+]
 
 
-@pytest.mark.parametrize(("problem", "arch"), CASES)
+@pytest.mark.parametrize(("problem", "arch"), CASES + UNCALIBRATED)
 @pytest.mark.parametrize("pins", [{}, {"ABlockTransferSrcScalarPerVector": 4}], ids=bool)
 def test_a_tiles_ideal_cost_bounds_its_instances(problem, arch, pins):
     space = Space(problem, arch=arch, pins=pins)
-    tiles = [each for each in space._tiles(space._models) if each._model.family.name != "dl"]
+    tiles = list(space._tiles(space._models))
     drawn = [tile for tile in random.Random(1).sample(tiles, 25) if tile.best]
     assert drawn
     for tile in drawn:

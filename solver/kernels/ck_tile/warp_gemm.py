@@ -55,7 +55,7 @@ def sides(m: int, n: int, m_waves: int, n_waves: int, rows: int, columns: int) -
 def tile_rules(rules: RuleBook) -> None:
     rules.include(waves.has_matrix_cores(DISPATCHER))
 
-    @rules.template("types", ["signature", "target"], DISPATCHER)
+    @rules.gap("types", ["signature", "target"], DISPATCHER)
     def _(signature: Signature, target: Target) -> Complaint:
         """The inputs are fp16, bf16, or except on gfx11 fp8."""
         return bool(target.matrix and not known.compute(signature, target)) and (

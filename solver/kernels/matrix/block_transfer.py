@@ -14,7 +14,7 @@ from operator import floordiv, itemgetter, mod
 from typing import NamedTuple
 
 from cktune.solver.kernels import common, matrix_cost
-from cktune.solver.kernels.common import VECTOR_LENGTHS, WIDEST_ACCESS, Transfer, named
+from cktune.solver.kernels.common import VECTOR_LENGTHS, WIDEST_ACCESS, Transfer, named, widest
 from cktune.solver.kernels.matrix_cost import OperandPlan
 from cktune.solver.model.parameter import Lengths, Parameter, Values, show
 from cktune.solver.model.problem import Problem
@@ -66,6 +66,7 @@ class Copy(Transfer):
     any_extra: bool = False  # whether the padding is a number of rows, or only a flag
     splits_k1: bool = False  # whether proposals also share K1 out among threads, for wider loads
     has_dense_k: bool = False  # whether all of K lies together in memory, as a filter's taps do
+    may_skip_lds: bool = False  # whether some modes do, where only one wave reads each element
     converts_late: bool = False  # to the compute type: on the way out of LDS, not on the way in
     # The `Run` of the loads, if it is not the problem's. The op then has its own load-along rule.
     own_run: Derived | None = None
@@ -133,6 +134,7 @@ class Copy(Transfer):
         read_bytes = min(values.get(self.k1, longest), longest) * size
         if self.dim not in values:
             is_in_lds = bool(self.route.over) or evaluate(self.route, {}).way is not Way.REGISTERS
+            is_in_lds &= not (self.may_skip_lds and readers == 1)
             loads, is_stored = elements / longest, self.routing is _plain_route
             is_short = problem.signature.runs_along_k(self.operand) and not self.own_run
             run = max(step * size, matrix_cost.LINE) if is_short else matrix_cost.BURST
@@ -193,8 +195,7 @@ def copy_rules(rules: RuleBook, copy: Copy, source: str, checks_dim: bool) -> No
     @by_threads.advice(f"{x}-wide-loads", takes)
     def _(vector: int, piece: Lengths, dim: int, aligned: int, signature: Signature) -> Complaint:
         """Loads are as wide as the slice and the problem allow."""
-        longest = WIDEST_ACCESS // copy.size(signature)
-        return vector != gcd(longest, piece[dim], aligned) and "narrow loads"
+        return vector != widest(copy.size(signature), piece[dim], aligned) and "narrow loads"
 
     @by_threads.advice(f"{x}-few-loads", (copy.load, copy.slice, "problem"))
     def _(vector: int, piece: Lengths, problem: Problem) -> Complaint:
@@ -208,8 +209,7 @@ def copy_rules(rules: RuleBook, copy: Copy, source: str, checks_dim: bool) -> No
     @rules.advice(f"{x}-wide-stores", (copy.store, held, "signature"))
     def _(vector: int, k1: int, signature: Signature) -> Complaint:
         """Stores hold all that a thread has of K1, up to 16 bytes."""
-        longest = WIDEST_ACCESS // DTYPE_BYTES[copy.lds_dtype(signature)]
-        return vector != gcd(longest, k1) and "narrow stores"
+        return vector != widest(DTYPE_BYTES[copy.lds_dtype(signature)], k1) and "narrow stores"
 
 
 @rule_set

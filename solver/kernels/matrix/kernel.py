@@ -9,7 +9,7 @@ from typing import Any
 from cktune.solver.hardware.matrix_cores import GENERATIONS
 from cktune.solver.hardware.targets import Chip, Target
 from cktune.solver.kernels import common, matrix_cost
-from cktune.solver.kernels.common import Grid, widest_vector
+from cktune.solver.kernels.common import Grid, widest
 from cktune.solver.kernels.matrix import block_transfer, shuffle, waves
 from cktune.solver.kernels.matrix.block_transfer import Copy
 from cktune.solver.kernels.matrix.shuffle import Shuffle
@@ -56,6 +56,7 @@ class Kernel:
     checks_dim: bool = True  # whether the device op checks what the loads run along
     types: TypeSupport = ONE_TYPE
     other_bytes: Derived = common.ZERO  # of memory traffic, in launches before and after this one
+    least_other_bytes: Derived | None = None  # of any mode, where `other_bytes` reads the mode
 
     def family(
         self,
@@ -118,11 +119,12 @@ class Kernel:
             longest = min(self.tile.longest_step, 1 << (256 * block // (m + n)).bit_length() - 1)
             limits = max(longest // size, 1), (m + n) * size, self.loop.ideal
             gemm, step, buffers = matrix_cost.ideal_loop(share, *limits)
-            others = 0, self._sure_transposes(values), ideal.get("KBatch", 1)
+            least = self.least_other_bytes or self.other_bytes
+            others = 0, evaluate(least, values), ideal.get("KBatch", 1)
         # The waves along N share a row of A, and the waves along M a column of B.
         on_a, on_b = (sides[1].waves, sides[0].waves) if sides else (sqrt(block / chip.wave),) * 2
         plan = BlockPlan(
-            gemms=-(-problem.gemms * problem.gemm.k // share.k) * problem.gemm.n // gemm.n,
+            gemms=-(-problem.gemms * problem.gemm.k // share.k) * problem.gemm.n // gemm.n or 1,
             gemm=gemm,
             tile=Mnk(m, n, step),
             threads=block,
@@ -130,7 +132,7 @@ class Kernel:
             speed=GENERATIONS.get(chip.matrix, {}).get(problem.signature.computes.a, (1, 1))[1],
             operands=[a.plan(values, problem, step, on_a), b.plan(values, problem, step, on_b)],
             buffers=buffers,
-            store=values.get(self.shuffle.store) or widest_vector(2, 16, problem),
+            store=values.get(self.shuffle.store) or self._ideal_store(values, problem),
             rounds=self.shuffle.rounds(values, sides),
             atomic_bytes=others[0],
             transposed_bytes=others[1],
@@ -138,14 +140,8 @@ class Kernel:
         )
         return matrix_cost.work(plan, problem, values["target"], chip)
 
-    def _sure_transposes(self, values: Values) -> int:
-        """The traffic of the transposes that no mode avoids."""
-        signature, dim = values["signature"], self.copies[0].dim
-        if self.other_bytes is common.ZERO or not signature.layout.startswith(("NGC", "NGK")):
-            return 0
-        # A 1x1 filter needs none where A is loaded along its rows, and no groups are merged.
-        mode = {p.name: p.usual[0] for p in self.grid.parameters} | {dim: block_transfer.ROWS}
-        return int(evaluate(self.other_bytes, {**mode, **values}))
+    def _ideal_store(self, values: Values, problem: Problem) -> int:
+        return widest(problem.signature.output_size, self.shuffle.widest_alignment.value(values))
 
     def _multiples(self, own: common.Multiples, instance: Instance) -> Iterator[tuple[str, int]]:
         values, signature = instance.params, instance.signature

@@ -6,12 +6,12 @@ round back by rows, applies the epilogue, and stores the result.
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from math import gcd, prod
+from math import prod
 from operator import mod
 
 from cktune.solver.hardware.targets import Target
 from cktune.solver.kernels import common
-from cktune.solver.kernels.common import VECTOR_LENGTHS, WIDEST_ACCESS, named
+from cktune.solver.kernels.common import VECTOR_LENGTHS, named, widest
 from cktune.solver.kernels.matrix.waves import MatrixTile, Sides
 from cktune.solver.model.parameter import Lengths, Parameter, Values, show
 from cktune.solver.model.rules import Complaint, Derived, RuleBook, derived, rule_set
@@ -37,6 +37,7 @@ class Shuffle:
     stem: str  # how the names of the cluster and the store start
     run: Derived = RUN  # the `Run` of the stores
     alignment: Derived = ALIGNMENT  # proposed stores divide this
+    widest_alignment: Derived = ALIGNMENT  # for the estimate: no mode has a better one
     is_exchanged: Derived | None = None  # whether this stage sees M and N exchanged
     types: tuple[str, str] = (NARROW, WIDE)  # the usual one first
 
@@ -66,10 +67,6 @@ class Shuffle:
             return 1
         per_round: int = values[self.along_m] * values[self.along_n]
         return max(sides[0].repeats * sides[1].repeats // per_round, 1)
-
-
-def _widest(signature: Signature, *lengths: int) -> int:
-    return gcd(WIDEST_ACCESS // signature.output_size, *lengths)
 
 
 @rule_set
@@ -168,10 +165,10 @@ def shuffle_rules(rules: RuleBook, shuffle: Shuffle, buffers: Derived, source: s
     @rules.advice("c-wide-stores", (store, width, shuffle.alignment, "signature"))
     def _(vector: int, columns: int, alignment: int, signature: Signature) -> Complaint:
         """Stores are as wide as a thread's columns and the problem allow."""
-        return vector != _widest(signature, columns, alignment) and "narrow stores"
+        return vector != widest(signature.output_size, columns, alignment) and "narrow stores"
 
     @rules.advice("c-coalesced", (width, shuffle.alignment, "signature"))
     def _(columns: int, alignment: int, signature: Signature) -> Complaint:
         """A thread's columns are about one store wide, so that neighbours store together."""
-        vector = _widest(signature, alignment)
+        vector = widest(signature.output_size, alignment)
         return not vector <= 2 * columns <= 4 * vector and "scattered or narrow stores"

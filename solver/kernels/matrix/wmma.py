@@ -69,7 +69,7 @@ def _rules(rules: RuleBook, source: str, has_float8: bool) -> None:
     types.__doc__ = (
         f"The compute type is fp16, bf16 or int8{'; on gfx12 also fp8 or bf8' * has_float8}."
     )
-    rules.template("types", ["signature", "target"], "wmma_gemm.hpp")(types)
+    rules.gap("types", ["signature", "target"], "wmma_gemm.hpp")(types)
 
     @rules.target("instruction", ["MPerWmma", "NPerWmma"], "wmma_gemm.hpp")
     def _(m: int, n: int) -> Complaint:

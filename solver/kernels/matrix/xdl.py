@@ -74,7 +74,7 @@ def _rules(book: RuleBook, packs: Derived) -> None:
     book.include(waves.has_matrix_cores("device_prop.hpp"))
     rules = book.where(["target"], lambda target: target.matrix)
 
-    @rules.template("types", ["signature", "target"], "device_prop.hpp")
+    @rules.gap("types", ["signature", "target"], "device_prop.hpp")
     def _(signature: Signature, target: Target) -> Complaint:
         """The compute type is fp16, bf16 or int8; with MFMA also fp32; and from gfx942 and
         gfx12 on, fp8 or bf8."""

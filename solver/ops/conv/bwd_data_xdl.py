@@ -43,7 +43,14 @@ def result_alignment(run: Run, transposed: bool, problem: Conv) -> int:
 
 
 a, b = Copy(0, "AK1", any_extra=True, own_run=gradient_run), Copy(1, "BK1", any_extra=True)
-shuffle = Shuffle(xdl.TILE, "CDEBlockTransfer", result_run, result_alignment, is_exchanged)
+shuffle = Shuffle(
+    xdl.TILE,
+    "CDEBlockTransfer",
+    result_run,
+    result_alignment,
+    channels_first.widest_alignment,
+    is_exchanged,
+)
 kernel = Kernel(
     header=DEVICE_OP,
     gridwise=GRIDWISE,
@@ -54,6 +61,7 @@ kernel = Kernel(
     grid=split_k.GRID,
     types=TypeSupport(converts=True, has_pairs=True),
     other_bytes=channels_first.transposed_bytes(is_transposed),
+    least_other_bytes=channels_first.least_transposed_bytes,
 )
 rules = RuleBook(
     channels_first.one_type_rule(DEVICE_OP),

@@ -50,7 +50,7 @@ def _(vector: Lengths, problem: Conv) -> Complaint:
 @own.advice("b-wide-loads", [b.source, b.slice, "problem", "signature"])
 def _(vector: Lengths, piece: Lengths, problem: Conv, signature: ConvSignature) -> Complaint:
     """Loads are as wide as the slice and the problem allow."""
-    return prod(vector) != widest(signature, piece[3], problem.C, problem.K) and "narrow loads"
+    return prod(vector) != widest(signature.size, piece[3], problem.C, problem.K) and "narrow loads"
 
 
 def _walk(order: Lengths) -> Lengths:

@@ -62,7 +62,14 @@ def output_alignment(run: Run, merged: int, exchanged: bool, signature: ConvSign
 a = Copy(0, "AK1", any_extra=True, own_run=image_run)
 b = Copy(1, "BK1", any_extra=True, has_dense_k=True)
 alignment = forward_transposes.store_alignment(output_alignment, is_transposed)
-shuffle = Shuffle(xdl.TILE, "CDEBlockTransfer", output_run, alignment, is_exchanged)
+shuffle = Shuffle(
+    xdl.TILE,
+    "CDEBlockTransfer",
+    output_run,
+    alignment,
+    channels_first.widest_alignment,
+    is_exchanged,
+)
 groups = Parameter(MERGE, "Groups in one GEMM.", (1, 2, 4, 8, 16, 32), 64)
 kernel = Kernel(
     header=DEVICE_OP,
@@ -76,6 +83,7 @@ kernel = Kernel(
         b_differs=True, converts=True, has_pairs=True, outputs=(*WIDE_FLOATS, *FLOAT8)
     ),
     other_bytes=channels_first.transposed_bytes(is_transposed),
+    least_other_bytes=channels_first.least_transposed_bytes,
 )
 rules = RuleBook(
     channels_first.one_type_rule(DEVICE_OP),

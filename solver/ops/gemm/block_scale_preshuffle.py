@@ -47,13 +47,16 @@ def _(block: int, m: int, n: int, k: int, k1: int, vector: int, sides: Sides) ->
     return loads < repeats and f"a thread has {loads} loads for {repeats} repeats"
 
 
-@v3.advice("no-race", ["BlockSize", "target"])
+@v3.hazard("no-race", ["BlockSize", "target"], PIPELINE)
 def _(block: int, target: Target) -> Complaint:
     """Pipeline v3 is for blocks of one wave. Its barrier comes just before a step's last read of
     LDS, so a wave that runs two repeats ahead overwrites rows that another wave has yet to read.
     `cpu` runs one wave after another, and so calls such an instance wrong. CK and AITER ship such
-    instances, which `check` therefore accepts."""
-    return block > target.wave and "a race in LDS"
+    instances, which `check` therefore accepts, with a warning."""
+    return block > target.wave and (
+        f"CK's pipeline v3 has a race in LDS among this block's {block // target.wave} waves, and "
+        "can give wrong results; v1 has none"
+    )
 
 
 FAMILY = d_tensors.v3_family(

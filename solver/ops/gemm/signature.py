@@ -64,6 +64,10 @@ class GemmSignature(Signature):
         return (*scales, *bias) if self.scale == "rowwise" else bias
 
     @property
+    def scaling(self) -> Mapping[str, str]:
+        return {"scale": self.scale}
+
+    @property
     def scalings_per_k(self) -> float:
         return (self.scale == "block") / SCALE_BLOCK
 

@@ -63,12 +63,15 @@ def _bypass_rules(rules: RuleBook, copy: Copy) -> None:
     @bypass.advice(f"{x}-bypass-plain", takes)
     def _(cluster: Lengths, vector: int, k1: int, aligned: int, signature: Signature) -> Complaint:
         """An operand that skips LDS has wide loads, and leaves its unused cluster at S<1,1,1>."""
-        is_plain = cluster == (1, 1, 1) and vector == widest(signature, k1, aligned)
+        is_plain = cluster == (1, 1, 1) and vector == widest(signature.size, k1, aligned)
         return not is_plain and "narrow loads, or a duplicate"
 
 
 tile = wmma.tile_with_one_k1(DEVICE_OP, GRIDWISE)
-a, b = (Copy(operand, "K1", extra_name="AddExtra", routing=routing) for operand in (0, 1))
+a, b = (
+    Copy(operand, "K1", extra_name="AddExtra", may_skip_lds=True, routing=routing)
+    for operand in (0, 1)
+)
 kernel = Kernel(
     header=DEVICE_OP,
     gridwise=GRIDWISE,

@@ -216,4 +216,4 @@ def _d0_rules(rules: RuleBook) -> None:
     )
     def _(vector: int, run: int, alignment: int, signature: Signature) -> Complaint:
         """Loads of D0 are as wide as a lane's run and the problem allow."""
-        return vector != widest(signature, run, alignment) and "narrow loads"
+        return vector != widest(signature.size, run, alignment) and "narrow loads"

@@ -86,5 +86,5 @@ def _cap_rules(rules: RuleBook, capped: Cap, share: Derived, is_transposed: Deri
     @rules.advice("wide-transposes", [name, share, is_transposed, "problem"])
     def _(cap: int, length: int, applies: bool, problem: Conv) -> Complaint:
         """A transpose's vectors are as wide as they can be. With no transpose, the caps are 1."""
-        longest = widest(problem.signature, length, *(run for run, _ in runs(problem)))
+        longest = widest(problem.signature.size, length, *(run for run, _ in runs(problem)))
         return cap != (longest if applies else 1) and "narrow transposes"

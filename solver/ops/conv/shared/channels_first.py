@@ -3,7 +3,7 @@ transposed. CK exchanges A with B instead, so that the result's vectors run alon
 output stage then sees M and N exchanged.
 """
 
-from math import prod
+from math import lcm, prod
 
 from cktune.solver.kernels.common import Run
 from cktune.solver.kernels.matrix.block_transfer import ROWS
@@ -20,10 +20,14 @@ LAYOUTS = (CHANNELS_FIRST, "NGCHW_GKYXC_NGKHW")
 applies = derived("signature")(lambda signature: signature.is_channels_first)
 
 
-@derived("signature", A_DIM)
-def is_exchanged(signature: ConvSignature, dim: int) -> bool:
-    is_plain_gemm = signature.specialization == "Filter1x1Stride1Pad0"
-    return signature.is_channels_first and is_plain_gemm and dim == ROWS
+@derived("signature")
+def may_exchange(signature: ConvSignature) -> bool:
+    return signature.is_channels_first and signature.specialization == "Filter1x1Stride1Pad0"
+
+
+@derived(may_exchange, A_DIM)
+def is_exchanged(may: bool, dim: int) -> bool:
+    return may and dim == ROWS
 
 
 def is_transposed(exchanged: Derived) -> Derived:
@@ -33,6 +37,15 @@ def is_transposed(exchanged: Derived) -> Derived:
 def transposed_bytes(transposed: Derived) -> Derived:
     """The memory traffic of the transposes, which read and write each tensor once."""
     return derived(transposed, "problem")(lambda moves, p: 2 * sum(p.tensor_bytes) * moves)
+
+
+# For the estimate of an op that can exchange A and B, before the mode is known.
+least_transposed_bytes = transposed_bytes(is_transposed(may_exchange))
+
+
+@derived(may_exchange, "problem")
+def widest_alignment(may: bool, problem: Conv) -> int:
+    return lcm(problem.alignment[2], prod(problem.output) if may else 1)
 
 
 def input_pixels(problem: Conv) -> Run:
@@ -67,7 +80,7 @@ def layout_rule(rules: RuleBook, layouts: tuple[str, ...], source: str) -> None:
 
 @rule_set
 def one_type_rule(rules: RuleBook, source: str) -> None:
-    @rules.where([applies]).template("channels-first-types", ["signature"], source)
+    @rules.where([applies]).gap("channels-first-types", ["signature"], source)
     def _(signature: ConvSignature) -> Complaint:
         """With channels first, the tensors and the multiplication have one type, which is no 8-bit
         float. CK ships no other, and does not exchange the compute types along with A and B."""
