@@ -18,7 +18,7 @@ def test_every_source_file_is_shipped():
 
 
 def test_the_command_starts_without_the_heavy_libraries():
-    code = "import sys, cktune.service.cli; print(*sys.modules)"
+    code = "import sys; from cktune.service.cli import app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split()
     assert "cktune.solver" in loaded
     assert not {"optuna", "fastapi", "sqlalchemy", "numpy", "pydantic"} & set(loaded)

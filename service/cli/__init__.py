@@ -1,66 +1,37 @@
 """The `cktune` command. Each command imports what only it needs, so that `solve` starts quickly."""
 
+import atexit
 import gc
 import io
 import logging
 import signal
 import sys
-from typing import Annotated
-
-import typer
-
-from cktune.service.cli.commands import (
-    best,
-    check,
-    doctor,
-    forget,
-    problems,
-    profile,
-    serve,
-    solve,
-    transfer,
-    tune,
-    worker,
-)
-from cktune.service.cli.output import MessageHandler, say
-from cktune.solver import CktuneError, NotFoundError
-
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (
-    solve.solve,
-    check.check,
-    problems.problems,
-    tune.tune,
-    best.best,
-    forget.forget,
-    doctor.doctor,
-):
-    app.command()(command)
-# ckProfiler's arguments include -1, which is no option.
-app.command(context_settings={"ignore_unknown_options": True})(profile.profile)
-for command in (serve.serve, worker.worker, transfer.export, transfer.import_):
-    app.command(command.__name__.rstrip("_"), rich_help_panel="For a team")(command)
+from typing import Any
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
+def __getattr__(name: str) -> Any:
+    """`app` has all the commands, and so imports them all."""
+    if name != "app":
+        raise AttributeError(name)
+    from cktune.service.cli.application import make_app
 
-        print(f"cktune {version('cktune')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
-    ] = False,
-) -> None:
-    """Find, prove and serve template parameters for AMD's Composable Kernel."""
+    return make_app()
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # the solver makes many small objects, and few cycles
+    asked = "".join(sys.argv[1:2])
+    gc.disable()  # imports and the solver make many objects, and next to no garbage
+    from cktune.service.cli.application import make_app
+    from cktune.service.cli.output import MessageHandler, say
+    from cktune.solver import CktuneError, NotFoundError
+
+    app = make_app(asked)
+    gc.freeze()
+    if asked == "solve":
+        atexit.register(gc.freeze)  # or Python's exit would go through all that the solver cached
+    else:
+        gc.set_threshold(50_000)
+        gc.enable()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a verdict may quote any character
         sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("cktune")

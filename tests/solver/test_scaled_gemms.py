@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from cktune.codegen import cpp_type, header, instance_line, read_instance, read_instances
 from cktune.hip.verify.cases import Case
-from cktune.solver import ConflictError, InputError, find_target, read_problem, solve
+from cktune.service import queries
+from cktune.solver import ConflictError, InputError, check, find_target, read_problem, solve
 from cktune.solver.engine.small_shapes import probes, reduced
 from samples import broken
 
@@ -57,6 +58,17 @@ def test_the_pipeline_with_a_race_between_waves_is_proposed_for_one_wave_only():
     problem = gemm(f"{BLOCK} preshuffle=1", m=4096, n=4096)
     found = solve(problem, arch="gfx950", pins={"BlkGemmPipelineVer": "v3"})
     assert {instance.params["BlockSize"] for instance in found} == {64}
+
+
+def test_check_accepts_the_race_with_a_warning():
+    problem = "gemm fp8 M=512 N=512 K=1024 layout=rcr scale=block out=bf16 preshuffle=1"
+    for version, rules in (("v1", []), ("v3", ["no-race"])):
+        pins = {"BlockSize": 256, "BlkGemmPipelineVer": version}
+        (instance,) = solve(problem, arch="gfx942", pins=pins, limit=1)
+        verdict = check(instance, arch="gfx942")
+        assert verdict.valid and [each.rule for each in verdict.warnings] == rules
+        (each,) = queries.check(cpp_type(instance), arch="gfx942", problem=None, epilogue=None)
+        assert ("race in LDS" in each.to_json().get("note", "")) == bool(rules)
 
 
 def test_a_plain_gemm_gets_a_family_with_ds_only_by_name():
