@@ -17,26 +17,12 @@
 
 // Not all of ops/gemm.hpp, which does not compile after the headers of CK's device ops.
 #include "ck_tile/core.hpp"
-#include "ck_tile/host/kernel_launch.hpp"
 #include "ck_tile/ops/epilogue/cshuffle_epilogue.hpp"
-#include "ck_tile/ops/epilogue/default_2d_epilogue.hpp"
-#include "ck_tile/ops/gemm/block/block_gemm_areg_breg_creg_v1.hpp"
-#include "ck_tile/ops/gemm/block/block_gemm_areg_breg_creg_v1_custom_policy.hpp"
-#include "ck_tile/ops/gemm/block/block_gemm_asmem_bsmem_creg_v1_custom_policy.hpp"
-#include "ck_tile/ops/gemm/block/block_universal_gemm_as_bs_cr.hpp"
-#include "ck_tile/ops/gemm/kernel/gemm_kernel.hpp"
-#include "ck_tile/ops/gemm/kernel/gemm_tile_partitioner.hpp"
-#include "ck_tile/ops/gemm/pipeline/gemm_pipeline_ag_bg_cr_comp_v3.hpp"
-#include "ck_tile/ops/gemm/pipeline/gemm_pipeline_ag_bg_cr_comp_v4.hpp"
-#include "ck_tile/ops/gemm/pipeline/gemm_pipeline_ag_bg_cr_mem.hpp"
 #include "ck_tile/ops/gemm/pipeline/gemm_pipeline_problem.hpp"
-#include "ck_tile/ops/gemm/pipeline/tile_gemm_shape.hpp"
-#include "ck_tile/ops/gemm/pipeline/tile_gemm_traits.hpp"
 
-namespace cktune {
-
-// No macro tells a newer CK Tile apart, so the templates that have changed are tested.
-namespace tile_interface {
+// No macro tells a newer CK Tile apart, so the templates that have changed are tested. That comes
+// before the other headers, which a newer CK Tile may lack or need in another order.
+namespace cktune::tile_interface {
 
 template <template <typename, typename, typename, typename, typename,
                     ck_tile::GemmPipelineScheduler, bool, ck_tile::TailNumber> class,
@@ -58,7 +44,23 @@ inline constexpr Check<is_known<int>> checked;
 #pragma clang diagnostic pop
 static_assert(is_known<int>, CKTUNE_OTHER_CK_TILE);
 
-} // namespace tile_interface
+} // namespace cktune::tile_interface
+
+#include "ck_tile/host/kernel_launch.hpp"
+#include "ck_tile/ops/epilogue/default_2d_epilogue.hpp"
+#include "ck_tile/ops/gemm/block/block_gemm_areg_breg_creg_v1.hpp"
+#include "ck_tile/ops/gemm/block/block_gemm_areg_breg_creg_v1_custom_policy.hpp"
+#include "ck_tile/ops/gemm/block/block_gemm_asmem_bsmem_creg_v1_custom_policy.hpp"
+#include "ck_tile/ops/gemm/block/block_universal_gemm_as_bs_cr.hpp"
+#include "ck_tile/ops/gemm/kernel/gemm_kernel.hpp"
+#include "ck_tile/ops/gemm/kernel/gemm_tile_partitioner.hpp"
+#include "ck_tile/ops/gemm/pipeline/gemm_pipeline_ag_bg_cr_comp_v3.hpp"
+#include "ck_tile/ops/gemm/pipeline/gemm_pipeline_ag_bg_cr_comp_v4.hpp"
+#include "ck_tile/ops/gemm/pipeline/gemm_pipeline_ag_bg_cr_mem.hpp"
+#include "ck_tile/ops/gemm/pipeline/tile_gemm_shape.hpp"
+#include "ck_tile/ops/gemm/pipeline/tile_gemm_traits.hpp"
+
+namespace cktune {
 
 enum class TilePipeline { Compv3, Compv4, Mem };
 enum class TileEpilogue { Cshuffle, Default };

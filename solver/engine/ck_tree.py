@@ -19,6 +19,7 @@ _TREE = "the CK in CKTUNE_CK"
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.S)
 _BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)")
 _CHANNELS_FIRST = re.compile("NGCD?HW|GKCZ?YX")
+_NO_EPILOGUE = re.compile(r"static_assert\(!isMultiABD\b")
 _LAYOUTS = "ck/tensor_operation/gpu/device/tensor_layout.hpp"
 _BASE = "ck/tensor_operation/gpu/device/device_base.hpp"
 _PROPERTIES = "ck/host_utility/device_prop.hpp"
@@ -110,6 +111,15 @@ def _rules(rules: RuleBook, tree: Path, family: Family) -> None:
             name for name in _CHANNELS_FIRST.findall(signature.layout) if name not in layouts
         ]
         return bool(lacking) and f"in {_TREE}, this op has no layout {lacking[0]}"
+
+    if _NO_EPILOGUE.search(code):
+
+        @rules.template("your-ck-epilogue", ["signature"], "")
+        def _(signature: Signature) -> Complaint:
+            """The tree's device op takes the epilogue's tensor."""
+            return signature.elementwise != "PassThrough" and (
+                f"in {_TREE}, this op has no bias and no residual"
+            )
 
     rules.include(*map(_at_default, _lacking_parameters(code, family)))
     if "GET_NXDL_PER_WAVE" not in _code(tree, _BASE):  # an older op uses NXdlPerWave as given

@@ -28,6 +28,7 @@ OLDER = {
     DEVICE + "impl/device_gemm_wmma_cshuffle_v3.hpp": None,
     DEVICE + "impl/device_gemm_xdl_cshuffle.hpp": ("index_t BlockSize,", r"bool New, \g<0>"),
     FORWARD: (r",\s+bool DirectLoad += false|GKCYX", ""),
+    FORWARD.replace("_v3", ""): ("struct Argument", r"static_assert(!isMultiABD); \g<0>"),
     DATA: ("(?i)split_k|k_?batch", "other"),
     PIPELINES + "gemm_pipelines.hpp": None,
 }
@@ -36,7 +37,8 @@ NEWER = {
         r"bool HasHotLoop_ += true,\s+TailNumber TailNum_ += TailNumber::Full,"
         r"|.*= (HasHotLoop|TailNum)_;",
         "",
-    )
+    ),
+    PIPELINES + "gemm_pipeline_ag_bg_cr_comp_v4.hpp": None,
 }
 
 
@@ -97,6 +99,7 @@ def test_solve_offers_only_the_families_that_the_tree_runs(trees, monkeypatch):
             "no layout GKCYX",
         ),
         ("older", {"family": "xdl", "pins": TILE | {"NXdlPerWave": 7}}, "your-ck-repeats"),
+        ("older", {"problem": f"conv-fwd {CONV} epilogue=bias", "family": "xdl"}, "no bias"),
         ("newer", {"op": "gemm", "family": "tile"}, "another CK Tile"),
     ],
 )
