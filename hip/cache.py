@@ -4,6 +4,7 @@ when they outgrow `CKTUNE_CACHE_LIMIT`."""
 import hashlib
 import os
 import shutil
+import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -43,6 +44,7 @@ class Cache:
             with suppress(FileNotFoundError):
                 if left.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
                     shutil.rmtree(left, ignore_errors=True)
+        self._making: dict[str, threading.Lock] = {}
         self._limit = load_settings().cache_limit
         self._total = root / "builds.size"  # a running sum, which spares most scans of the entries
         self._lock = FileLock(root / "builds.lock")  # on the sum, the leases and each entry's time
@@ -70,9 +72,12 @@ class Cache:
         return None
 
     def get(self, key: str, make: Callable[[Path], object]) -> Path:
-        """The entry for `key`. If there is none, `make` fills an empty folder to become it."""
-        if found := self.find(key):
-            return found
+        """The entry for `key`. If there is none, `make` fills an empty folder to become it, and
+        other threads that ask for the entry wait."""
+        with self._making.setdefault(key, threading.Lock()):
+            return self.find(key) or self._make(key, make)
+
+    def _make(self, key: str, make: Callable[[Path], object]) -> Path:
         with self.scratch() as scratch:
             made = scratch / "entry"
             made.mkdir()

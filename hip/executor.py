@@ -12,7 +12,6 @@ from typing import TypeVar
 
 import psutil
 
-from cktune.codegen.flags import draft_flags
 from cktune.hip.builds.builder import Build, Builder
 from cktune.hip.builds.code_object import read_kernels
 from cktune.hip.cache import Cache
@@ -72,8 +71,8 @@ class LocalExecutor:
     ) -> None:
         self.toolchain, self.device, self.processes = toolchain, device, processes
         cache = self.cache = Cache(toolchain.cache)
-        self.builder = Builder(toolchain, device.target, flags, cache, processes)
-        self.drafter = Builder(toolchain, device.target, draft_flags(flags), cache, processes)
+        builder = partial(Builder, toolchain, device.target, flags, cache, processes)
+        self.builder, self.drafter = builder(draft=False), builder(draft=True)
         self.runtimes = Runtimes(toolchain, cache, processes, device.hip_runtime)
         self._data = data
         self._gpus = GpuLocks(toolchain.cache, device.gpus, processes)
@@ -154,9 +153,13 @@ class LocalExecutor:
 
     def plan(self, build: Build, problem: Problem) -> Plan | Failure:
         """Ask CK which kernels it launches for `problem`, and get those ready for the back end."""
-        split, truncates = build.instance.split, build.instance.family.truncates
-        program = Program(build.library, build.entry_point, split=split, truncates=truncates)
-        program = replace(program, rounded_shares=build.instance.rounded_shares)
+        program = Program(
+            build.library,
+            build.entry_point,
+            split=build.instance.split,
+            rounded_shares=build.instance.rounded_shares,
+            truncates=build.instance.family.truncates,
+        )
         launches = self._dry_run(program, problem)
         if isinstance(launches, Failure):
             return launches
@@ -256,11 +259,10 @@ class LocalExecutor:
         backend, first = self.device.backend, next(iter(self.device.gpus), None)
         turn = self._gpus.turn(alone=alone) if backend.is_gpu else nullcontext(first)
         with self._cases.use(problem) as folder, turn as gpu:
-            task, selector = (
-                partial(task, problem=problem, folder=folder),
-                gpu.selector if gpu else None,
-            )
-            return self.runtimes.call(backend, self.device.target.name, task, seconds, gpu=selector)
+            task = partial(task, problem=problem, folder=folder)
+            arch, selector = self.device.target.name, gpu.selector if gpu else None
+            is_aside = backend.is_gpu and not alone
+            return self.runtimes.call(backend, arch, task, seconds, aside=is_aside, gpu=selector)
 
     def _time_limit(self, plan: Plan) -> float:
         """For a whole task: its launches, and its work on the host."""

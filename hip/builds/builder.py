@@ -21,7 +21,7 @@ from cktune.solver import Instance, Target
 log = logging.getLogger(__name__)
 
 LARGEST_BATCH = 8
-_HARNESS_HEADERS = ("ck/config.h", "launch.hpp", "op_launch.hpp", *prelude.HEADERS)
+_HARNESS_HEADERS = ("ck/config.h", "launch.hpp", "op_launch.hpp")
 # Newer clangs default to version 6, which HIP 6.2 cannot load. The machine code is the same.
 CODE_OBJECT = "-mcode-object-version=5"
 _RECIPE = "3"  # raise this when `_compile` changes what it makes
@@ -58,13 +58,18 @@ class Builder:
         flags: Sequence[str],
         cache: Cache,
         processes: Processes,
+        *,
+        draft: bool,
     ) -> None:
+        """A `draft` leaves CK's inlining options out of `flags`, and takes more shortcuts."""
+        flags, self._draft = draft_flags(flags) if draft else flags, draft
         self._toolchain, self._target, self._flags = toolchain, target, flags
         self._cache, self._processes = cache, processes
-        self._prelude = prelude.Prelude(toolchain, cache, processes)
+        self._prelude = prelude.Prelude(toolchain, cache, processes, draft=draft)
         self._salt = digest(
-            [NATIVE / name for name in _HARNESS_HEADERS],
-            *(_RECIPE, toolchain.ck_digest, toolchain.compiler, *compile_flags(target, flags)),
+            [*(NATIVE / name for name in _HARNESS_HEADERS), *prelude.SOURCES],
+            *(_RECIPE, str(draft), toolchain.ck_digest, toolchain.compiler),
+            *compile_flags(target, flags),
         )
 
     def _key(self, kind: str, instances: Sequence[Instance]) -> str:
@@ -87,7 +92,7 @@ class Builder:
         found: dict[str, Build | Failure | None] = {t: self.cached(i) for t, i in types.items()}
         missing = [name for name, build in found.items() if build is None]
         # Inlining takes up to 3 GiB for one instance, and a batch of them takes the sum.
-        size = LARGEST_BATCH if list(self._flags) == draft_flags(self._flags) else 1
+        size = LARGEST_BATCH if self._draft else 1
         for start in range(0, len(missing), size):
             batch = missing[start : start + size]
             found.update(zip(batch, self._build_batch([types[t] for t in batch]), strict=True))

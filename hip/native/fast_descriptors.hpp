@@ -1,8 +1,8 @@
-// Quicker bodies for a few of CK's functions. `prelude.py` puts each macro in its place.
+// Quicker bodies for a few of CK's functions. `shortcuts.py` puts each macro in its place.
 // Each gives the value that CK's own body gives, without a lambda for every index.
 #pragma once
 
-#include "fast_sequences.hpp"
+#include "fast_calls.hpp"
 
 #include "ck/tensor_description/multi_index_transform.hpp"
 

@@ -77,7 +77,7 @@ def test_no_batch_is_larger_than_the_memory_bound_assumes(executor, monkeypatch)
 
 
 def test_a_compiler_that_can_reads_the_shared_headers_precompiled(executor, builds):
-    prelude = Prelude(executor.toolchain, Cache(executor.toolchain.cache), executor.processes)
+    prelude = Prelude(executor.toolchain, executor.cache, executor.processes, draft=True)
     own = compile_flags(GFX1030, draft_flags(executor.toolchain.ck_flags([])))
     flags = [*own, *executor.toolchain.search_flags, CODE_OBJECT, "-w", "--cuda-device-only"]
     can = major_version(executor.toolchain.clang) >= FIRST_TO_PRECOMPILE
