@@ -20,6 +20,8 @@ from cktune.hip.results import Failure, Outcome
 from cktune.hip.run.child_main import DONE, GO
 
 _END = b"e"
+# NumPy's temporary arrays then reuse their pages, whose faults would cost more than the arithmetic.
+_KEEPING_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 
 
 class Child:
@@ -39,7 +41,7 @@ class Child:
         weakref.finalize(self, held.close)
         self._ended: Future[subprocess.CompletedProcess[str]] = Future()
         command = [sys.executable, "-P", "-m", "cktune.hip.run.child_main", runner, self._folder]
-        arguments = processes, command, {**os.environ, **variables}
+        arguments = processes, command, {**_KEEPING_MEMORY, **os.environ, **variables}
         threading.Thread(target=self._wait, args=arguments, daemon=True).start()
 
     def _wait(

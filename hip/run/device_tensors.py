@@ -1,5 +1,6 @@
 """A problem's tensors on the device. A child keeps them there for the next instance."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from cktune.hip.verify.cases import CASES, Case
 from cktune.hip.verify.dtypes import POISON, for_arch
 from cktune.solver import Problem
 from cktune.solver.model.tensor import Tensor
-from cktune.solver.ops.reference import Array
+from cktune.solver.ops.reference import CHUNK, Array
 
 _GUARD_BYTES = 64 * 2**10
 _MOST_KEPT = 64  # problems
@@ -42,7 +43,7 @@ class Tensors:
             "workspace": self._allocate(problem.workspace_bytes),
         }
         self._seen: Array = np.empty(problem.tensor_bytes[2] + 2 * _GUARD_BYTES, np.uint8)
-        self._passed: dict[tuple[str, int, bool], Array] = {}
+        self._passed: dict[tuple[str, int, bool], tuple[Array, float]] = {}
 
     @classmethod
     def of(cls, session: Session, problem: Problem, folder: Path) -> "Tensors":
@@ -86,27 +87,27 @@ class Tensors:
                     self.pointers[tensor.name], self._originals[case][i], tensor.bytes
                 )
 
-    def mismatch(self, case: str, split: int, truncates: bool) -> str | None:
-        seen = self._seen
+    def judge(self, case: str, split: int, truncates: bool) -> str | float:
+        """What is wrong with the output, or else its error. See `Case`."""
+        seen, key = self._seen, (case, split, truncates)
         self._session.download(seen.ctypes.data, self._output - _GUARD_BYTES, seen.nbytes)
         # Most instances add in the same order, and comparing bytes is much the quicker.
-        key = case, split, truncates
-        if key in self._passed and _same(seen, self._passed[key]):
-            return None
+        if key in self._passed and _same(seen, self._passed[key][0]):
+            return self._passed[key][1]
         if (seen[:_GUARD_BYTES] != POISON).any() or (seen[-_GUARD_BYTES:] != POISON).any():
             return "the kernel wrote outside its output"
-        complaint = self._cases[case].mismatch(seen[_GUARD_BYTES:-_GUARD_BYTES], split, truncates)
-        if complaint is None and split == 1:
-            self._passed[key] = seen.copy()
-        return complaint
-
-    def error(self, truncates: bool) -> float:
-        """Of the random case's output, which `mismatch` has just read and passed."""
-        return self._cases["random"].error(self._seen[_GUARD_BYTES:-_GUARD_BYTES], truncates)
+        output = seen[_GUARD_BYTES:-_GUARD_BYTES]
+        if complaint := self._cases[case].mismatch(output, split, truncates):
+            return complaint
+        error = self._cases[case].error(output, truncates) if case == "random" else 0
+        if split == 1:
+            self._passed[key] = seen.copy(), error
+        return error
 
 
 def _same(one: Array, other: Array) -> bool:
-    words = len(one) // 8 * 8
-    return np.array_equal(one[words:], other[words:]) and np.array_equal(
-        one[:words].view(np.uint64), other[:words].view(np.uint64)
-    )
+    def is_same_from(start: int) -> bool:
+        return np.array_equal(one[start : start + CHUNK], other[start : start + CHUNK])
+
+    with ThreadPoolExecutor(8) as pool:
+        return all(pool.map(is_same_from, range(0, len(one), CHUNK)))

@@ -71,15 +71,17 @@ def verify_and_time(
 ) -> Passed | Failure:
     """Timing stops if the first sample is above `give_up_ms`. With None, nothing is timed."""
     tensors = Tensors.of(session, problem, folder)
-    launch = _Launch(session, program, tensors)
+    launch, errors = _Launch(session, program, tensors), {}
     for case in CASES:  # these runs are also the warm-up
         tensors.load(case)
         launch.run()
-        if mismatch := tensors.mismatch(case, program.rounded_shares, program.truncates):
-            return Failure(Outcome.WRONG, mismatch)
-    error = tensors.error(program.truncates)
+        verdict = tensors.judge(case, program.rounded_shares, program.truncates)
+        if isinstance(verdict, str):
+            return Failure(Outcome.WRONG, verdict)
+        errors[case] = verdict
     samples = () if give_up_ms is None else _sample([launch], _SAMPLES, give_up_ms)[0]
-    return Passed(samples, max(launch.resources, key=lambda x: x.registers, default=None), error)
+    resources = max(launch.resources, key=lambda x: x.registers, default=None)
+    return Passed(samples, resources, errors["random"])
 
 
 def compare(

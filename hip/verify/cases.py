@@ -23,6 +23,7 @@ _ULP = {"fp16": 2.0**-10, "bf16": 2.0**-7, "fp32": 2.0**-23, "fp8": 2.0**-3, "bf
 _SUBNORMAL = {"fp8": 2.0**-9, "bf8": 2.0**-16}  # the step between the smallest outputs
 _FP32_ROUNDING = 0.425 * 2.0**-24  # the rms relative error of one
 _ERROR_SAMPLE = 2**18  # outputs
+_PALETTE = 2**16  # random values; looking one up is quicker than rounding a new one
 
 
 @dataclass(frozen=True)
@@ -133,27 +134,31 @@ def _generate(problem: Problem, name: str) -> list[Array]:
     rng, signature = np.random.default_rng(CASES.index(name)), problem.signature
     computes = dict(zip(problem.tensors, signature.computes, strict=False))  # of A and B
 
-    def draw(tensor: Tensor) -> Array:
-        dtype, count = tensor.dtype, prod(tensor.stored_lengths)
+    def palette(tensor: Tensor) -> Array:
+        """The values that the tensor is drawn from, as they are stored."""
+        dtype = tensor.dtype
         if name == "integers":  # never zero, so that no term can go missing unseen
-            return encode(np.array([-2, -1, 1, 2]), dtype).take(rng.integers(0, 4, count, np.int8))
+            return encode(np.array([-2, -1, 1, 2]), dtype)
         if dtype == "int8":
-            return np.asarray(rng.integers(-128, 128, count, np.int8))
-        values = rng.random(count, np.float32) * 2 - 1
+            return np.arange(-128, 128, dtype=np.int8)
         # A scale, or else A, brings an int8 B into the range of the other types' values.
         is_shrunk = signature.inputs.b == "int8" and (tensor.is_scale or tensor in computes)
         # Clear of the subnormals, which some GPUs flush to zero, and where fp8's formats differ.
         is_narrow = "fp8" in (dtype, computes.get(tensor)) or (is_shrunk and dtype == "fp16")
-        values = np.copysign(np.maximum(abs(values), 2**-6 if is_narrow else 2**-10), values)
-        return encode(values / 128 if is_shrunk else values, dtype)
+        sizes = np.maximum(rng.random(_PALETTE // 2, np.float32), 2**-6 if is_narrow else 2**-10)
+        return encode(np.concatenate([sizes, -sizes]) / (128 if is_shrunk else 1), dtype)
 
     def as_multiplied(tensor: Tensor, stored: Array) -> Array:
         values, compute = stored.astype(np.float32), computes.get(tensor, tensor.dtype)
         return values if compute == tensor.dtype else encode(values, compute).astype(np.float32)
 
     *sources, output = problem.tensors
-    inputs = {tensor: draw(tensor) for tensor in sources}
-    arrays = {t.name: logical(t, as_multiplied(t, array)) for t, array in inputs.items()}
+    inputs, arrays = {}, {}
+    for tensor in sources:
+        values = palette(tensor)
+        drawn = rng.integers(0, len(values), prod(tensor.stored_lengths), np.uint16)
+        inputs[tensor] = values[drawn]
+        arrays[tensor.name] = logical(tensor, as_multiplied(tensor, values)[drawn])
     expected = np.empty(prod(output.lengths), np.float32)
     reference = import_module(f"{OPS[problem.op].package}.reference")
     reference.compute(problem, arrays, logical(replace(output, gap=0), expected))

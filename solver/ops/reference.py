@@ -4,15 +4,26 @@ An op's `reference.compute(problem, inputs, out)` works in float64. `inputs` are
 tensors' names, and all arrays have CK's order of dimensions.
 """
 
-from typing import Any
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from cktune.solver.model.problem import Problem
 
 Array = NDArray[Any]
 CHUNK = 2**22  # elements worked on at a time
+_THREADS = 4
+T = TypeVar("T")
+
+
+def side_by_side(work: Callable[[T], object], parts: Iterable[T]) -> None:
+    """BLAS's own threads would wait for each other while compilers have the cores."""
+    with threadpool_limits(1), ThreadPoolExecutor(_THREADS) as pool:
+        list(pool.map(work, parts))
 
 
 def finish(problem: Problem, total: Array, extra: Array) -> Array:

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from cktune.solver.ops.conv.problem import Conv
-from cktune.solver.ops.reference import CHUNK, Array, finish
+from cktune.solver.ops.reference import Array, finish, side_by_side
+
+_CACHED = 2**17  # elements that stay in a core's cache from one filter tap to the next
 
 
 def compute(problem: Conv, inputs: Mapping[str, Array], out: Array) -> None:
@@ -17,12 +19,15 @@ def compute(problem: Conv, inputs: Mapping[str, Array], out: Array) -> None:
     step(problem, inputs["a"], inputs["b"], extra, out)
 
 
-def _chunks(problem: Conv, space: tuple[int, ...]) -> Iterator[tuple[Array, ...]]:
-    """The pixels of all images of that size, some at a time, as indices."""
-    pixels = problem.N * prod(space)
-    chunk = max(CHUNK // (problem.G * max(problem.C, problem.K)), 1)
-    for start in range(0, pixels, chunk):
-        yield np.unravel_index(np.arange(start, min(start + chunk, pixels)), (problem.N, *space))
+def _chunks(problem: Conv, space: tuple[int, ...]) -> Iterator[range]:
+    """The pixels of all images of that size, some at a time."""
+    pixels, channels = range(problem.N * prod(space)), max(problem.C, problem.K)
+    chunk = max(_CACHED // (problem.G * channels), min(channels, _CACHED // 512))
+    return (pixels[start : start + chunk] for start in pixels[::chunk])
+
+
+def _indices(problem: Conv, space: tuple[int, ...], pixels: range) -> tuple[Array, ...]:
+    return np.unravel_index(np.arange(pixels.start, pixels.stop), (problem.N, *space))
 
 
 def _gather(problem: Conv, source: Array, at: tuple[Array, ...], tap: tuple[int, ...]) -> Array:
@@ -54,22 +59,31 @@ def _convolve(problem: Conv, source: Array, weight: Array, extra: Array, out: Ar
     weight = np.moveaxis(
         weight, (0, 2, 1) if problem.direction == "fwd" else (0, 1, 2), (-3, -2, -1)
     )
-    for at in _chunks(problem, out.shape[2:-1]):
+    weight, space = np.ascontiguousarray(weight, np.float64), out.shape[2:-1]
+
+    def convolve(pixels: range) -> None:
+        at = _indices(problem, space, pixels)
         where: Any = (slice(None), *at)
-        total: Array = np.zeros((problem.G, len(at[0]), out.shape[-1]))
+        total: Array = np.zeros((problem.G, len(pixels), out.shape[-1]))
         for tap in _taps(problem):
-            total += _gather(problem, source, at, tap) @ weight[tap].astype(np.float64)
+            total += _gather(problem, source, at, tap) @ weight[tap]
         out[where] = finish(problem, total, extra[where])
+
+    side_by_side(convolve, _chunks(problem, space))
 
 
 def _correlate(problem: Conv, gradient: Array, image: Array, extra: Array, out: Array) -> None:
     """Backward to the weights."""
     gradient, image = (np.moveaxis(array, 2, -1) for array in (gradient, image))
     total: Array = np.zeros(out.shape)
-    for at in _chunks(problem, problem.output):
-        where: Any = (slice(None), *at)
-        left = gradient[where].astype(np.float64).swapaxes(1, 2)
-        for tap in _taps(problem):
-            weights: Any = (..., *tap)
+
+    def correlate(tap: tuple[int, ...]) -> None:
+        weights: Any = (..., *tap)
+        for pixels in _chunks(problem, problem.output):
+            at = _indices(problem, problem.output, pixels)
+            where: Any = (slice(None), *at)
+            left = gradient[where].astype(np.float64).swapaxes(1, 2)
             total[weights] += left @ _gather(problem, image, at, tap)
+
+    side_by_side(correlate, _taps(problem))
     out[...] = finish(problem, total, extra)
