@@ -65,12 +65,14 @@ class Schedule:
 
     def next_batch(self) -> Batch:
         batch: dict[Instance, list[ProblemHistory]] = {}
-        size, types = self._batch_size(), set[str]()
-        while len(types) < size and (self._ready or self._refill()):
-            types.add(next(iter(self._ready)))
-            for name in [each for each in self._ready if each in types]:
-                for instance, layer in self._ready.pop(name):
-                    batch.setdefault(instance, []).append(layer)
+        size, types = self._batch_size(), 0
+        while self._ready or (types < size and self._refill()):
+            name, pairs = next(iter(self._ready.items()))
+            if types >= size and not (types < 2 * size and self._joins(pairs[0][0], batch)):
+                break
+            for instance, layer in self._ready.pop(name):
+                batch.setdefault(instance, []).append(layer)
+            types += 1
         self._batches += bool(batch)
         return batch
 
@@ -92,6 +94,12 @@ class Schedule:
         if self._is_timed or self._has_budget:
             size = min(size, 1 + self._batches // self._workers)
         return min(max(size, 1), LARGEST_BATCH)
+
+    def _joins(self, instance: Instance, batch: Batch) -> bool:
+        """A row's other epilogues share most of its compile, so they join its batch if there are
+        rows for all workers. The job's first result does not wait for them."""
+        is_crowded = len(self.tried) + self._trials_left >= self._workers
+        return is_crowded and self._batches > 0 and Row.of(instance) in map(Row.of, batch)
 
     def _refill(self) -> bool:
         """False if there is nothing to start now."""
