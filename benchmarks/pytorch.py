@@ -27,7 +27,8 @@ import cktune.torch
 from cktune.torch import ops
 
 _SMALL_TILE = {"MPerBlock": 32, "NPerBlock": 32, "KPerBlock": 32}  # quick to build
-# What a channels-last convolution leaves out: a memset, and several kernels with a workspace.
+# What a channels-last convolution leaves out: a memset, several kernels with a workspace, and
+# backward data.
 _EXTRAS = {
     "split-K": (
         nn.Linear(256, 32, bias=False),
@@ -35,6 +36,7 @@ _EXTRAS = {
         {"family": "xdl-v3", "pins": _SMALL_TILE | {"KBatch": 2, "BlkGemmPipelineVer": "v1"}},
     ),
     "channels first": (nn.Conv2d(8, 16, 3, padding=1), (2, 8, 4, 4), {}),
+    "transposed": (nn.ConvTranspose2d(8, 16, 4, 2, 1), (2, 8, 4, 4), {}),
 }
 _TOLERANCE = 0.01  # of the largest output
 
@@ -241,9 +243,9 @@ class Run:
             f"and {after_itself:.0f} us after itself"
         )
 
-    def extra(self, model, shape, options):
+    def extra(self, name, model, shape, options):
         model, x = model.to(self.device).half(), torch.randn(shape, device=self.device).half()
-        options = self.options | {"db": self.folder / f"{len(shape)}.db"} | options
+        options = self.options | {"db": self.folder / f"{name}.db"} | options
         return cktune.torch.optimize(model, x, force=True, verbose=False, **options), model, x
 
     def check_extra(self, made):
@@ -290,7 +292,7 @@ def main():
         print(f"PyTorch {torch.__version__}", flush=True)
         with ThreadPoolExecutor() as pool:  # they compile side by side
             extras = _EXTRAS if arguments.smoke else {}
-            made = {name: pool.submit(run.extra, *each) for name, each in extras.items()}
+            made = {name: pool.submit(run.extra, name, *each) for name, each in extras.items()}
             passed = [step("optimize", run.optimize)]
         steps = ["forced", "overhead", "threads"]
         steps += ["side_stream", "graph"] * (run.device.type == "cuda")

@@ -5,27 +5,32 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch._subclasses import FakeTensor
 from torch.nn import functional
 
 DTYPES = {torch.float16: "fp16", torch.bfloat16: "bf16", torch.float32: "fp32"}
 FUNCTIONS: dict[str, Any] = {
-    "conv1d": functional.conv1d,
-    "conv2d": functional.conv2d,
-    "conv3d": functional.conv3d,
-    "linear": functional.linear,
+    name: getattr(functional, name)
+    for name in ("linear", *(f"{kind}{n}d" for kind in ("conv", "conv_transpose") for n in "123"))
 }
-# A convolution's stride, padding, dilation and groups, as PyTorch takes them. Otherwise empty.
+# A convolution's arguments after the bias, in PyTorch's order. Otherwise empty.
 Options = tuple[int | str | tuple[int, ...], ...]
 
 
 def is_plain(tensor: object) -> bool:
     """Whether a tensor is no more than its memory: no subclass, and no gradient to follow."""
     return (
-        (type(tensor) is Tensor or type(tensor) is nn.Parameter)
+        isinstance(tensor, Tensor)
+        and (type(tensor) is Tensor or type(tensor) is nn.Parameter or _stands_for_plain(tensor))
         and tensor.layout is torch.strided
         and not tensor.is_nested
         and not (tensor.requires_grad and torch.is_grad_enabled())
     )
+
+
+def _stands_for_plain(tensor: Tensor) -> bool:
+    """While `torch.export` traces. A length that is left open is not the tuned one."""
+    return type(tensor) is FakeTensor and all(type(each) is int for each in tensor.shape)
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,15 @@ class Call:
     @property
     def epilogue(self) -> str:
         return "_".join(filter(None, ["bias", self.activation])) if self.bias else "none"
+
+    @property
+    def is_transposed(self) -> bool:
+        return self.function.startswith("conv_transpose")
+
+    @property
+    def channels(self) -> int:
+        """Of a convolution's or a Linear layer's output."""
+        return self.output.shape[1 - len(self.weight.shape)]
 
     def fits(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
         if not (self.input.fits(input) and self.weight.fits(weight)):

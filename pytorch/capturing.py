@@ -17,7 +17,7 @@ from cktune.solver.readers.workload import Layer, Refusal, Workload
 from cktune.torch.calls import Call, Form, Options, activate, compute, is_plain
 from cktune.torch.copying import install_sites, plain_copy
 from cktune.torch.examples import Example
-from cktune.torch.problems import problem_of
+from cktune.torch.problems import arranged, problem_of
 from cktune.torch.sites import Site
 from cktune.torch.tracing import Arguments, Trace, UntraceableError, describe
 
@@ -28,7 +28,7 @@ _MOST_NAMES = 8  # of a layer, as in a job's request
 @dataclass(frozen=True)
 class Use:
     """A call at the site `name`. With an `obstacle`, the call has no site, and `name` is its
-    module. `call` is None where cktune has no such op."""
+    module. `call` is None where a tensor is not plain."""
 
     name: str
     call: Call | None
@@ -38,7 +38,7 @@ class Use:
     def problem(self) -> Problem:
         if self.call is None:
             raise InputError(self.obstacle)
-        return problem_of(self.call)
+        return problem_of(arranged(self.call))
 
 
 def capture(model: nn.Module, example_inputs: object) -> Workload:
@@ -107,7 +107,7 @@ class Capture:
             Trace(plain_copy(self.model).get_submodule(path), self.traced[path])
         except UntraceableError as error:
             return f"its module's forward cannot be traced: {error}"
-        return "the call is made inside another function, or with other arguments than at first"
+        return "it is inside a function such as einsum, or its module first got other arguments"
 
 
 def _are_alike(ones: list[Tensor], others: list[Tensor]) -> bool:
@@ -140,8 +140,14 @@ class _Watcher(TorchDispatchMode):
         output, aten = func(*args, **kwargs or {}), torch.ops.aten
         options: Options = ()
         if func is aten.convolution.default:
-            function, operands = f"conv{args[1].dim() - 2}d", args[:3]
-            options = (*map(tuple, args[3:6]), args[8])
+            stride, padding, dilation, extra = (tuple(args[i]) for i in (3, 4, 5, 7))
+            function, operands = f"conv{'_transpose' * args[6]}{args[1].dim() - 2}d", args[:3]
+            groups = args[8]
+            options = (
+                stride,
+                padding,
+                *((extra, groups, dilation) if args[6] else (dilation, groups)),
+            )
         elif func in (aten.mm.default, aten.bmm.default):
             function, operands = "matmul", (*args, None)
         elif func is aten.addmm.default and args[0].dim() == 1 and not kwargs:
@@ -151,10 +157,8 @@ class _Watcher(TorchDispatchMode):
         else:
             return output
         path = next(self._running_modules(), "")
-        call, obstacle = None, "cktune.torch has no transposed convolution"
-        if not all(each is None or is_plain(each) for each in operands):
-            obstacle = "an operand is sparse, is of a subclass, or needs a gradient"
-        elif not (options and args[6]):
+        call, obstacle = None, "an operand is sparse, is of a subclass, or needs a gradient"
+        if all(each is None or is_plain(each) for each in operands):
             if path not in self._obstacles:
                 self._obstacles[path] = self._capture.obstacle(path)
             call, obstacle = _call(function, "", options, operands, output), self._obstacles[path]

@@ -49,7 +49,7 @@ def _mismatch(kernel: Kernel, name: str, operands: Operands) -> str | None:
     wide_bias = None if bias is None else bias.to(wide)
     sums = compute(call.function, call.options, input.to(wide), weight.to(wide), wide_bias)
     size = sum(_largest(each) for each in (sums, wide_bias) if each is not None)
-    terms = weight[0].numel() if call.options else input.shape[-1]
+    terms = weight.numel() // call.channels if call.options else input.shape[-1]
     info = torch.finfo(input.dtype)
     allowed = size * (2 * info.eps * sqrt(kernel.split) + 2**-23 * sqrt(terms)) + info.tiny
     judged = call.on_pytorch(*operands).isfinite()

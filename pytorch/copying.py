@@ -85,13 +85,27 @@ def _subclass(base: Any, is_rewritten: bool) -> Any:
         own = self._cktune
         return base.forward(self, input) if own is None else own.run_layer(self, input)
 
+    def of_transposed(self: Any, input: Tensor, output_size: object = None) -> Any:
+        if output_size is None:
+            return of_layer(self, input)
+        return base.forward(self, input, output_size)
+
+    def reduce(self: Any, _: int) -> object:
+        """For `deepcopy`, and so that `pickle` gets as far as a site, which says what to do."""
+        return _blank, (base, is_rewritten), self.__getstate__()
+
     def of_rewritten(self: Any, *args: object, **kwargs: object) -> Any:
         own = self._cktune
         if own is None or not own.applies(self, args, kwargs):
             return base.forward(self, *args, **kwargs)
         return own.forward(self, *[x for x in (*args, *kwargs.values()) if isinstance(x, Tensor)])
 
-    forward: Any = of_rewritten if is_rewritten else of_layer
+    is_transposed = issubclass(base, nn.modules.conv._ConvTransposeNd)
+    forward: Any = of_rewritten if is_rewritten else of_transposed if is_transposed else of_layer
     forward.__signature__ = inspect.signature(base.forward)
-    members = {"forward": forward, "_cktune": None, "_cktune_base": base}
+    members = {"forward": forward, "__reduce_ex__": reduce, "_cktune": None, "_cktune_base": base}
     return type(base)(base.__name__, (base,), members)
+
+
+def _blank(base: Any, is_rewritten: bool) -> Any:
+    return object.__new__(_subclass(base, is_rewritten))

@@ -20,6 +20,7 @@ SiteMaker = Callable[[str, str, str, nn.Module | None], Site | None]
 _RELUS = (functional.relu, torch.relu, torch.relu_, "relu", "relu_")
 _MATMULS = (operator.matmul, torch.matmul, torch.bmm, torch.mm, "matmul", "bmm", "mm")
 _CONV_DEFAULTS = {"stride": 1, "padding": 0, "dilation": 1, "groups": 1}
+_TRANSPOSED_DEFAULTS = {"stride": 1, "padding": 0, "output_padding": 0, "groups": 1, "dilation": 1}
 
 
 class Rewritten:
@@ -104,9 +105,14 @@ def _function_call(node: fx.Node) -> tuple[str | None, tuple[Any, ...]]:
         return None, ()
     if node.target in _MATMULS and len(node.args) == 2 and not node.kwargs:
         return "matmul", (*node.args, None)
+    if node.target is torch.addmm and len(node.args) == 3 and not node.kwargs:
+        with node.graph.inserting_before(node):
+            weight = node.graph.call_function(torch.t, (node.args[2],))
+        return "linear", (node.args[1], weight, node.args[0])
     for name, function in FUNCTIONS.items():
-        defaults = {"input": None, "weight": None, "bias": None}
-        given: dict[str, Any] = {**defaults, **({} if name == "linear" else _CONV_DEFAULTS)}
+        own = _TRANSPOSED_DEFAULTS if "transpose" in name else _CONV_DEFAULTS
+        given: dict[str, Any] = {"input": None, "weight": None, "bias": None}
+        given |= {} if name == "linear" else own
         if node.target is function and node.kwargs.keys() <= given.keys():
             given |= dict(zip(given, node.args, strict=False)) | node.kwargs
             return name, tuple(given.values())

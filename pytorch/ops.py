@@ -16,7 +16,7 @@ from cktune.hip.run.drivers import CpuDriver, CudaDriver, Driver, HipDriver
 from cktune.hip.run.recording import Step, code_digest
 from cktune.hip.run.replay import Replay
 from cktune.solver import InputError, find_target
-from cktune.torch.calls import Call, Form, activate
+from cktune.torch.calls import FUNCTIONS, Call, Form, activate
 
 CPU_DRIVER = "cpu-driver"  # its key among the kernels' code
 _ALIGNMENT = 16  # of the widest load
@@ -24,13 +24,15 @@ _ALIGNMENT = 16  # of the widest load
 
 @dataclass(frozen=True)
 class Kernel:
-    """PyTorch adds whatever of the call's bias and activation `epilogue` leaves out."""
+    """PyTorch adds whatever of the call's bias and activation `epilogue` leaves out. `copies` has
+    the form that the input, and then the weight, is first copied to, or None."""
 
     call: Call
     epilogue: str
     steps: tuple[Step, ...]
     workspace_bytes: int
     split: int
+    copies: tuple[Form | None, Form | None] = (None, None)
 
 
 def backend_of(device: torch.device) -> Backend:
@@ -60,6 +62,7 @@ class Loaded:
     def __init__(self, kernel: Kernel, replay: Replay, device: torch.device) -> None:
         self.kernel, self.replay, self.device = kernel, replay, device
         self._gpu = device.index if device.type == "cuda" else None
+        self._has_copies = any(kernel.copies)
         self._is_whole = kernel.epilogue == kernel.call.epilogue
 
     def is_beside(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
@@ -68,8 +71,10 @@ class Loaded:
 
     def run(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         """For tensors that fit the kernel's call, and are on its device."""
-        a, b, d = input.data_ptr(), weight.data_ptr(), 0 if bias is None else bias.data_ptr()
-        kernel = self.kernel
+        kernel, x, w = self.kernel, input, weight
+        if self._has_copies:
+            x, w = map(_copied, (x, w), kernel.copies)
+        a, b, d = x.data_ptr(), w.data_ptr(), 0 if bias is None else bias.data_ptr()
         if (a | b | d) % _ALIGNMENT or (  # split-K adds atomically
             kernel.split > 1 and torch.are_deterministic_algorithms_enabled()
         ):
@@ -90,15 +95,17 @@ class Loaded:
         """With the kernel's strides, on which a compiled graph counts."""
         call = self.kernel.call
         result, form = call.on_pytorch(input, weight, bias), call.output
-        if Form.of(result) == form:
-            return result
-        return input.new_empty_strided(form.shape, form.strides).copy_(result.view(form.shape))
+        return result if Form.of(result) == form else _copied(result.view(form.shape), form)
 
     def finish(self, output: Tensor, bias: Tensor) -> Tensor:
         call = self.kernel.call
         if self.kernel.epilogue == "none":
             output += bias.view(-1, *[1] * (len(call.weight.shape) - 2))
         return output.copy_(activate(call.activation, output))
+
+
+def _copied(tensor: Tensor, form: Form | None) -> Tensor:
+    return tensor.new_empty_strided(form.shape, form.strides).copy_(tensor) if form else tensor
 
 
 # A compiled graph knows a kernel only by its name, so none is ever unloaded.
@@ -127,15 +134,21 @@ def is_watched() -> bool:
     )
 
 
+def _find(name: str) -> Loaded:
+    if name not in LOADED:  # as for an exported program, in another process
+        raise InputError(f"the kernel {name} is not loaded; call cktune.torch.load first")
+    return LOADED[name]
+
+
 def _run(input: Tensor, weight: Tensor, bias: Tensor | None, name: str) -> Tensor:
     """A graph may be given other tensors than it was made with, so the last word is here."""
-    loaded = LOADED[name]
+    loaded = _find(name)
     fits = loaded.kernel.call.fits(input, weight, bias) and loaded.is_beside(input, weight, bias)
     return (loaded.run if fits else loaded.on_pytorch)(input, weight, bias)
 
 
 def _fake(input: Tensor, weight: Tensor, bias: Tensor | None, name: str) -> Tensor:
-    output = LOADED[name].kernel.call.output
+    output = _find(name).kernel.call.output
     return input.new_empty_strided(output.shape, output.strides)
 
 
@@ -147,7 +160,7 @@ for _name in ("conv", "linear", "matmul"):
     torch.library.register_fake(f"cktune::{_name}", _fake, lib=_LIBRARY)
 
 OPS = {
-    **{f"conv{ndim}d": torch.ops.cktune.conv.default for ndim in (1, 2, 3)},
+    **{name: torch.ops.cktune.conv.default for name in FUNCTIONS if name != "linear"},
     "linear": torch.ops.cktune.linear.default,
     "matmul": torch.ops.cktune.matmul.default,
 }

@@ -19,7 +19,8 @@ from cktune.torch.tracing import Arguments
 
 @dataclass(frozen=True)
 class Row:
-    """One shape of one layer. `reason` says why it was not replaced. The times are of one call."""
+    """One shape of one layer. `reason` says why it was not replaced. The times are of one call.
+    With `copies`, an operand is first copied to a packed tensor."""
 
     layer: str
     problem: str
@@ -29,6 +30,7 @@ class Row:
     instance: str = ""
     ours_us: float | None = None
     pytorch_us: float | None = None
+    copies: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ class Report:
         if any(each.ours_us for each in self.rows):
             times = {"CK us": row.ours_us, "PyTorch us": row.pytorch_us}
             cells |= {name: f"{us:.1f}" if us else "-" for name, us in times.items()}
-        return cells | {"replaced": "yes" if row.replaced else f"no: {row.reason}"}
+        yes = "yes, after a copy" if row.copies else "yes"
+        return cells | {"replaced": yes if row.replaced else f"no: {row.reason}"}
 
 
 @dataclass(frozen=True)

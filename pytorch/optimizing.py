@@ -23,6 +23,7 @@ from cktune.torch.copying import plain_copy
 from cktune.torch.examples import inference
 from cktune.torch.ops import Kernel, arch_of, backend_of, load_kernel
 from cktune.torch.optimized import Replacements, Report, Row
+from cktune.torch.problems import arranged
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -158,12 +159,17 @@ class _Job:
                 self._note(use, reason=" ".join(winner.split()) or "it was not tuned")
                 continue
             assert use.call
-            self._note(use, problem=str(problem), instance=instance_line(winner.instance))
             named = {TENSORS[x.tensor] for step in winner.steps for x in step.addresses}
             workspace = problem.workspace_bytes if "workspace" in named else 0
-            split = winner.instance.split
+            own, split = arranged(use.call), winner.instance.split
+            copies = (
+                None if own.input == use.call.input else own.input,
+                None if own.weight == use.call.weight else own.weight,
+            )
+            line = instance_line(winner.instance)
+            self._note(use, problem=str(problem), instance=line, copies=any(copies))
             self._kernels[use.call] = Kernel(
-                use.call, problem.epilogue, winner.steps, workspace, split
+                use.call, problem.epilogue, winner.steps, workspace, split, copies
             )
 
     def check(self, force: bool) -> None:

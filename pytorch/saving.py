@@ -2,6 +2,7 @@
 weights and no Python objects."""
 
 import zlib
+from io import BytesIO
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TypeVar, cast
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, is_zipfile
 
 import torch
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 from torch import nn
 
 from cktune.solver import InputError
@@ -42,6 +43,8 @@ def save(model: nn.Module, path: str | PathLike[str]) -> None:
     file = Path(path).resolve()
     if file.exists() and not _is_replaceable(file):
         raise InputError(f"{path} exists, and holds no kernels of cktune; choose another name")
+    if not file.parent.is_dir():
+        raise InputError(f"there is no folder {file.parent}")
     manifest = _Manifest(version=_VERSION, replacements=replacements)
     with TemporaryDirectory(dir=file.parent) as folder:
         with ZipFile(whole := Path(folder, "kernels"), "w", ZIP_DEFLATED) as archive:
@@ -81,16 +84,22 @@ def load(model: M, path: str | PathLike[str], *, device: torch.device | str | No
 
 
 def _read(path: str | PathLike[str]) -> tuple[Replacements, dict[str, bytes]]:
+    content = BytesIO(Path(path).read_bytes())
     try:
-        with ZipFile(path) as archive:
+        with ZipFile(content) as archive:
             manifest = archive.read(_MANIFEST)
             if _Version.model_validate_json(manifest).version > _VERSION:
                 raise InputError(f"{path} was saved by a newer cktune")
             names = (name for name in archive.namelist() if name.startswith(_CODE))
             code = {name.removeprefix(_CODE): archive.read(name) for name in names}
         replacements = _Manifest.model_validate_json(manifest).replacements
-        if replacements.code_keys <= code.keys():
+        places = set(range(len(replacements.kernels)))
+        if replacements.code_keys <= code.keys() and all(
+            map(places.issuperset, replacements.sites.values())
+        ):
             return replacements, code
-    except (BadZipFile, EOFError, KeyError, ValidationError, zlib.error):
+    except InputError:
+        raise
+    except (BadZipFile, EOFError, KeyError, RuntimeError, ValueError, zlib.error):
         pass
     raise InputError(f"{path} is damaged, or was not written by cktune.torch.save")

@@ -1,7 +1,8 @@
 """A site: a place in a model that computes a convolution, a Linear layer or a matmul."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from pickle import PicklingError
+from typing import Any, NoReturn, Self
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +12,13 @@ from torch.autograd import forward_ad
 from cktune.torch import ops
 from cktune.torch.calls import Call, Options, activate, compute, is_plain
 
-_LAYERS = {nn.Conv1d: "conv1d", nn.Conv2d: "conv2d", nn.Conv3d: "conv3d", nn.Linear: "linear"}
+_LAYERS = {
+    nn.Linear: "linear",
+    nn.Conv1d: "conv1d",
+    nn.Conv2d: "conv2d",
+    nn.Conv3d: "conv3d",
+    **{getattr(nn, f"ConvTranspose{n}d"): f"conv_transpose{n}d" for n in "123"},
+}
 
 
 class Site:
@@ -26,6 +33,12 @@ class Site:
 
     def __deepcopy__(self, _: object) -> Self:
         return self
+
+    def __reduce__(self) -> NoReturn:
+        raise PicklingError(
+            "an optimized model cannot be pickled; save its state_dict, and its kernels with "
+            "cktune.torch.save"
+        )
 
     def run(self, input: Tensor, weight: Tensor, bias: Tensor | None, options: Options) -> Tensor:
         if not ops.is_watched():
@@ -45,9 +58,11 @@ class Site:
         bias = own["bias"] if "bias" in own else layer.bias  # noqa: SIM401
         if self.function == "linear":
             return self.run(input, weight, bias, ())
-        if layer.padding_mode != "zeros":
+        if layer.padding_mode != "zeros":  # since the site was made
             return activate(self.activation, layer._conv_forward(input, weight, bias))
-        options = layer.stride, layer.padding, layer.dilation, layer.groups
+        options: Options = layer.stride, layer.padding, layer.dilation, layer.groups
+        if layer.transposed:
+            options = *options[:2], layer.output_padding, layer.groups, layer.dilation
         return self.run(input, weight, bias, options)
 
     def _offer(
@@ -56,7 +71,9 @@ class Site:
         """None leaves the call to PyTorch."""
         if not (is_plain(input) and is_plain(weight) and (bias is None or is_plain(bias))):
             return None
-        if forward_ad._current_level >= 0 or not self.expects(input):
+        if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
+            return None
+        if not self.expects(input):
             return None
         if torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(self.device.type):
             dtype = torch.get_autocast_dtype(self.device.type)

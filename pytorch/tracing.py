@@ -8,11 +8,15 @@ the graph can be guarded. Code that could depend on anything else is refused.
 import builtins
 import dis
 import inspect
+import math
 import operator
 import re
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import wraps
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, fx, nn
@@ -84,7 +88,8 @@ class Trace(GraphAppendingTracer):
 
         args, kwargs = list(map(given, positional)), {name: given(x) for name, x in named}
         try:
-            output = _StandIn(self, module, ()).forward(*args, **kwargs)
+            with _MATH_LOCK, patch.multiple(math, **_SYMBOLIC_MATH):
+                output = _StandIn(self, module, ()).forward(*args, **kwargs)
             self.graph.output(self.create_arg(output))
         except fx.proxy.TraceError:
             raise UntraceableError("its control flow depends on a tensor") from None
@@ -93,6 +98,25 @@ class Trace(GraphAppendingTracer):
 
     def proxy(self, node: fx.Node) -> fx.Proxy:
         return _Value(node, self)
+
+
+def _symbolic(function: Callable[..., object]) -> Callable[..., object]:
+    """For a scale such as `math.sqrt(q.size(-1))`. To other threads it is the same function."""
+
+    @wraps(function)
+    def call(*args: object) -> object:
+        for each in args:
+            if isinstance(each, _Value):
+                return each.tracer.create_proxy("call_function", function, args, {})
+        return function(*args)
+
+    return call
+
+
+_SYMBOLIC_MATH: dict[str, Any] = {
+    name: _symbolic(getattr(math, name)) for name in ("sqrt", "pow", "log")
+}
+_MATH_LOCK = threading.RLock()
 
 
 def _in_place(name: str, *operands: object) -> object:

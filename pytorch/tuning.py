@@ -42,16 +42,23 @@ class Where:
 
 
 def tunable(problem: Problem, request: Request) -> Problem:
-    """`problem` with as much of its epilogue as any instance has."""
+    """`problem` with as much of its epilogue as any instance has. A fallback family's transposes
+    cost more than PyTorch's epilogue, so such a family comes last."""
     assert request.target
     epilogues = dict.fromkeys([problem.epilogue, problem.epilogue.partition("_")[0], "none"])
-    errors = []
+    errors, fallbacks = [], []
     for epilogue in epilogues:
         try:
-            return request.space(replace(problem, epilogue=epilogue), request.target).problem
+            space = request.space(replace(problem, epilogue=epilogue), request.target)
         except NotFoundError as error:
             errors.append(error)
-    raise errors[-1]
+            continue
+        if not all(family.is_fallback for family in space.families):
+            return space.problem
+        fallbacks.append(space.problem)
+    if not fallbacks:
+        raise errors[-1]
+    return fallbacks[0]
 
 
 def tune(

@@ -1,5 +1,6 @@
 """What `capture` finds, and that each problem describes its tensors' real memory."""
 
+import math
 import random
 
 import pytest
@@ -59,11 +60,8 @@ def test_calls_inside_pytorchs_own_functions_count():
     [
         (nn.Linear(4, 4).double(), torch.zeros(2, 4).double(), "float64"),
         (nn.Linear(4, 4), torch.zeros(0, 4), "empty"),
-        (nn.Linear(4, 4), torch.zeros(2, 8)[:, ::2], "no contiguous side"),
-        (nn.Linear(4, 4), torch.zeros(3, 2, 4).transpose(0, 1), "uneven strides"),
-        (nn.ConvTranspose2d(2, 2, 3), torch.zeros(1, 2, 4, 4), "transposed"),
-        (nn.Conv2d(2, 2, 3), torch.zeros(1, 4, 4, 2).permute(0, 3, 1, 2), "memory format"),
-        (with_forward(lambda _, x: x @ x[:1]), torch.zeros(2, 1, 4, 4).repeat(1, 2, 1, 1), "batch"),
+        (with_forward(lambda _, x: x @ x[0]), torch.zeros(4, 4), "vector"),
+        (nn.ConvTranspose1d(2, 2, 3, 1, 0, 1, dilation=2), torch.zeros(1, 2, 4), "output_padding"),
     ],
 )
 def test_a_call_with_no_problem_says_why(model, example, cause):
@@ -96,19 +94,24 @@ def test_what_is_no_plain_model_is_refused(model):
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(60))
 def test_a_convolutions_problem_is_what_pytorch_computes(seed, optimized, launches):
     draw = random.Random(seed)
     ndim, groups = draw.randint(1, 3), draw.randint(1, 2)
-    padding = draw.choice([0, 1, "same", "valid", (1, 0, 2)[:ndim]])
+    kind = draw.choice(["Conv", "Conv", "ConvTranspose"])
+    padding = draw.choice([0, 1, (1, 0, 2)[:ndim], *["same", "valid"] * (kind == "Conv")])
     channels, stride = groups * draw.randint(1, 3), 1 if padding == "same" else draw.randint(1, 2)
     filter = [draw.randint(1, 3) for _ in range(ndim)]
-    options = stride, padding, draw.randint(1, 2), groups, draw.random() < 0.5
-    conv = getattr(nn, f"Conv{ndim}d")(channels, groups * draw.randint(1, 3), filter, *options)
+    options = {"dilation": draw.randint(1, 2), "groups": groups, "bias": draw.random() < 0.5}
+    options |= {} if kind == "Conv" else {"output_padding": draw.randrange(stride)}
+    sizes = channels, groups * draw.randint(1, 3), filter, stride, padding
+    conv = getattr(nn, f"{kind}{ndim}d")(*sizes, **options)
     image = torch.randn(draw.randint(1, 2), channels, *(draw.randint(5, 7) for _ in filter))
     if ndim > 1 and draw.random() < 0.5:
         last = torch.channels_last if ndim == 2 else torch.channels_last_3d
-        conv, image = conv.to(memory_format=last), image.to(memory_format=last)
+        conv, image = (
+            x.to(memory_format=last) if draw.random() < 0.8 else x for x in (conv, image)
+        )
     elif draw.random() < 0.3:
         image = image[0]
     model = nn.Sequential(conv, nn.ReLU())
@@ -116,8 +119,7 @@ def test_a_convolutions_problem_is_what_pytorch_computes(seed, optimized, launch
     output, expected = fast(image), model(image)
     torch.testing.assert_close(output, expected)
     assert output.squeeze().stride() == expected.squeeze().stride()
-    is_mixed = ndim == 3 and expected.is_contiguous() and not image.is_contiguous()
-    assert len(launches) == 1 or is_mixed, report(fast).rows[0].reason
+    assert len(launches) == 1, report(fast).rows[0].reason
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -135,6 +137,37 @@ def test_a_matmuls_problem_is_what_pytorch_computes(seed, optimized, launches):
     model = with_forward(lambda _, a, b: a @ b)
     torch.testing.assert_close(optimized(model, (a, b))(a, b), a @ b)
     assert len(launches) == 1
+
+
+def attention(self, x):
+    heads = self.layer(x).unflatten(-1, (3, 2, 4)).permute(2, 0, 3, 1, 4)
+    q, k, v = heads.unbind()
+    return (q @ k.mT / math.sqrt(q.size(-1))).softmax(-1) @ v
+
+
+@pytest.mark.parametrize(
+    ("forward", "shape", "copies"),
+    [
+        (attention, (2, 5, 8), [False, True, True]),
+        (lambda self, x: self.layer(x[:, ::2]), (2, 16), [True]),
+        (lambda self, x: self.layer(x.transpose(0, 1)), (3, 2, 8), [True]),
+        (lambda _, x: x @ x[:1], (2, 2, 4, 4), [True]),
+        (lambda self, x: torch.addmm(self.layer.bias, x, self.layer.weight.T), (2, 8), [False]),
+    ],
+)
+def test_an_operand_is_copied_only_where_ck_cannot_read_it(
+    forward, shape, copies, optimized, launches
+):
+    model, x = with_forward(forward, layer=nn.Linear(8, 24)), torch.randn(shape)
+    fast = optimized(model, x)
+    torch.testing.assert_close(fast(x), model(x))
+    assert [row.copies for row in report(fast).rows] == copies and len(launches) == len(copies)
+
+
+def test_a_transposed_convolution_still_takes_an_output_size(optimized, launches):
+    model, x = nn.ConvTranspose2d(2, 2, 3, 2), torch.randn(1, 2, 4, 4)
+    torch.testing.assert_close(optimized(model, x)(x, (10, 10)), model(x, (10, 10)))
+    assert not launches
 
 
 def test_functional_calls_take_their_activation(optimized, launches):

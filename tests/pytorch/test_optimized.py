@@ -3,6 +3,8 @@
 import copy
 import sys
 import zipfile
+from contextlib import suppress
+from pickle import PicklingError
 
 import pytest
 
@@ -176,12 +178,36 @@ def test_pytorch_adds_the_epilogue_that_no_instance_has(x, optimized, launches):
     assert [problem.epilogue for problem in launches] == ["none"]
 
 
+def test_a_fallback_family_is_not_taken_for_its_epilogue(optimized, launches):
+    model, x = nn.ConvTranspose2d(4, 4, 3), torch.randn(2, 4, 5, 5)
+    assert_close(optimized(model, x)(x), model(x))
+    assert [problem.epilogue for problem in launches] == ["none"]
+
+
 def test_compiled_with_other_shapes(x, optimized, launches):
     model = nn.Sequential(nn.Linear(8, 8), nn.ReLU(), Block(), nn.Linear(8, 8, bias=False))
     compiled = torch.compile(optimized(model, x), backend="aot_eager", fullgraph=True)
     for each, count in ((x, 3), (x[:3], 3), (x[:2], 3), (x, 6)):
         assert_close(compiled(each), model(each))
         assert len(launches) == count
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_exported_program_has_the_ops(strict, x, optimized, launches):
+    model = nn.Sequential(Block(), nn.Linear(8, 8))
+    fast = optimized(model, x)
+    program = torch.export.export(fast, (x,), strict=strict).module()
+    assert_close(program(x), model(x))
+    assert len(launches) == 2
+    ops.LOADED.clear()
+    with pytest.raises(InputError, match="load first"):
+        program(x)
+
+
+def test_a_length_that_is_left_open_goes_to_pytorch(x, optimized, launches):
+    model, lengths = Block(), [{0: torch.export.Dim("batch")}]
+    program = torch.export.export(optimized(model, x), (x,), dynamic_shapes=lengths).module()
+    assert_close(program(x[:3]), model(x[:3]))
 
 
 def test_force_does_not_skip_the_check(optimized, monkeypatch):
@@ -251,12 +277,21 @@ def test_files(x, optimized, launches, tmp_path):
     refused("another model", load, UsedTwice(), file)
     refused("tuned for a weight", load, Block().half(), file)
     refused("the model and then the file", load, file, model)
+    with pytest.raises(PicklingError, match="state_dict"):
+        torch.save(fast, other)
     refused("that `optimize` or `load` returned", save, model, other)
     torch.save(model.state_dict(), other)
     refused("exists", save, fast, other)
     refused("not written by", load, model, other)
     other.write_bytes(file.read_bytes()[:-30])
     refused("damaged", load, model, other)
+    refused("no folder", save, fast, tmp_path / "missing/file")
+    for i in range(-100, 0):  # a flipped bit in the archive's directory is harmless or is named
+        flipped = bytearray(file.read_bytes())
+        flipped[i] ^= 0x41
+        other.write_bytes(flipped)
+        with suppress(InputError):
+            assert report(load(model, other)) == report(fast)
     manifest = zipfile.ZipFile(file).read("cktune.json").decode()
     for old, new, cause in (('"cpu"', '"rocm"', "gfx942 on the rocm"), (":1,", ":2,", "newer")):
         with zipfile.ZipFile(other, "w") as archive:
