@@ -24,7 +24,8 @@ _ALIASES = {
     f"{LAYOUT}gemm::RowMajor": "Row",
     f"{LAYOUT}gemm::ColumnMajor": "Col",
 }
-_NAMESPACES = re.compile("|".join((DEVICE, ELEMENTWISE, "ck::")))
+# A table has a short name for no other elementwise operation than its own and PassThrough.
+_NAMESPACES = re.compile(f"{DEVICE}|{ELEMENTWISE}(?=PassThrough)|ck::(tensor_operation::)?")
 # A convolution's table is a template, and each of its rows must take the table's layouts and
 # epilogue. By op and family: from the device op's arguments to the table's parameters.
 _RANK = {"NDimSpatial": "NDimSpatial"}
@@ -52,9 +53,7 @@ def library_row(instance: Instance) -> str:
     if family.definition:
         raise InputError(f"CK's library has no table of {family.device_op}; use --format header")
     if instance.signature.definition:
-        raise InputError(
-            f"CK lacks the epilogue {instance.signature.elementwise}; use --format header"
-        )
+        raise InputError("CK lacks this epilogue, which cktune defines; use --format header")
     opened = _TABLE_PARAMETERS.get(
         f"{family.op} {family.name}", _TABLE_PARAMETERS.get(family.op, {})
     )

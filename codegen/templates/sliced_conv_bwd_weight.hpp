@@ -1,6 +1,14 @@
 // Backward weight of any size. The slices' gradients are added up in fp32, and rounded once.
 namespace cktune {
 
+namespace large {
+struct Plus { // CK's Add takes no int32
+  template <typename T> __device__ void operator()(T &sum, const T &x, const T &y) const {
+    sum = x + y;
+  }
+};
+} // namespace large
+
 template <int NDim, typename InLayout, typename WeiLayout, typename OutLayout, typename In,
           typename Wei, typename Out, typename Sum, typename InOperation, typename WeiOperation,
           typename OutOperation, auto Specialization, int BlockSize, int MPerBlock, int NPerBlock,
@@ -82,8 +90,8 @@ struct SlicedConvBwdWeight_Xdl_CShuffle : large::OpWithWorkspace {
           return Convolution::MakeInvoker().Run(own, stream);
         });
         if (done++)
-          time += filters.apply<ck::tensor_operation::element_wise::Add>(
-              stream, filters.view(x.sums(0), false), sums(0), sums(1));
+          time +=
+              filters.apply<large::Plus>(stream, filters.view(x.sums(0), false), sums(0), sums(1));
       });
       return time +
              filters.apply<WeiOperation>(stream, filters.view(x.result, transposes), sums(0));

@@ -76,6 +76,7 @@ def test_a_log_can_be_read_as_channels_last():
         (f"conv-bwd-data fp16 {SMALL}", {"arch": "gfx1030"}, "one of the targets gfx908, "),
         (f"conv-fwd fp16 {SMALL}", {"arch": "gfx1030", "family": "xdl"}, "the family dl"),
         (f"conv-fwd fp16 {SMALL} layout=NCHW", {"arch": "gfx1030"}, "channels last"),
+        ("conv-bwd-data fp16 C=8 K=8 input=28 filter=3 layout=NCW", {}, "two dimensions"),
         (f"conv-bwd-weight fp16 {SMALL} epilogue=bias", {}, "no epilogue"),
         (f"conv-bwd-weight fp16 N=40 {LARGE}", {"arch": "gfx1030"}, "the batch in parts of N=13"),
         (

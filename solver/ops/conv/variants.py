@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from cktune.solver.kernels.common import TWO_GIB
 from cktune.solver.model.problem import Problem
@@ -20,6 +21,8 @@ def variants(problem: Problem) -> Iterator[tuple[str, Problem]]:
     assert isinstance(problem, Conv)
     if (last := with_channels_last(problem)) != problem:
         yield "channels last (for a log, --layout NHWC)", last
+    if problem.ndim == 1:
+        yield "two dimensions, with a height of 1", _with_height(problem)
     size = max(problem.tensor_bytes)
     if size >= TWO_GIB and (batch := problem.N // (size // TWO_GIB + 1)):
         yield f"the batch in parts of N={batch}", replace(problem, N=batch)
@@ -28,6 +31,13 @@ def variants(problem: Problem) -> Iterator[tuple[str, Problem]]:
         tile = halved
     if tile.input != problem.input:
         yield f"each image in overlapping tiles of input={'x'.join(map(str, tile.input))}", tile
+
+
+def _with_height(problem: Conv) -> Conv:
+    heights = dict.fromkeys(("input", "filter", "strides", "dilations"), 1)
+    heights |= {"left_pads": 0, "right_pads": 0}
+    lengths: dict[str, Any] = {x: (height, *getattr(problem, x)) for x, height in heights.items()}
+    return replace(problem, layout=problem.layout.replace("W", "HW").replace("X", "YX"), **lengths)
 
 
 def _halved(problem: Conv) -> Conv | None:
