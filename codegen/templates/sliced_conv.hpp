@@ -71,7 +71,9 @@ struct SlicedConv : ck::tensor_operation::device::BaseArgument {
     const Index room = 1 << 30, rows = CutsInput ? in[3] : out[3];
     const Index bytes = std::max(offset(in, 1, 0) * sizeof(In), offset(out, 1, 0) * sizeof(Out));
     const Index batch = room / bytes, whole = batch ? in[1] - 1 : 0;
-    const Index step = std::clamp<Index>(rows * room / bytes - reach() + 1, 1, (rows + 1) / 2);
+    const Index most = std::max<Index>(rows * room / bytes - reach() + 1, 1);
+    const Index parts = std::max<Index>((rows + most - 1) / most, 2),
+                step = (rows + parts - 1) / parts;
     for (Index image = 0; image < whole; image += batch)
       visit(slice(image, std::min(batch, whole - image), 0, in[3], 0, out[3]));
     for (Index image = whole; image < in[1]; ++image)

@@ -5,7 +5,8 @@ from io import StringIO
 
 import pytest
 
-from cktune.solver import ConflictError, InputError, read_problem, solve
+from cktune.solver import ConflictError, InputError, find_target, read_problem, solve
+from cktune.solver.engine.small_shapes import reduced
 from cktune.solver.ops.conv.shared.slices import slices
 from cktune.solver.readers.given import Given
 from cktune.solver.readers.workload import read_workload
@@ -43,8 +44,10 @@ def test_cktune_transposes_only_what_ck_cannot():
     ],
 )
 def test_a_video_layer_gets_an_instance(old, new, family):
-    (best,) = solve(VIDEO.replace(old, new), arch="gfx942", pins=TILE, limit=1)
+    problem = read_problem(VIDEO.replace(old, new))
+    (best,) = solve(problem, arch="gfx942", pins=TILE, limit=1)
     assert best.family.name == family
+    assert reduced(problem, best, find_target("gfx942")).flops < problem.flops / 1000
 
 
 @pytest.mark.parametrize("seed", range(50))

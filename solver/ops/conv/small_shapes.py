@@ -124,24 +124,44 @@ def _mirrored(problem: Conv) -> Conv:
 def smaller(problem: Conv, instance: Instance, period: int, least: int) -> Iterator[Conv]:
     """The most alike problem comes first. Some problems are illegal for an instance that needs
     aligned pixels."""
-    if problem.direction == "bwd_data":
-        yield from map(_mirrored, smaller(_mirrored(problem), instance, period, least))
-        return
-    tile, taps = instance.tile, prod(problem.filter)
+    if problem.direction == "bwd_data":  # the phase with the fewest taps keeps its main loop too
+        mirrored = _smaller(_mirrored(problem), instance, period, least, min(problem.phases))
+        return map(_mirrored, mirrored)
+    return _smaller(problem, instance, period, least, prod(problem.filter))
+
+
+def _smaller(
+    problem: Conv, instance: Instance, period: int, least: int, taps: int
+) -> Iterator[Conv]:
+    tile = instance.tile
     if problem.direction == "fwd":
-        pixels, k = tile.m, shorter(problem.K, tile.n, tile.n + 1)
+        outputs, k = _outputs(problem, tile.m), shorter(problem.K, tile.n, tile.n + 1)
         c = shorter(problem.C, period, -(-least // taps))
     else:
-        pixels = -(-least // period) * period
+        if instance.family.definition:
+            outputs = [_sliced_outputs(problem, 3 * tile.k * instance.split)]
+        else:
+            outputs = _outputs(problem, -(-least // period) * period)
         k = shorter(problem.K, tile.m, max(tile.m + 1, 4 * tile.k))
         c = shorter(problem.C, tile.n, tile.n // taps + 1)
-    for batch, image in _images(problem, pixels):
+    for batch, *output in outputs:
+        sizes = zip(problem.input, problem.output, output, problem.strides, strict=True)
+        image = tuple(max(size - (old - new) * stride, 1) for size, old, new, stride in sizes)
         for groups in (3, 2 * gcd(problem.G, 64)):  # merged groups need the second
             yield replace(problem, G=min(problem.G, groups), N=batch, K=k, C=c, input=image)
 
 
-def _images(problem: Conv, unit: int) -> Iterator[tuple[int, tuple[int, ...]]]:
-    """Batches and inputs that have just over `unit` output pixels, and leave as many over."""
+def _sliced_outputs(problem: Conv, least: int) -> tuple[int, ...]:
+    """A batch and an output whose slices have `least` pixels, as far as the problem's own do."""
+    output = [min(length, 4) for length in problem.output]
+    for i in reversed(range(problem.ndim)):
+        while output[i] < problem.output[i] and (output[0] // 2 or 1) * prod(output[1:]) < least:
+            output[i] += 1
+    return min(problem.N, 1 - (-least // prod(output))), *output
+
+
+def _outputs(problem: Conv, unit: int) -> list[tuple[int, ...]]:
+    """Batches and outputs that have just over `unit` pixels, and leave as many over."""
     whole = (problem.N, *problem.output)
 
     def key(shape: tuple[int, ...]) -> tuple[bool, bool, bool, int]:
@@ -154,9 +174,7 @@ def _images(problem: Conv, unit: int) -> Iterator[tuple[int, tuple[int, ...]]]:
     longest = whole.index(max(whole))
     ranges[longest] = range(ranges[longest].start, min(whole[longest], 2 * unit) + 1)
     shapes += _shapes([r if i == longest else r[:1] for i, r in enumerate(ranges)], 2**31)
-    for batch, *output in sorted(shapes, key=key)[:500]:
-        sizes = zip(problem.input, problem.output, output, problem.strides, strict=True)
-        yield batch, tuple(max(size - (old - new) * stride, 1) for size, old, new, stride in sizes)
+    return sorted(shapes, key=key)[:500]
 
 
 def _shapes(ranges: list[range], most: int) -> Iterator[tuple[int, ...]]:

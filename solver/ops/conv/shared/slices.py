@@ -51,7 +51,8 @@ def _bounds(problem: Conv) -> Iterator[tuple[int, int, int, int, int]]:
     if batch := _ROOM // size:
         for images in filter(None, (min(batch, problem.N - 1), (problem.N - 1) % batch)):
             yield images, 0, inputs, 0, outputs
-    step = min(max(rows * _ROOM // size - reach + 1, 1), (rows + 1) // 2)
+    parts = max(-(-rows // max(rows * _ROOM // size - reach + 1, 1)), 2)
+    step = -(-rows // parts)
     for begin in range(0, rows, step):
         end = min(begin + step, rows)
         if cuts_input:
