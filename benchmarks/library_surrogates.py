@@ -11,6 +11,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 from cktune.service.search import sampler
+from cktune.service.search.blas import one_blas_thread
 from cktune.service.search.surrogate import Floats, Surrogate
 
 _REFIT = 4  # trials between two fits of the kernel, each of which starts from the last
@@ -26,6 +27,7 @@ class LibrarySurrogate(Surrogate):
         smooth = ConstantKernel(0.15**2, (1e-3, 10)) * Matern(scales, (0.1, 100), nu=2.5)
         self._kernel = smooth + WhiteKernel(2e-4, (1e-5, 0.1))
 
+    @one_blas_thread()
     def predict(
         self, known: Sequence[int], values: Floats, pending: Sequence[int]
     ) -> tuple[Floats, Floats]:
