@@ -1,15 +1,17 @@
 """Every command, route and Python call that needs no compiler, on a small and a large input.
 
-    python benchmarks/interfaces.py [--only TEXT] [--folder DIR]
+    python benchmarks/interfaces.py [--only PATTERN] [--folder DIR]
 
 Times are CPU seconds, child processes included. A command is a whole process. A route's time is
 that of a server which has started, with the client's. The stores hold invented results: the small
-one of a job on 4 GEMMs, the large one of a job on 2,000. `--folder` keeps the inputs for later runs.
+one of a job on 4 GEMMs, the large one of a job on 2,000. `--folder` keeps the inputs.
 """
 
 import argparse
+import gc
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -134,7 +136,7 @@ def routes(inputs: Inputs) -> Iterator[Case]:
         "/v1/jobs": job,
     }
     paths = ["/v1/model", "/metrics", "/v1/winners?limit=200", "/v1/winners?search=M%3D1+K%3D7168"]
-    paths += ["/v1/jobs", "/v1/jobs?brief=true", f"/v1/best?arch={ARCH}&problem={NEAR}"]
+    paths += ["/v1/jobs", *["/v1/jobs?brief=true"] * 2, f"/v1/best?arch={ARCH}&problem={NEAR}"]
     ends = ("", "?format=header", "/report", "/report?format=html", "/report?format=csv")
     with start_blocking_portal() as portal:
         ask("POST", "/v1/solve", json=arch)
@@ -168,7 +170,7 @@ def cpu_seconds() -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="the cases whose names hold this")
+    parser.add_argument("--only", default="", help="a pattern for the names of the cases")
     parser.add_argument("--folder", type=Path)
     options = parser.parse_args()
     with TemporaryDirectory() as temporary:
@@ -180,7 +182,8 @@ def main() -> None:
         print("| | small | large |\n|---|---|---|")
         for cases in (commands, routes, calls):
             for pair in zip(*map(cases, sizes), strict=True):
-                if options.only in (name := pair[0][0]):
+                if re.search(options.only, name := pair[0][0]):
+                    gc.freeze()  # or a call would pay for collecting the others' objects
                     marks = [cpu_seconds(), *((call(), cpu_seconds())[1] for _, call in pair)]
                     small, large = marks[1] - marks[0], marks[2] - marks[1]
                     print(f"| {name} | {small:.2f} | {large:.2f} |", flush=True)

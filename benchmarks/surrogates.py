@@ -59,7 +59,10 @@ def main() -> None:
         seconds = (time.process_time() - started) / len(searches)
         ours = curves if ours is None else ours
         print(f"{name}: {seconds:.2f} CPU s a search")
-        for label, trials in {**{f"after {n}": [n - 1] for n in MARKS}, "all": range(TRIALS)}.items():
+        for label, trials in {
+            **{f"after {n}": [n - 1] for n in MARKS},
+            "all": range(TRIALS),
+        }.items():
             reached, leads = (each[:, trials].mean(axis=1) for each in (curves, ours - curves))
             error = leads.std() / np.sqrt(len(leads))
             by_file = reached.reshape(len(options.files), -1).mean(axis=1).round(3)

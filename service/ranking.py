@@ -11,6 +11,7 @@ from cktune.solver.model.accuracy import split_error
 from cktune.solver.model.estimate import cost
 
 LEAST_GAIN = 0.01
+LEAST_SHARE = 0.05  # of the variance of the times, for a parameter to have mattered
 
 
 def score(measurement: Measurement, problem: Problem, target: Target) -> float:

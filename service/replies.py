@@ -1,6 +1,7 @@
 """The shape of every reply. `--json`, the server, its OpenAPI spec and the client share these."""
 
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -12,6 +13,9 @@ from cktune.solver import Instance, Violation
 from cktune.solver.readers import workload
 
 Difference = Literal["compute_units", "device", "ck", "compiler"]
+
+_LONGEST_CACHED = 4096  # characters
+_read_once = lru_cache(maxsize=4096)(read_instance)  # a workload's layers share few instances
 
 
 class Reply(BaseModel):
@@ -37,7 +41,8 @@ class InstanceReply(Reply):
     evidence: str
 
     def to_instance(self) -> Instance:
-        return read_instance(self.cpp).with_params(**self.params)
+        read = _read_once if len(self.cpp) <= _LONGEST_CACHED else read_instance
+        return read(self.cpp).with_params(**self.params)
 
 
 class Estimated(InstanceReply):

@@ -5,14 +5,17 @@ has no comment, and has no brackets but those of `S<…>` where the back end rea
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 
 from cktune.codegen.cpp import template_arguments
 from cktune.codegen.parse.completion import Stock
-from cktune.codegen.parse.type_strings import FORMATS, type_string, with_type_string
-from cktune.solver import InputError, Instance
+from cktune.codegen.parse.type_strings import FORMATS, type_string
+from cktune.solver import Family, InputError, Instance, Signature
 from cktune.solver.model.cpp_names import DEVICE, ELEMENTWISE, LAYOUT
 
+_Shipped = dict[str, list[Instance]] | None  # None where CK is not set up
 _MOST_LISTED = 12  # row numbers in a note
 _ALIASES = {
     "ck::Sequence": "S",
@@ -72,24 +75,34 @@ def library_rows(instances: Iterable[Instance], stock: Stock) -> tuple[list[str]
     for instance in instances:
         by_row.setdefault(library_row(instance), []).append(instance)
     numbers: dict[str, dict[int, None]] = {}
+    shipped = cache(partial(_by_type_string, stock))
     for number, alike in enumerate(by_row.values(), 1):
-        for note in (note for each in alike for note in _notes(each, stock)):
+        for note in (note for each in alike for note in _notes(each, shipped)):
             numbers.setdefault(note, {})[number] = None
     return list(by_row), [f"{_named(list(rows))}: {note}." for note, rows in numbers.items()]
 
 
-def _notes(instance: Instance, stock: Stock) -> Iterator[str]:
+def _by_type_string(stock: Stock, family: Family, signature: Signature) -> _Shipped:
+    """The rows of CK's table for the signature. A type string also has the layout's transposes,
+    which a table leaves open, so each row takes the signature."""
+    if (rows := stock(family)) is None:
+        return None
+    found = defaultdict(list)
+    for each in (x for x in rows if x.signature.stock_table == signature.stock_table):
+        own = Instance(family, signature, each.values)
+        found[type_string(own)].append(own)
+    return found
+
+
+def _notes(instance: Instance, shipped: Callable[[Family, Signature], _Shipped]) -> Iterator[str]:
     if instance.split > 1:
         yield f"run with KBatch={instance.split}, which is no template argument"
     if instance.family.device_op not in FORMATS:
         return
-    if (rows := stock(instance.family)) is None:
+    if (rows := shipped(instance.family, instance.signature)) is None:
         yield "not compared with CK's own rows, because CK is not set up here (cktune doctor)"
         return
-    table = (x for x in rows if x.signature.stock_table == instance.signature.stock_table)
-    # The type string also has the layout's transposes, which a table leaves open.
-    alike = (Instance(x.family, instance.signature, x.values) for x in table)
-    twins = with_type_string(type_string(instance), alike)
+    twins = rows.get(type_string(instance), [])
     if any(x.with_params(**instance.runtime) == instance for x in twins):
         yield "CK ships this row already"
     elif twins:

@@ -3,12 +3,14 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 from cktune.service.jobs.wording import default_title, in_rest_words, left_out
 from cktune.service.replies import ListedLayer, Preview, PreviewLayer, Problems
 from cktune.service.request import Request
 from cktune.service.schemas import MOST_LISTED_LINES, JobRequest
+from cktune.service.tuning.fitter import Fitters
 from cktune.solver import CktuneError, NotFoundError, find_target
 from cktune.solver.readers import EXAMPLE
 from cktune.solver.readers.files import Given, Line, read_lines
@@ -60,12 +62,14 @@ def preview(body: JobRequest) -> Preview:
         if time.monotonic() > deadline:
             raise TimeoutError
 
+    open_space = partial(request.space, target=target, checkpoint=checkpoint)
+    fitters = Fitters(request.workload.problems, open_space)
+
     def judge(layer: Layer) -> PreviewLayer:
         families, error = None, None
         try:
             checkpoint()
-            space = request.space(layer.problem, target, checkpoint=checkpoint)
-            families = [family.name for family in space.families]
+            families = [family.name for family in fitters.open(layer.problem).space.families]
         except CktuneError as cause:
             families, error = [], in_rest_words(str(cause))
         except TimeoutError:

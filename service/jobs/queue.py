@@ -3,7 +3,7 @@
 import os
 import uuid
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,6 +23,7 @@ LEASE_SECONDS = 30  # a running job whose lease holder is silent for this long i
 
 J = TypeVar("J", bound=JobSummary)
 
+_LONG_KEYS = ("workload", "left_out", "baseline")
 _IS_OPEN = jobs.c.state.in_([State.QUEUED, State.RUNNING])
 
 
@@ -45,6 +46,7 @@ class ClaimableJob:
 class JobQueue:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._brief_request = lru_cache(LONGEST_QUEUE)(self._read_brief_request)
 
     def submit(self, body: JobRequest) -> Job:
         """A new job, unless one that asks the same is queued or running."""
@@ -70,9 +72,13 @@ class JobQueue:
     def get(self, job_id: str) -> Job | None:
         return next(map(_job, self._database.rows(select(jobs).filter_by(id=job_id))), None)
 
-    def page(self, state: State | None, before: str | None, limit: int) -> JobPage:
-        """The newest first, starting after the job `before`."""
-        query = select(*(jobs.c[name] for name in JobSummary.model_fields))
+    def page(
+        self, state: State | None, before: str | None, limit: int, *, is_brief: bool = False
+    ) -> JobPage:
+        """The newest first, starting after the job `before`. A brief job has no workload and no
+        baseline."""
+        names = (x for x in JobSummary.model_fields if not (is_brief and x == "request"))
+        query = select(*(jobs.c[name] for name in names))
         query = query.order_by(jobs.c.created_at.desc(), jobs.c.id.desc()).limit(limit + 1)
         if state:
             query = query.filter_by(state=state)
@@ -80,8 +86,18 @@ class JobQueue:
             if not (last := self.get(before)):
                 raise InputError("`before` is the id of a job, and there is no such job")
             query = query.where(tuple_(jobs.c.created_at, jobs.c.id) < (last.created_at, last.id))
-        found = [_read(JobSummary, row) for row in self._database.rows(query)]
+        rows = [row._asdict() for row in self._database.rows(query)]
+        for row in rows if is_brief else ():
+            row["request"] = self._brief_request(row["id"])
+        found = [_read(JobSummary, row) for row in rows]
         return JobPage(jobs=found[:limit], next=found[limit - 1].id if found[limit:] else None)
+
+    def _read_brief_request(self, job_id: str) -> object:
+        """A request never changes, and the web page asks for its list again and again."""
+        ((request,),) = self._database.rows(select(jobs.c.request).filter_by(id=job_id))
+        if not isinstance(request, dict):
+            return request
+        return {key: value for key, value in request.items() if key not in _LONG_KEYS}
 
     def counts(self) -> dict[State, int]:
         query = select(jobs.c.state, func.count()).group_by(jobs.c.state)
@@ -131,17 +147,17 @@ class JobQueue:
 
 
 def _job(row: Row[Any]) -> Job:
-    return _read(Job, row)
+    return _read(Job, row._asdict())
 
 
-def _read(reply: type[J], row: Row[Any]) -> J:
-    cells = {name: getattr(row, name) for name in reply.model_fields}
+def _read(reply: type[J], row: dict[str, Any]) -> J:
+    cells = {name: row[name] for name in reply.model_fields}
     try:
         return reply(**cells)
     except ValidationError as error:
         cause = f"the stored job is damaged: {cause_of(error)}"
         blank: dict[str, object] = dict.fromkeys(cells) | {
-            "id": row.id,
+            "id": row["id"],
             "request": {},
             "created_at": 0,
         }

@@ -1,6 +1,7 @@
 """The solver runs in child processes, where it can be stopped and does not slow the look-ups."""
 
 import faulthandler
+import gc
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -46,6 +47,7 @@ class SolverPool:
 
 
 def _answer(seconds: float, question: Callable[[*Ts], T], arguments: tuple[*Ts]) -> T:
+    gc.set_threshold(50_000)  # the solver makes many objects, and little garbage
     with Path(os.devnull).open("w") as nowhere:
         # The child ends itself at the limit, in case the server was killed and cannot end it.
         faulthandler.dump_traceback_later(seconds + 1, exit=True, file=nowhere)

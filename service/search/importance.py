@@ -10,12 +10,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from cktune.hip.results import Measurement
-from cktune.service.ranking import LEAST_GAIN
+from cktune.service.ranking import LEAST_GAIN, LEAST_SHARE
 from cktune.service.search.blas import one_blas_thread
 from cktune.service.search.surrogate import Floats
 
 FEWEST_TIMES = 16
-LEAST_SHARE = 0.05
 _SHUFFLES = 300  # to beat, in each of three tiers: noise passes about once in 100 times
 _OUTLIERS = 0.05  # at each end, the times that count as no further out than the next one
 

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from math import exp, log
+from operator import sub
 from statistics import fmean, median
 
 from cktune.service.estimates import Correction
@@ -21,18 +22,16 @@ def correction(store: Store, problem: Problem, target: Target) -> Correction:
         return Correction()
     middle = median(ratios.values())
     overall = middle * len(ratios) / (len(ratios) + _DOUBT)
-    weights = {other: exp(-_distance(problem, other)) for other in ratios}
-    near = sum(weight * (ratios[other] - overall) for other, weight in weights.items())
+    weights = [exp(-_distance(problem, other)) for other in ratios]
+    near = sum(weight * (x - overall) for weight, x in zip(weights, ratios.values(), strict=True))
     spread = median(abs(ratio - middle) for ratio in ratios.values())
-    factor = exp(overall + near / (sum(weights.values()) + _DOUBT))
+    factor = exp(overall + near / (sum(weights) + _DOUBT))
     return Correction(factor, exp(spread) - 1, len(ratios))
 
 
 def _distance(one: Problem, other: Problem) -> float:
-    lengths = zip((*one.gemm, one.gemms), (*other.gemm, other.gemms), strict=True)
-    return sum(abs(log(a / b)) for a, b in lengths) + _OTHER_KIND * (
-        one.signature != other.signature
-    )
+    lengths = sum(map(abs, map(sub, one.log_lengths, other.log_lengths)))
+    return lengths + _OTHER_KIND * (one.signature != other.signature)
 
 
 @lru_cache(maxsize=16)

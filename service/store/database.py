@@ -11,10 +11,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from alembic import command
-from alembic.config import Config
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
 from platformdirs import user_data_path
 from sqlalchemy import (
     URL,
@@ -24,7 +20,9 @@ from sqlalchemy import (
     Double,
     Engine,
     Executable,
+    Text,
     cast,
+    column,
     create_engine,
     extract,
     func,
@@ -32,6 +30,7 @@ from sqlalchemy import (
     literal,
     make_url,
     select,
+    table,
 )
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
@@ -53,6 +52,7 @@ _CONNECTION_STRING = re.compile(
     re.IGNORECASE,
 )
 
+_VERSION = select(column("version_num", Text)).select_from(table(migrations.VERSION_TABLE))
 _ALEMBIC = threading.Lock()  # its `op` is one object for all threads, whatever their databases
 
 
@@ -136,15 +136,18 @@ class Database:
             connection.execute(select(func.pg_advisory_xact_lock(literal(int(lock), BigInteger))))
 
     def _migrate(self, create: bool) -> None:
-        config = Config()
-        folder = Path(migrations.__file__).parent
-        config.set_main_option("script_location", str(folder).replace("%", "%%"))
-        scripts = ScriptDirectory.from_config(config)
         with self.transaction() as connection:
-            options = {"version_table": migrations.VERSION_TABLE}
-            current = MigrationContext.configure(connection, opts=options).get_current_revision()
-            if current == scripts.get_current_head():
+            has_version = inspect(connection).has_table(migrations.VERSION_TABLE)
+            current = connection.scalar(_VERSION) if has_version else None
+            if current == migrations.HEAD:
                 return
+            from alembic import command  # which is slow to import, and seldom needed
+            from alembic.config import Config
+            from alembic.script import ScriptDirectory
+
+            config, folder = Config(), Path(migrations.__file__).parent
+            config.set_main_option("script_location", str(folder).replace("%", "%%"))
+            scripts = ScriptDirectory.from_config(config)
             if current and current not in {each.revision for each in scripts.walk_revisions()}:
                 raise DatabaseError(
                     f"{self.name} was written by a newer cktune; upgrade to open it"

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from math import log
 from operator import itemgetter
 from typing import Any
 
@@ -151,13 +150,13 @@ def near_winners(store: Store, problem: Problem, setup: Setup) -> Iterator[tuple
     """The winners of near shapes, nearest first, each as a legal instance for `problem` that has
     not failed on `problem`."""
 
-    faulty, own = faulty_instances(store, problem, setup.target), (*problem.gemm, problem.gemms)
+    faulty, (m, n, k, gemms) = faulty_instances(store, problem, setup.target), problem.log_lengths
     wrapper = find_wrapper(setup.consumer, problem)
 
     def distance(other: Problem) -> float:
         # The best tile depends most on N, and little on M or K once they are large.
-        pairs = zip((0.5, 4, 1, 0.5), own, (*other.gemm, other.gemms), strict=True)
-        return sum(weight * abs(log(a / b)) for weight, a, b in pairs)
+        a, b, c, d = other.log_lengths
+        return abs(m - a) / 2 + 4 * abs(n - b) + abs(k - c) + abs(gemms - d) / 2
 
     @cache
     def fitted(instance: Instance) -> Instance | None:

@@ -36,6 +36,7 @@ from cktune.service.store.tables import (
 from cktune.solver import Instance, Problem, Target
 
 _PAGE = 200
+Relatives = dict[Problem, list[Instance]]
 
 
 class Fault(NamedTuple):
@@ -57,6 +58,7 @@ class Store:
     def __init__(self, database: Database, job: str | None = None) -> None:
         self._database, self._rows, self._job = database, database.rows, job
         self._ids: dict[object, int] = {}  # a row's id never changes
+        self._relatives: tuple[Mark | None, dict[object, Relatives]] = None, {}
 
     def record(self, problem: Problem, environment: Environment, measurement: Measurement) -> int:
         return self._record(problem, environment, [measurement], is_final=False)[0]
@@ -166,17 +168,24 @@ class Store:
         faults = self.faults(answer.problem, answer.environment.arch)
         return any(fault.measurement.instance == answer.best.instance for fault in faults)
 
-    def relatives(
-        self, problem: Problem, arch: str, backends: Sequence[str]
-    ) -> dict[Problem, list[Instance]]:
+    def relatives(self, problem: Problem, arch: str, backends: Sequence[str]) -> Relatives:
         """The other problems of the same kind that have winners for `arch`, each with those of its
         winning instances that are not withdrawn. The instances are not judged."""
+        mark, (read_at, known) = self.mark(), self._relatives
+        known = known if mark == read_at else {}
+        if (key := (kind_of(problem), arch, tuple(backends))) not in known:
+            known[key] = self._read_relatives(*key)
+        self._relatives, found = (mark, known), known[key].copy()
+        found.pop(problem, None)
+        return found
+
+    def _read_relatives(self, kind: str, arch: str, backends: Sequence[str]) -> Relatives:
         best = measurements.c.instance_id, is_withdrawn(winners.c.best_id)
         query = (
             select(problems.c.id, problems.c.text, *best)
             .select_from(winners.join(problems).join(environments))
             .join(measurements, measurements.c.id == winners.c.best_id)
-            .where(problems.c.kind == kind_of(problem), problems.c.text != str(problem), IS_CURRENT)
+            .where(problems.c.kind == kind, IS_CURRENT)
             .where(environments.c.arch == arch, environments.c.backend.in_(backends))
         )
         rows = self._rows(query)
@@ -185,7 +194,7 @@ class Store:
         for start in range(0, len(ids), _PAGE):
             page = select(*reading.INSTANCE_COLUMNS).where(instances.c.id.in_(ids[start:][:_PAGE]))
             by_id |= {row.instance: reading.stored_instance(row) for row in self._rows(page)}
-        found: dict[Problem, list[Instance]] = {}
+        found: Relatives = {}
         for id_, text, instance_id, withdrawn in rows:
             if other := reading.stored_problem(id_, text):
                 instance = None if withdrawn else by_id.get(instance_id)

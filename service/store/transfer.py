@@ -65,6 +65,7 @@ _FIND = {
     table: select(table.c.id).filter_by(**{name: bindparam(name) for name in names}).limit(1)
     for table, names in _SAME.items()
 }
+_ADD = {table: insert(table).returning(table.c.id) for table in _SAME}
 _BY_ID = MEASUREMENTS.add_columns(is_withdrawn(measurements.c.id).label("is_withdrawn")).where(
     measurements.c.id == bindparam("wanted")
 )
@@ -210,5 +211,5 @@ class _Importer:
         found = self._connection.scalar(_FIND[table], {name: row[name] for name in _SAME[table]})
         if found is None:
             self.added[kind] += 1
-            found = self._connection.scalar(insert(table).returning(table.c.id), row)
+            found = self._connection.scalar(_ADD[table], row)
         return int(found)

@@ -10,8 +10,8 @@ from cktune.codegen.formats import FORMATS, Selection
 from cktune.codegen.miopen import MiopenResult
 from cktune.hip.results import Environment, Measurement
 from cktune.service.answer import Answer
+from cktune.service.ranking import LEAST_SHARE
 from cktune.service.replies import LayerReply, WorkloadReply
-from cktune.service.search.importance import LEAST_SHARE
 from cktune.service.tuning.rows import Row
 from cktune.solver.readers.workload import Layer, Refusal
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
-from math import gcd
+from math import gcd, log
 from typing import Any, ClassVar, NamedTuple
 
 from cktune.solver.errors import InputError, unknown
@@ -116,6 +116,11 @@ class Problem(ABC):
     def contiguous(self) -> tuple[int, ...]:
         """For each operand, the length that lies together in memory. Vectors must divide it."""
         return tuple(tensor.lengths[tensor.order[-1]] for tensor in self.operands)
+
+    @cached_property
+    def log_lengths(self) -> tuple[float, ...]:
+        """Of the GEMM's M, N and K and of the number of GEMMs, for the distance between shapes."""
+        return tuple(map(log, (*self.gemm, self.gemms)))
 
     @cached_property
     def alignment(self) -> tuple[int, ...]:

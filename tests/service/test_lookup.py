@@ -166,3 +166,11 @@ def test_a_miss_reads_few_near_shapes_and_is_cached_until_a_change(store, new_se
     assert (best(service, odd), len(read)) == (guess, 9)
     win(further := replace(odd, N=8), read_instance(guess["best"]["cpp"]))
     assert best(service, odd)["tuned_for"]["text"] == str(further)
+
+
+def test_a_new_winner_is_near_at_once(tuned, store):
+    other = replace(DENOISER, N=2)
+    assert best_json(store, other, USUAL)["match"] == "predicted"
+    tuned(backend="rocm")
+    assert best_json(store, other, USUAL)["match"] == "nearest"
+    assert store.relatives(DENOISER, "gfx1030", ["rocm"]) == {}

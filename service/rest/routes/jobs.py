@@ -24,7 +24,6 @@ from cktune.solver.readers.workload import Layer
 log = logging.getLogger(__name__)
 
 _OR_FILE: Responses = {200: {"content": {"text/html": {}, "text/csv": {}}}}
-_LONG_KEYS = ("workload", "left_out", "baseline")
 
 
 def job_routes(queue: JobQueue, solvers: SolverPool) -> APIRouter:
@@ -53,11 +52,7 @@ def job_routes(queue: JobQueue, solvers: SolverPool) -> APIRouter:
         brief: Annotated[bool, Query(description="Leave out workloads and baselines.")] = False,
     ) -> JobPage:
         """Jobs without their results, newest first. `next` is the `before` of the next page."""
-        page = queue.page(state, before, limit)
-        for job in page.jobs if brief else ():
-            for key in _LONG_KEYS:
-                job.request.pop(key, None)
-        return page
+        return queue.page(state, before, limit, is_brief=brief)
 
     def find(job_id: str) -> Job:
         if job_id.isalnum() and (found := queue.get(job_id)):
