@@ -12,6 +12,7 @@ import sys
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from functools import cached_property, partial
 from itertools import pairwise, starmap
 from pathlib import Path
@@ -223,16 +224,24 @@ class Run:
         fast = cktune.torch.optimize(self.model, self.image, **options)
         rows = cktune.torch.report(fast).rows
         assert any(row.ours_us for row in rows), "nothing was raced"
-        models = fast, self.model, self.model, self.fast
-        runs = [partial(each, self.image) for each in models]
-        ours, theirs, control, forced = self.times_us(*runs, rounds=300)
-        said = (
-            f"{sum(row.replaced for row in rows)} of {len(rows)} layers replaced; {ours:.0f} us, "
-            f"against {theirs:.0f} us before, {control:.0f} us before as a control, and "
-            f"{forced:.0f} us with force"
-        )
-        assert ours < 1.02 * max(theirs, control) or self.device.type == "cpu", said
-        return f"{said}; {self.match(fast(self.other))}"
+        pairs = {
+            "optimized": fast,
+            "the original itself": self.model,
+            "a deep copy of the original": deepcopy(self.model),
+            "with force": self.fast,
+        }
+        times = {name: self.beside_original(model) for name, model in pairs.items()}
+        said = f"{sum(row.replaced for row in rows)} of {len(rows)} layers replaced"
+        for name, (ours, theirs) in times.items():
+            said += f"\n  {name}: {ours:.0f} us, against the original's {theirs:.0f} us"
+        ours, theirs = times["optimized"]
+        assert ours < 1.02 * theirs or self.device.type == "cpu", said
+        return f"{said}\n  {self.match(fast(self.other))}"
+
+    def beside_original(self, model):
+        """Two at a time and in bursts, so that both find the host's caches alike."""
+        runs = (partial(each, self.image) for each in (model, self.model))
+        return self.times_us(*runs, calls=4, rounds=150)
 
     def turns(self):
         """Why the order of the turns is random: what ran just before changes the host's time."""

@@ -93,6 +93,8 @@ def read_miopen_dbs(text: str, problems: Collection[Problem]) -> MiopenDbs | Non
         return None
     if len(text) > LONGEST_TEXT:
         raise InputError(f"the baseline is longer than {LONGEST_TEXT:,} characters")
+    if "\0" in text:
+        raise InputError("a file of the baseline is binary or UTF-16; save it as UTF-8 text")
     finds, perfs = dict[Problem, _Line](), dict[Problem, _Line]()
     for is_find, line in _read_lines(lines):
         (finds if is_find else perfs).setdefault(line.problem, line)

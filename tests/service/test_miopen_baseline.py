@@ -69,7 +69,11 @@ def test_a_backward_key_with_a_stride_names_the_first_row_and_its_split(size):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [(f"{FIND}{FIND_KEY[:30]}\n", "line 2"), (FIND.replace("FP16", "BF16"), "no result for any")],
+    [
+        (f"{FIND}{FIND_KEY[:30]}\n", "line 2"),
+        (FIND.replace("FP16", "BF16"), "no result for any"),
+        (FIND + FIND.encode("utf-16").decode(errors="replace"), "UTF-16"),
+    ],
 )
 def test_a_damaged_or_unrelated_db_is_refused(text, message):
     with pytest.raises(InputError, match=message):
