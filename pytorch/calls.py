@@ -30,7 +30,8 @@ def is_plain(tensor: object) -> bool:
 
 def _stands_for_plain(tensor: Tensor) -> bool:
     """While `torch.export` traces. A length that is left open is not the tuned one."""
-    return type(tensor) is FakeTensor and all(type(each) is int for each in tensor.shape)
+    is_traced = type(tensor) is FakeTensor and torch.compiler.is_exporting()
+    return is_traced and all(type(each) is int for each in tensor.shape)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from torch import nn
+from torch._subclasses import FakeTensorMode
 from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.testing import assert_close
@@ -143,6 +144,7 @@ def test_what_was_not_tuned_goes_to_pytorch(x, optimized, launches):
     with torch.autocast("cpu", torch.bfloat16):
         assert_close(fast(x), model(x))
     assert_close(torch.func.jvp(fast, (x,), (x,)), torch.func.jvp(model, (x,), (x,)))
+    assert fast(FakeTensorMode(allow_non_fake_inputs=True).from_tensor(x)).shape == x.shape
     with forward_ad.dual_level():
         dual = forward_ad.make_dual(x, x)
         assert_close(*(forward_ad.unpack_dual(f(dual)).tangent for f in (fast, model)))
