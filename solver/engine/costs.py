@@ -4,15 +4,23 @@ from collections.abc import Callable, Iterable
 
 from cktune.solver.engine.csp import StagedProblem
 from cktune.solver.engine.stage import getter
+from cktune.solver.model.family import Instance
 from cktune.solver.model.parameter import Values
 
 
 class Costs:
-    """For one model. `cost` takes a missing mode or part as ideal, so it is given no pin of a stage
-    until that stage is solved. `limits` are further values for it."""
+    """For one model. A family's `work` takes a missing mode or part as ideal, so it is given no pin
+    of a stage until that stage is solved. `limits` are further values for it."""
 
-    def __init__(self, model: StagedProblem, limits: Values, cost: Callable[[Values], float]):
-        family, known, self._cost = model.family, model.known, cost
+    def __init__(
+        self,
+        model: StagedProblem,
+        limits: Values,
+        of_values: Callable[[Values], float],
+        of_instance: Callable[[Instance], float],
+    ) -> None:
+        family, known = model.family, model.known
+        self._cost, self.of_instance = of_values, of_instance
         self._by_name = family.by_name
 
         def pins_in(names: Iterable[str]) -> Values:
@@ -41,14 +49,12 @@ class Costs:
     def of_mode(self, values: Values) -> float:
         return self._cost({**self._with_mode, **values})
 
-    def ranked_part(self, mode: Values, solutions: list[Values]) -> list[Values]:
-        """The cheapest first, where the other parts are ideal."""
-        if len(solutions) == 1:
-            return solutions
+    def ranked_part(self, mode: Values, solutions: list[Values]) -> tuple[float, list[Values]]:
+        """A lower bound of their costs, and the cheapest first. The other parts count as ideal."""
         key = getter([name for name in solutions[0] if self._by_name[name].affects_cost])
         distinct = dict(zip(map(key, solutions), solutions, strict=True))
         if len(distinct) == 1:
-            return solutions
+            return 0, solutions
         pinned = {**mode, **self._pins_by_name[next(iter(solutions[0]))]}
         costs = {each: self.of_mode({**pinned, **part}) for each, part in distinct.items()}
-        return sorted(solutions, key=lambda part: costs[key(part)])
+        return min(costs.values()), sorted(solutions, key=lambda part: costs[key(part)])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain, islice, product
+from itertools import islice, product
 from math import inf, prod
 from typing import Any
 
@@ -190,7 +190,7 @@ class Space:
         for tile, best in self._ranked_tiles(self._models):
             tiles.append(tile)
             yield best
-        yield from chain.from_iterable(islice(tile.instances(), 1, None) for tile in tiles)
+        yield from (each for tile in tiles for each in tile.instances() if each != tile.best)
 
     def shortlist(self, tiles: int, at_least: int) -> list[Instance]:
         """About `tiles` tiles with their nearest variations, and more instances if those are too
@@ -227,18 +227,13 @@ class Space:
 
         for model in models:
             limits = {"splits": self.splits(model.family)}
-            costs = Costs(model, limits, partial(self._cost, model.family))
+            costs = Costs(model, limits, partial(self._cost, model.family), self.cost)
             yield from (Tile(model, values, costs, finish) for values in model.tiles())
 
     def _ranked_tiles(self, models: list[StagedProblem]) -> Iterator[tuple[Tile, Instance]]:
         """A tile waits in the heap at a lower bound of its cost. Each time that the tile reaches
         the top, more of the tile is solved, and the tile returns at a higher bound."""
-
-        def costs(tile: Tile) -> Iterator[float]:
-            yield from tile.lower_bounds()
-            yield self.cost(tile.best) if tile.best else inf
-
-        rising = ((tile, costs(tile)) for tile in self._tiles(models))
+        rising = ((tile, tile.lower_bounds()) for tile in self._tiles(models))
         heap = [(next(each), order, each, tile) for order, (tile, each) in enumerate(rising)]
         heapq.heapify(heap)
         while heap and heap[0][0] < inf:

@@ -26,29 +26,53 @@ class Tile:
         finish: Callable[[Instance], Instance],
     ) -> None:
         self._model, self._values, self._finish, self._costs = model, values, finish, costs
+        self.best: Instance | None = None
         self._drawn: dict[int, list[tuple[Values, ...]]] = {}
         self._step_costs: dict[object, float] = {}
         self._mode_costs: dict[object, float] = {}
 
     def lower_bounds(self) -> Iterator[float]:
-        """Of the best instance's cost: with all but the tile ideal, then with the best step and an
-        ideal pipeline, then with the best mode. A tile with no mode costs `inf`."""
+        """Of the cheapest instance's cost, and last that cost itself, when `best` is that instance.
+        Each bound takes more work than the last. A tile with no instance costs `inf`."""
         costs = self._costs
         yield costs.of_tile(self._values)
-        if not self._model.family.mode:
-            return
-        steps = dict(zip(map(costs.step_key, self._modes), self._modes, strict=True)).values()
-        if pinned := costs.part_pins and {**self._values, **costs.part_pins}:
-            yield min((costs.of_mode({**pinned, **x, **costs.ideal}) for x in steps), default=inf)
-        yield min(map(self._step_cost, steps), default=inf)
-        yield self._mode_cost(next(self._ranked_modes()))
+        pinned = {**self._values, **costs.part_pins}
+        if has_mode := bool(self._model.family.mode):
+            steps = dict(zip(map(costs.step_key, self._modes), self._modes, strict=True)).values()
+            if costs.part_pins:
+                ideal = (costs.of_mode({**pinned, **step, **costs.ideal}) for step in steps)
+                yield min(ideal, default=inf)
+            yield min(map(self._step_cost, steps), default=inf)
+        least, settled = inf, set()
+        for choice in self._ranked_modes():
+            if (key := costs.mode_key(choice)) in settled:
+                continue
+            if has_mode:
+                if (bound := self._mode_cost(choice)) >= least:
+                    break
+                yield bound
+            mode = {**self._values, **choice}
+            if self.best and costs.part_pins and costs.of_mode({**pinned, **choice}) >= least:
+                settled.add(key)
+            elif self._model.completes(mode):
+                settled.add(key)
+                instance = self._cheapest(mode, least)
+                if instance and (cost := costs.of_instance(instance)) < least:
+                    least, self.best = cost, instance
+        yield least
 
-    @cached_property
-    def best(self) -> Instance | None:
-        return next(self.instances(), None)
+    def _cheapest(self, mode: Values, limit: float) -> Instance | None:
+        """None as soon as one part shows that the mode costs at least `limit`."""
+        choice = []
+        for index in range(len(self._model.family.parts)):
+            cost, ranked = self._costs.ranked_part(mode, list(self._model.part(index, mode)))
+            if cost >= limit:
+                return None
+            choice.append(ranked[0])
+        return self._instance(mode, tuple(choice))
 
     def instances(self) -> Iterator[Instance]:
-        """The most promising instance comes first."""
+        """The most promising modes come first."""
         for mode, parts in self._complete_modes():
             yield from (self._instance(mode, choice) for choice in product(*parts))
 
@@ -110,7 +134,7 @@ class Tile:
     def _complete_modes(self) -> Iterator[tuple[Values, list[list[Values]]]]:
         for choice in self._ranked_modes():
             if parts := self._model.parts(mode := {**self._values, **choice}):
-                yield mode, [self._costs.ranked_part(mode, part) for part in parts]
+                yield mode, [self._costs.ranked_part(mode, part)[1] for part in parts]
 
     def _instance(self, mode: Values, choice: tuple[Values, ...]) -> Instance:
         params = {**self._model.known, **mode}

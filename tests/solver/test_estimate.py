@@ -34,10 +34,17 @@ UNCALIBRATED = [
 def test_a_tiles_ideal_cost_bounds_its_instances(problem, arch, pins):
     space = Space(problem, arch=arch, pins=pins)
     tiles = list(space._tiles(space._models))
-    drawn = [tile for tile in random.Random(1).sample(tiles, 25) if tile.best]
-    assert drawn
-    for tile in drawn:
-        assert max(tile.lower_bounds()) <= 1.001 * space.cost(tile.best)
+    drawn = {tile: list(tile.lower_bounds()) for tile in random.Random(1).sample(tiles, 25)}
+    assert any(tile.best for tile in drawn)
+    for tile, bounds in drawn.items():
+        assert not tile.best or max(bounds) <= 1.001 * space.cost(tile.best)
+
+
+def test_the_first_is_the_cheapest_although_its_mode_promised_less():
+    problem = "gemm fp16 M=3840 N=768 K=133 layout=rrr epilogue=bias"
+    space = Space(problem, arch="gfx950", pins={"MPerBlock": [32, 64], "BlockSize": 256})
+    for tile, best in islice(space._ranked_tiles(space._models), 6):
+        assert space.cost(best) == min(map(space.cost, tile.variations(modes=100, each=0)))
 
 
 @pytest.mark.parametrize(("problem", "arch"), CASES[:-1])
