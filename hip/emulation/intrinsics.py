@@ -1,6 +1,7 @@
 """Which function in `native/` stands in for which AMD instruction."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -119,6 +120,7 @@ def spelled_out(module: str) -> str:
     return re.sub(unshared, r"\1.blocks\2", module)
 
 
+@cache
 def bind_intrinsic(name: str) -> Binding:
     """`name` is what follows `llvm.amdgcn.`."""
     for pattern, (function, operands, _) in _INTRINSICS.items():

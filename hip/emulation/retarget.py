@@ -111,8 +111,8 @@ def retarget(module: str, kernel: str, *, nvptx: bool, argument_bytes: int = 0) 
 def _split(operands: str) -> list[str]:
     """Split at the commas that are outside brackets and quotes."""
     parts, depth = [""], 0
-    for piece in re.findall(r'"[^"]*"|.', operands):
-        depth += (piece in "([{<") - (piece in ")]}>")
+    for piece in re.findall(r'"[^"]*"|[^"([{<)\]}>,]+|.', operands):
+        depth += (piece[0] in "([{<") - (piece[0] in ")]}>")
         if piece == "," and depth == 0:
             parts.append("")
         else:
@@ -195,7 +195,7 @@ def _bind_instructions(code: str) -> str:
         result, intrinsic, assembly, operands = match.groups()
         binding = bind_intrinsic(intrinsic) if intrinsic else bind_assembly(assembly)
         result = _type_of(result)
-        kept = [_split(operands)[i] for i in binding.operands]
+        kept = list(map(_split(operands).__getitem__, binding.operands))
         kept += [f"i32 {number}" for number in binding.formats]
         kinds = [_type_of(operand) for operand in kept]
         name = "@" + re.sub(r"\W+", "_", " ".join([binding.function, result, *kinds]))
