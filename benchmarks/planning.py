@@ -61,7 +61,7 @@ class IdleExecutor:
     def stock(self, family: Family, problem: Problem) -> list[Instance]:
         return stock_instances(self._ck, family, problem)
 
-    def build(self, instances: Sequence[Instance], draft: bool = False) -> Sequence[Instance]:
+    def build(self, instances: Sequence[Instance], **_: object) -> Sequence[Instance]:
         self.first_build = self.first_build or used()
         return instances
 

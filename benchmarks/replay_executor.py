@@ -30,7 +30,7 @@ class ReplayExecutor:
     def stock(self, family: Family, _: Problem) -> list[Instance]:
         return [each for each in self._stock if each.family is family]
 
-    def build(self, instances: Sequence[Instance], draft: bool = False) -> Sequence[Instance]:
+    def build(self, instances: Sequence[Instance], **_: object) -> Sequence[Instance]:
         self.built.update(instances)
         return instances
 

@@ -14,6 +14,7 @@ import psutil
 
 from cktune.hip.builds.builder import Build, Builder
 from cktune.hip.builds.code_object import read_kernels
+from cktune.hip.builds.kernels import ALL, Kernels
 from cktune.hip.cache import Cache
 from cktune.hip.emulation.intrinsics import UnknownInstructionError
 from cktune.hip.processes import Processes
@@ -139,27 +140,33 @@ class LocalExecutor:
     def stock(self, family: Family, problem: Problem) -> list[Instance]:
         return stock_instances(self.toolchain.ck, family, problem)
 
-    def build(self, instances: Sequence[Instance], *, draft: bool = False) -> list[Build | Failure]:
+    def build(
+        self,
+        instances: Sequence[Instance],
+        *,
+        draft: bool = False,
+        problems: Sequence[Problem] = (),
+    ) -> list[Build | Failure]:
         """A `draft` leaves out CK's two inlining options, which make a build much slower. So
-        does every build of a family that does not bear them."""
-        full = [each for each in instances if each.family.bears_inlining and not draft]
-        drafts = [each for each in instances if each not in full]
-        built = [*self.builder.build(full), *self.drafter.build(drafts)]
-        by_instance = dict(zip([*full, *drafts], built, strict=True))
-        return [by_instance[each] for each in instances]
+        does every build of a family that does not bear them. With `problems`, one for each
+        instance, a full build need serve no other problem."""
+        full = [i for i, x in enumerate(instances) if x.family.bears_inlining and not draft]
+        drafts = range(len(instances)) if problems else sorted({*range(len(instances))} - {*full})
+        built = dict(zip(drafts, self.drafter.build([instances[i] for i in drafts]), strict=True))
+        uses = [self._launched(built[i], problems[i]) if problems else ALL for i in full]
+        built.update(zip(full, self.builder.build([instances[i] for i in full], uses), strict=True))
+        return [built[i] for i in range(len(instances))]
+
+    def _launched(self, draft: Build | Failure, problem: Problem) -> Kernels:
+        launches = draft if isinstance(draft, Failure) else self._dry_run(_program(draft), problem)
+        return ALL if isinstance(launches, Failure) else Kernels(name for name, _ in launches)
 
     def has_draft(self, instance: Instance) -> bool:
         return self.drafter.cached(instance) is not None
 
     def plan(self, build: Build, problem: Problem) -> Plan | Failure:
         """Ask CK which kernels it launches for `problem`, and get those ready for the back end."""
-        program = Program(
-            build.library,
-            build.entry_point,
-            split=build.instance.split,
-            rounded_shares=build.instance.rounded_shares,
-            truncates=build.instance.family.truncates,
-        )
+        program = _program(build)
         launches = self._dry_run(program, problem)
         if isinstance(launches, Failure):
             return launches
@@ -209,9 +216,8 @@ class LocalExecutor:
         return self.runtimes.call(Backend.CPU, self.device.target.name, task, seconds=120)
 
     def reference(self, problem: Problem) -> None:
-        """Compute the problem's test data now, ahead of its first use."""
-        with self._cases.use(problem):
-            pass
+        """Compute the problem's test data and load it on a GPU now, ahead of its first use."""
+        self._run(timing.load, problem, seconds=600)
 
     def _write_cases(self, problem: Problem, folder: Path) -> None:
         task = partial(timing.write_cases, problem=problem, folder=folder)
@@ -279,6 +285,17 @@ class LocalExecutor:
         rate = _SLOWEST_FLOPS[self.device.backend] * busy_units
         step = instance.tile.m * instance.tile.k * (instance.tile.n + problem.inner_k)
         return ceil(LEAST_LAUNCH_SECONDS + 2 * blocks * k * step / rate)
+
+
+def _program(build: Build) -> Program:
+    instance = build.instance
+    return Program(
+        build.library,
+        build.entry_point,
+        split=instance.split,
+        rounded_shares=instance.rounded_shares,
+        truncates=instance.family.truncates,
+    )
 
 
 def _is_aligned(problem: Problem) -> bool:

@@ -27,7 +27,7 @@ class Processes:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._groups: set[int] = set()
+        self._groups: dict[int, bool] = {}  # whether a pause has killed each
         self._stopped = self._paused = False
 
     def run(
@@ -56,13 +56,15 @@ class Processes:
                     process_group=leader.pid,
                 )
                 stack.enter_context(process)
-                self._groups.add(leader.pid)
+                self._groups[leader.pid] = False
             try:
                 output, _ = process.communicate(timeout=timeout)
             finally:
                 with self._lock:
-                    self._groups.remove(leader.pid)
+                    was_killed = self._groups.pop(leader.pid)
                     _kill(leader.pid)
+        if was_killed:
+            raise StoppedError
         self.raise_if_stopped()
         return subprocess.CompletedProcess(command, process.returncode, output)
 
@@ -75,6 +77,7 @@ class Processes:
         with self._lock:
             self._paused = True
             for group in self._groups:
+                self._groups[group] = True
                 _kill(group)
 
     def stop(self) -> None:

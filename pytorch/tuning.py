@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 
 from typer import Exit
 
-from cktune.codegen import cpp_type
-from cktune.hip.builds.builder import Build
 from cktune.hip.executor import LocalExecutor
 from cktune.hip.export import export
 from cktune.hip.results import Backend, Failure
@@ -104,26 +102,16 @@ def _build(
         request.target, backend, ops=request.ops, flags=request.flags, settings=settings
     ) as executor:
 
-        def build(instance: Instance) -> None:
-            """Only machine code gains from a full build, unless the final has made one anyway."""
-            is_full = backend.runs_machine_code or executor.builder.cached(instance)
-            (builds[cpp_type(instance)],) = executor.build([instance], draft=not is_full)
-
         def winner(problem: Problem, instance: Instance) -> Winner | str:
-            made = builds[cpp_type(instance)]
-            result = (
-                made
-                if isinstance(made, Failure)
-                else export(executor, replace(made, instance=instance), problem)
-            )
+            (made,) = executor.build([instance], draft=is_draft, problems=[problem])
+            result = made if isinstance(made, Failure) else export(executor, made, problem)
             if isinstance(result, Failure):
                 return f"here, the winner is {result.outcome}: {result.message}"
             code.update(result[1])
             return Winner(instance, result[0])
 
-        builds: dict[str, Build | Failure] = {}
+        is_draft = not backend.runs_machine_code  # only machine code gains from a full build
         with executor.processes.pool(settings.compilers) as pool:
-            list(pool.map(build, {cpp_type(each): each for each in winners.values()}.values()))
             found = dict(zip(winners, pool.map(winner, winners, winners.values()), strict=True))
         if backend is Backend.CPU:
             code[CPU_DRIVER] = executor.runtimes.cpu_driver().read_bytes()

@@ -70,7 +70,7 @@ class FakeExecutor:
     def has_draft(self, instance):
         return False
 
-    def build(self, instances, draft=False):
+    def build(self, instances, draft=False, problems=()):
         is_new = draft and not set(instances) <= set(self.measured)
         while is_new and self.stall_after is not None and len(self.measured) >= self.stall_after:
             self.processes.raise_if_stopped()
@@ -140,7 +140,7 @@ class SharedFakeExecutor(FakeExecutor):
     def open(cls, target, backend, *, ops, flags, settings, processes):
         yield cls(processes=processes)
 
-    def build(self, instances, draft=False):
+    def build(self, instances, draft=False, problems=()):
         self._ledger.pass_gate("build", self.processes)
         if os.environ.get("FAKE_FULL_DISK"):
             Path("/dev/full").write_text("code")

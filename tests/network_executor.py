@@ -20,7 +20,7 @@ class NetworkExecutor(FakeExecutor):
         work = m * k * ceil(n / tile.n) * (tile.n + 16) * (1 + 8 / tile.m)
         return work / 1e9 * self.penalty(plan.instance)
 
-    def build(self, instances, draft=False):
+    def build(self, instances, draft=False, problems=()):
         self.built += [instances] * draft
         return super().build(instances, draft)
 

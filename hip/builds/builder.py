@@ -5,12 +5,14 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from cktune.codegen import compile_flags, entry_point, harness
 from cktune.codegen.flags import backend_flags, draft_flags
 from cktune.hip.builds import prelude
 from cktune.hip.builds.code_object import bundle
+from cktune.hip.builds.kernels import ALL, Kernels, keep_only
 from cktune.hip.cache import Cache, digest
 from cktune.hip.processes import Processes
 from cktune.hip.results import Failure, Outcome
@@ -24,12 +26,13 @@ LARGEST_BATCH = 8
 _HARNESS_HEADERS = ("ck/config.h", "launch.hpp", "op_launch.hpp")
 # Newer clangs default to version 6, which HIP 6.2 cannot load. The machine code is the same.
 CODE_OBJECT = "-mcode-object-version=5"
-_RECIPE = "3"  # raise this when `_compile` changes what it makes
+_RECIPE = "4"  # raise this when `_compile` changes what it makes
 
 
 @dataclass(frozen=True)
 class Build:
-    """One instance within a compiled batch. A build serves every problem and every back end."""
+    """One instance within a compiled batch. A build serves every back end, and every problem whose
+    kernels it has."""
 
     instance: Instance
     folder: Path
@@ -72,68 +75,81 @@ class Builder:
             *compile_flags(target, flags),
         )
 
-    def _key(self, kind: str, instances: Sequence[Instance]) -> str:
-        return f"{kind}-{digest([], self._salt, harness(instances))}"
+    def _key(self, kind: str, instances: Sequence[Instance], kernels: Kernels) -> str:
+        return f"{kind}-{digest([], self._salt, harness(instances), *sorted(kernels))}"
 
-    def cached(self, instance: Instance) -> Build | None:
-        key = self._key("instance", [instance])
+    def cached(self, instance: Instance, kernels: Kernels = ALL) -> Build | None:
+        key = self._key("instance", [instance], kernels)
         if pointer := self._cache.find(key):
             batch, index = json.loads((pointer / "batch.json").read_text())
             if folder := self._cache.find(batch):
                 return Build(instance, folder, entry_point(index))
             self._cache.forget(key)
-        return None
+        return self.cached(instance) if kernels else None
 
-    def build(self, instances: Sequence[Instance]) -> list[Build | Failure]:
-        """Instances that are not cached share runs of the compiler, `LARGEST_BATCH` to a run."""
+    def build(
+        self, instances: Sequence[Instance], uses: Sequence[Kernels] = ()
+    ) -> list[Build | Failure]:
+        """`uses` has the kernels that each instance needs, if not all. Drafts that are not cached
+        share runs of the compiler, `LARGEST_BATCH` to a run."""
         # Instances that differ only at run time have one source.
         sources = [harness([instance]) for instance in instances]
         types = dict(zip(sources, instances, strict=True))
-        found: dict[str, Build | Failure | None] = {t: self.cached(i) for t, i in types.items()}
-        missing = [name for name, build in found.items() if build is None]
+        wanted = list(zip(sources, uses or [ALL] * len(sources), strict=True))
+        found: dict[tuple[str, Kernels], Build | Failure] = {}
+        missing: dict[str, list[Kernels]] = {}
+        for source, use in dict.fromkeys(wanted):
+            if build := self.cached(types[source], use):
+                found[source, use] = build
+            else:
+                missing.setdefault(source, []).append(use)
         # Inlining takes up to 3 GiB for one instance, and a batch of them takes the sum.
         size = LARGEST_BATCH if self._draft else 1
         for start in range(0, len(missing), size):
-            batch = missing[start : start + size]
-            found.update(zip(batch, self._build_batch([types[t] for t in batch]), strict=True))
-        builds = map(found.__getitem__, sources)
+            batch = list(missing)[start : start + size]
+            needs = [use for source in batch for use in missing[source]]
+            builds = self._build_batch([types[source] for source in batch], needs)
+            for source, built in zip(batch, builds, strict=True):
+                found |= {(source, use): built for use in missing[source]}
         return [
-            replace(build, instance=instance) if isinstance(build, Build) else build
-            for instance, build in zip(instances, builds, strict=True)
-            if build
+            replace(built, instance=instance) if isinstance(built, Build) else built
+            for instance, built in zip(instances, map(found.__getitem__, wanted), strict=True)
         ]
 
-    def _build_batch(self, instances: list[Instance]) -> list[Build | Failure]:
-        key = self._key("batch", instances)
+    def _build_batch(self, instances: list[Instance], uses: list[Kernels]) -> list[Build | Failure]:
+        kernels = ALL if ALL in uses else Kernels().union(*uses)
+        key = self._key("batch", instances, kernels)
         try:
-            folder = self._cache.get(key, partial(self._make, instances))
+            folder = self._cache.get(key, partial(self._make, instances, kernels))
         except CompileError as error:
             if len(instances) == 1:
                 return [Failure(Outcome.COMPILE_ERROR, str(error))]
-            half = len(instances) // 2
-            return self._build_batch(instances[:half]) + self._build_batch(instances[half:])
-        for index, instance in enumerate(instances):
-            self._point(instance, json.dumps([key, index]))
+            halves = instances[: len(instances) // 2], instances[len(instances) // 2 :]
+            return [build for half in halves for build in self._build_batch(half, uses)]
+        for (index, instance), use in product(enumerate(instances), set(uses)):
+            self._point(instance, use, key, index)
         return [Build(each, folder, entry_point(index)) for index, each in enumerate(instances)]
 
-    def _point(self, instance: Instance, to: str) -> None:
-        key = self._key("instance", [instance])
+    def _point(self, instance: Instance, kernels: Kernels, batch: str, index: int) -> None:
+        key, to = self._key("instance", [instance], kernels), json.dumps([batch, index])
         self._cache.get(key, lambda folder: (folder / "batch.json").write_text(to))
 
-    def _make(self, instances: list[Instance], folder: Path) -> None:
+    def _make(self, instances: list[Instance], kernels: Kernels, folder: Path) -> None:
         """An instance has failed only if it fails without the prelude too."""
         (folder / "harness.hip").write_text(harness(instances))
         if self._toolchain.ck_digest != PINNED_CK:
-            return self._compile(folder, list)
+            return self._compile(folder, list, kernels)
         try:
-            self._compile(folder, self._prelude.added_to)
+            self._compile(folder, self._prelude.added_to, kernels)
         except CompileError as error:
             if len(instances) > 1:
                 raise
-            self._compile(folder, list)
+            self._compile(folder, list, kernels)
             log.warning("This compiler refuses cktune's shortcuts, so builds are slow: %s", error)
 
-    def _compile(self, folder: Path, complete: Callable[[list[str]], list[str]]) -> None:
+    def _compile(
+        self, folder: Path, complete: Callable[[list[str]], list[str]], kernels: Kernels = ALL
+    ) -> None:
         """The steps of a plain HIP compile, taken one by one to keep the IR between them."""
         clang, arch = self._toolchain.clang, self._target.name
         hip = [*compile_flags(self._target, self._flags), *self._toolchain.search_flags]
@@ -142,12 +158,18 @@ class Builder:
         def run(*arguments: str) -> None:
             run_compiler(self._processes, [clang, *arguments], folder)
 
-        # The order of use lists decides ties in code generation, so the bitcode keeps it.
-        as_bitcode = ["-emit-llvm", "-c", "-Xclang", "-emit-llvm-uselists"]
-        run(*complete([*hip, "--cuda-device-only"]), *as_bitcode, "harness.hip", "-odevice.bc")
+        # The order of use lists decides ties in code generation, so the IR keeps it.
+        as_ir = ["-emit-llvm", "-Xclang", "-emit-llvm-uselists"]
+        unoptimised = ["-Xclang", "-disable-llvm-passes"]
+        device = [*complete([*hip, "--cuda-device-only"]), "harness.hip"]
         amdgcn = ["--target=amdgcn-amd-amdhsa", f"-mcpu={arch}", "-nogpulib", "-O3", CODE_OBJECT]
         amdgcn += [*backend_flags(self._target, self._flags), "-w"]
-        amdgcn += ["-Xclang", "-disable-llvm-passes", "device.bc"]
+        if kernels:
+            run(*device, *as_ir, *unoptimised, "-S", "-oall.ll")
+            keep_only(kernels, folder / "all.ll", folder / "some.ll")
+            device = [*amdgcn, "-mllvm", "-amdgpu-internalize-symbols", "some.ll"]
+        run(*device, *as_ir, "-c", "-odevice.bc")
+        amdgcn += [*unoptimised, "device.bc"]
         run(*amdgcn, "-odevice.co")
         run(*amdgcn, "-emit-llvm", "-S", "-odevice.ll")
         (folder / "device.hipfb").write_bytes(bundle((folder / "device.co").read_bytes(), arch))
@@ -156,5 +178,5 @@ class Builder:
         host = complete([*hip, "--cuda-host-only", "-O0", "-fPIC"])
         run(*host, *embed, "-c", "harness.hip", "-ohost.o")
         run("--driver-mode=g++", *LINK_SHARED, "-s", "host.o", "-ohost.so")
-        for name in ("device.bc", "device.hipfb", "host.o"):
-            (folder / name).unlink()
+        for name in ("all.ll", "some.ll", "device.bc", "device.hipfb", "host.o"):
+            (folder / name).unlink(missing_ok=True)

@@ -66,6 +66,10 @@ def write_cases(_: Session, problem: Problem, folder: Path) -> None:
         Case.load(problem, name, folder)
 
 
+def load(session: Session, problem: Problem, folder: Path) -> None:
+    Tensors.of(session, problem, folder)
+
+
 def verify_and_time(
     session: Session, program: Program, problem: Problem, folder: Path, give_up_ms: float | None
 ) -> Passed | Failure:

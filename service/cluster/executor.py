@@ -63,8 +63,13 @@ class RemoteExecutor:
         return isinstance(self._built.get((instance, True)), RemoteBuild)
 
     def build(
-        self, instances: Sequence[Instance], *, draft: bool = False
+        self,
+        instances: Sequence[Instance],
+        *,
+        draft: bool = False,
+        problems: Sequence[Problem] = (),
     ) -> list[RemoteBuild | Failure]:
+        """Every build has all of its kernels, since the draft that names them may be elsewhere."""
         if new := [each for each in instances if (each, draft) not in self._built]:
             refs = self._call(Tasks.build, list(map(InstanceRecord.of, new)), draft)
             for x, ref in zip(new, refs, strict=True):

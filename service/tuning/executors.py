@@ -30,7 +30,11 @@ class Executor(Protocol):
     processes: Processes
 
     def build(
-        self, instances: Sequence[Instance], *, draft: bool = False
+        self,
+        instances: Sequence[Instance],
+        *,
+        draft: bool = False,
+        problems: Sequence[Problem] = (),
     ) -> Sequence[Handle | Failure]: ...
 
     def has_draft(self, instance: Instance) -> bool: ...

@@ -180,7 +180,7 @@ class ProblemHistory:
     def choose_finalists(self, picked: set[Row] | None) -> list[Instance]:
         """Every instance that the report may show, or that the store may get as a winner."""
         limits = {DEFAULT_MAX_ERROR, self.space.max_error}
-        best = (self.best_of(own, limit) for own in (self.results, self.stock) for limit in limits)
+        best = [self.best_of(own, limit) for own in (self.results, self.stock) for limit in limits]
         chosen = [*self.candidates(picked)[:_FINALISTS], self.best_baseline(), *best]
         return list(dict.fromkeys(x.instance for x in (*chosen, self._stored_winner()) if x))
 
@@ -205,7 +205,7 @@ class ProblemHistory:
 
     def _retime(self, instances: Sequence[Instance]) -> list[Measurement] | Failure:
         executor, plans = self._executor, []
-        for build in executor.build(instances):
+        for build in executor.build(instances, problems=[self.problem] * len(instances)):
             plan = build if isinstance(build, Failure) else executor.plan(build, self.problem)
             if isinstance(plan, Failure):
                 return plan

@@ -58,7 +58,7 @@ def profile(
         if not (executor.device.is_timed and command.time):
             return Profile(answer, wrong, answer.best.time_ms, "The time is that of the search.")
         case = _CASES.get(command.init, "random")
-        (build,) = executor.build([answer.best.instance])
+        (build,) = executor.build([answer.best.instance], problems=[answer.problem])
         plan = build if isinstance(build, Failure) else executor.plan(build, answer.problem)
         samples = plan if isinstance(plan, Failure) else executor.repeat(plan, case, warmup, repeat)
     if isinstance(samples, Failure):

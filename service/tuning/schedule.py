@@ -63,6 +63,12 @@ class Schedule:
         stock = sum(map(len, self._open_stock().values()))
         return self.done + self._waiting + stock + self._trials_left * len(self._layers)
 
+    @property
+    def has_all_stock(self) -> bool:
+        """Whether no stock instance is under way, or is yet to start."""
+        is_under_way = any(not own.isdisjoint(x.stock) for x, own in self._pending.items())
+        return not (is_under_way or any(self._open_stock().values()))
+
     def next_batch(self) -> Batch:
         batch: dict[Instance, list[ProblemHistory]] = {}
         size, types = self._batch_size(), 0

@@ -12,7 +12,6 @@ from functools import partial
 from itertools import islice
 from math import inf
 
-from cktune.codegen import cpp_type
 from cktune.hip.processes import Processes, StoppedError
 from cktune.hip.results import Measurement
 from cktune.hip.settings import BuildSettings
@@ -24,6 +23,7 @@ from cktune.service.store.store import Store
 from cktune.service.store.study_storage import StudyStorage
 from cktune.service.tuning.executors import Executor, open_local
 from cktune.service.tuning.fitter import Fitters
+from cktune.service.tuning.full_builds import FullBuilds
 from cktune.service.tuning.history import ProblemHistory
 from cktune.service.tuning.network import Network
 from cktune.service.tuning.pipeline import stream
@@ -101,12 +101,16 @@ class Tuner:
             with processes.until(budget and budget - self._seconds()):
                 self._open_layers()
             layers, environment = self._network().histories, self._executor.environment
-            with keeping_studies(self._studies, layers, environment) as add_trial:
+            with (
+                keeping_studies(self._studies, layers, environment) as add_trial,
+                processes.pool(self._workers) as pool,
+            ):
+                builds = FullBuilds(self._executor, pool)
                 with processes.until(budget and budget - self._reserve(budget) - self._seconds()):
-                    self._search(add_trial)
+                    self._search(add_trial, builds)
                 picked = self._pick()
                 with processes.until(budget and budget - self._seconds()):
-                    self._final(picked)
+                    self._final(picked, builds)
             interrupted = False
         report = self._report(picked or self._pick(), interrupted)
         if not (report.layers or interrupted):
@@ -170,7 +174,7 @@ class Tuner:
         alike = (instance for answer, instance in near if answer.best.time_ms)
         return [*own, *islice(alike, _NEAR_SEEDS)]
 
-    def _search(self, add_trial: AddTrial) -> None:
+    def _search(self, add_trial: AddTrial, builds: FullBuilds) -> None:
         request, executor, network = self._request, self._executor, self._network()
         if not network.layers:
             return
@@ -192,6 +196,9 @@ class Tuner:
                 history.record(result)
                 add_trial(history, result)
                 schedule.tell(history, result)
+                if self._has_final and result.instance in history.stock and schedule.has_all_stock:
+                    best = ((x.best_of(x.stock), x.problem) for x in network.histories)
+                    builds.start(((x.instance, own) for x, own in best if x), self._workers // 4)
                 if not result.ok and network.layers[1:]:
                     failure = f"{result.outcome} on {history.problem}: {result.message}"
                     log.warning("%s is %s", result.instance.row, failure)
@@ -210,15 +217,14 @@ class Tuner:
             history.close_search()
         return self._network().pick(self._request.pick) if self._request.pick else None
 
-    def _final(self, picked: set[Row] | None) -> None:
+    def _final(self, picked: set[Row] | None, builds: FullBuilds) -> None:
         """A full build may have another time than its draft, or other spills."""
         layers = [x for x in self._histories.values() if self._has_final and not x.finalists]
-        finalists = dict.fromkeys(x for each in layers for x in each.choose_finalists(picked))
-        types = {cpp_type(each): [each] for each in finalists}
-        if types:
+        uses = [(x, each.problem) for each in layers for x in each.choose_finalists(picked)]
+        if uses:
             self._listener(self._progress("final", self._network()), None)
+        builds.complete(uses)
         with self._executor.processes.pool(self._workers) as pool:
-            list(pool.map(self._executor.build, types.values()))  # each once, and side by side
             list(pool.map(lambda layer: layer.run_final(picked), layers))
 
     def _report(self, picked: set[Row] | None, interrupted: bool) -> Report:

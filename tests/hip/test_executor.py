@@ -12,7 +12,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 from machine_code import machine_code
 
-from cktune.codegen import compile_flags, header
+from cktune.codegen import compile_flags, harness, header
 from cktune.codegen.flags import draft_flags
 from cktune.hip.builds.builder import CODE_OBJECT, Build
 from cktune.hip.builds.code_object import bundle
@@ -64,7 +64,7 @@ def test_a_bad_instance_does_not_sink_its_batch(executor, builds):
 def test_no_batch_is_larger_than_the_memory_bound_assumes(executor, monkeypatch):
     sizes = []
 
-    def build_batch(batch):
+    def build_batch(batch, uses):
         sizes.append(len(batch))
         return [Build(each, Path(), "") for each in batch]
 
@@ -133,9 +133,25 @@ def test_the_header_compiles_alone_to_the_kernels_that_were_verified(executor, b
     subprocess.run([*command, *device], cwd=tmp_path, check=True)
     theirs = machine_code(tmp_path / "user.co")
     assert len(theirs) == 4
+
+    (for_one,) = executor.build([SMALL], problems=[DENOISER])
+    (launched,) = executor.plan(for_one, DENOISER).program.kernels
+    assert {name for name, _ in theirs.items() & machine_code(for_one.code_object).items()} == {
+        launched.name
+    }
+    assert executor.measure(executor.plan(for_one, DENOISER)).ok
+    assert executor.builder.cached(SMALL) is None
+
     (final,) = executor.build([SMALL])
     assert theirs.items() <= machine_code(final.code_object).items()
     assert not theirs.items() <= machine_code(builds[SMALL].code_object).items()  # a draft
+
+
+def test_the_shortcuts_of_a_draft_leave_its_machine_code_alone(executor, builds, tmp_path):
+    (tmp_path / "harness.hip").write_text(harness([SMALL]))
+    executor.drafter._compile(tmp_path, list)
+    plain = machine_code(tmp_path / "device.co")
+    assert len(plain) == 4 and plain.items() <= machine_code(builds[SMALL].code_object).items()
 
 
 def test_the_bundle_is_what_clangs_bundler_writes(executor, builds, tmp_path):

@@ -10,6 +10,7 @@ from cktune.hip.verify.cases import CASES, Case
 from cktune.hip.verify.dtypes import encode, for_arch, logical
 from cktune.solver import read_problem
 from cktune.solver.model.accuracy import split_error
+from cktune.solver.ops.conv import reference
 from cktune.solver.ops.conv.reference import compute
 
 PROBLEM = read_problem("conv-fwd fp16 G=2 N=2 C=32 K=8 input=6x7 filter=3 pad=1")
@@ -58,6 +59,17 @@ def test_the_backward_references_are_the_gradients_of_the_forward_one(steps, pad
     forward = inner("fwd", image, weight, gradient)
     assert inner("bwd_data", gradient, weight, image) == forward
     assert inner("bwd_weight", gradient, image, weight) == forward
+
+
+@pytest.mark.parametrize("direction", ["fwd", "bwd_data", "bwd_weight"])
+def test_the_reference_does_not_depend_on_its_chunks(direction, monkeypatch):
+    p, rng = replace(PROBLEM, direction=direction, strides=(2, 1)), np.random.default_rng(0)
+    a, b, whole = (rng.integers(-9, 9, tensor.lengths) for tensor in p.tensors)
+    in_parts = np.empty_like(whole)
+    compute(p, {"a": a, "b": b}, whole)
+    monkeypatch.setattr(reference, "_CACHED", 5 * p.G * p.C)
+    compute(p, {"a": a, "b": b}, in_parts)
+    assert (in_parts == whole).all()
 
 
 def test_memory_follows_the_layouts_names():

@@ -96,7 +96,7 @@ def tune(gpu, store):
     (stock,) = solve(PROBLEM, arch="gfx1100", family="dl", pins=too_tall, limit=1)
     numbers = {stock: 0}
     executor.stock = lambda family, problem: [stock] if family is stock.family else []
-    executor.build = lambda instances, draft=False: instances
+    executor.build = lambda instances, **_: instances
     executor.plan = lambda x, problem: gpu.plan(numbers.setdefault(x, len(numbers)), x)
 
     def tune(*kernels):

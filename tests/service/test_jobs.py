@@ -190,7 +190,7 @@ def test_jobs_are_listed_in_pages(database, new_service):
 
 
 def test_a_full_cache_disk_fails_the_job_with_its_cause(service, use_executor):
-    def build(instances, draft):
+    def build(instances, **_):
         with open("/dev/full", "w") as file:  # noqa: PTH123
             file.write("code")
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import threading
 from collections import Counter
 from dataclasses import replace
 from html.parser import HTMLParser
@@ -16,6 +17,7 @@ from network_executor import NetworkExecutor
 
 from cktune.codegen import cpp_type, read_instances
 from cktune.hip.processes import Processes
+from cktune.hip.settings import BuildSettings
 from cktune.service.reports.csv import csv_report
 from cktune.service.reports.html import html_report
 from cktune.service.reports.notes import report_notes
@@ -120,6 +122,30 @@ def test_an_instance_is_built_once_for_all_its_layers(executor, store):
     tune(store, NETWORK.replace("wide bias", "wide bias_relu"))
     built = [instance for batch in executor.built for instance in batch]
     assert len(built) == len(set(built)) < len(executor.pairs)
+
+
+@pytest.mark.parametrize(("workers", "largest"), [(4, 2), (16, 1)])
+def test_a_rows_epilogues_share_a_build_unless_workers_would_idle(
+    executor, store, workers, largest
+):
+    two = "".join(NETWORK.splitlines(keepends=True)[1:3])
+    tune(store, two, {"settings": BuildSettings(jobs=workers)}, trials=4)
+    assert max(map(len, executor.built)) == largest and len(executor.built[0]) == 1
+    assert all(len(set(map(Row.of, batch))) == 1 for batch in executor.built)
+
+
+def test_the_best_stock_instance_is_built_in_full_while_the_search_goes_on(executor, store):
+    is_asked, build = threading.Event(), executor.build
+
+    def build_rows_last(instances, draft=False, problems=()):
+        if not draft:
+            is_asked.set()
+        assert instances[0].row == STOCK.row or is_asked.wait(30)
+        return build(instances, draft, problems)
+
+    executor.build = build_rows_last
+    report = tune(store, NETWORK.splitlines()[0], {"settings": BuildSettings(jobs=4)}, trials=2)
+    assert report.layers[0].answer.stock.instance.row == STOCK.row
 
 
 def test_the_trials_go_where_the_time_is(executor, database):
