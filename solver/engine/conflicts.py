@@ -13,7 +13,7 @@ from cktune.solver.model.rules import FACTS, Kind, Rule, Violation
 T = TypeVar("T")
 MOST_EXPLAINED = 4  # models; a list of pins makes many
 # In evaluations of rules, of which a million take some seconds.
-MUCH_EFFORT, _LEAST_EFFORT = 300_000, 10_000
+MUCH_EFFORT, _LEAST_EFFORT, _EXPLAINING_EFFORT = 300_000, 10_000, 2_000_000
 
 
 class ConflictError(NotFoundError):
@@ -127,6 +127,8 @@ def _explain(usual: StagedProblem) -> list[Violation]:
         rules = tuple(rule for rule in current.rules if rule not in dropped)
         if len(rules) == len(current.rules):
             return current
+        if current.stage_cache.effort > limit:
+            return None
         read = {name for rule in rules for name in rule.over}
         domains = {name: values for name, values in current.domains.items() if name in read}
         is_solvable, smaller = replace(current, rules=rules, domains=domains).decide(effort)
@@ -141,9 +143,12 @@ def _explain(usual: StagedProblem) -> list[Violation]:
     model = widened(usual)
     # A proof with fewer rules may take a few times the effort of the proof with all of them.
     effort = min(3 * model.stage_cache.effort + _LEAST_EFFORT, MUCH_EFFORT)
+    limit = model.stage_cache.effort + _EXPLAINING_EFFORT
     needed: Sequence[Rule] = broken_outright(model)[:1]
     if not needed:
         _, smaller = model.decide(MUCH_EFFORT)
+        rules = (rule for rule in smaller.rules if not model.domains.keys().isdisjoint(rule.over))
+        smaller = replace(smaller, rules=tuple(rules))  # the others hold
         needed = apply_most(smaller, sorted(smaller.rules, key=order), drop).rules
     statements = {rule.name: rule.statement for rule in reversed(usual.rules)}
     example = {**model.known, **{name: values[0] for name, values in model.domains.items()}}

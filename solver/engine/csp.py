@@ -96,7 +96,7 @@ class StagedProblem:
                 self._by_failure.insert(0, stage)
                 if self.family.mode and stage not in self._look_ahead:
                     modes = self._stages[1]
-                    unread = modes.names.difference(stage.reads)
+                    unread = modes.names - self._with_partners(stage.reads)
                     self._look_ahead[stage] = stage.without(modes.names), modes.without(unread)
                 return False
         return True
@@ -127,7 +127,18 @@ class StagedProblem:
         pins, free = self.known.keys() - FACTS, frozenset(self.domains)
         groups = [free.intersection(x.over) for x in self.rules if not pins.isdisjoint(x.over)]
         groups += [stage.names.union(stage.reads) for stage in self._by_failure]
-        return sorted((x for x in dict.fromkeys(groups) if x and x < free), key=len)
+        found = dict.fromkeys(map(self._with_partners, groups))
+        return sorted((names for names in found if names and names < free), key=len)
+
+    def _with_partners(self, names: Iterable[str]) -> frozenset[str]:
+        """Also the mode's parameters that a rule of two ties to one of `names`, as AK1 to BK1."""
+        own = frozenset(names)
+        return own.union(*(pair for pair in self._pairs if not own.isdisjoint(pair)))
+
+    @cached_property
+    def _pairs(self) -> list[set[str]]:
+        read = (self.domains.keys() & rule.over for rule in self.rules)
+        return [names for names in read if len(names) == 2 and names <= self._stages[1].names]
 
     def among(self, names: Set[str]) -> "StagedProblem":
         """The problem of these parameters, under the rules that read no others."""

@@ -237,3 +237,11 @@ def test_a_search_that_gives_up_says_so_and_claims_no_conflict(monkeypatch):
 def test_a_sequence_picks_the_families_whose_parameter_is_that_long(order, arch, family):
     (instance,) = solve(op="gemm", arch=arch, pins={"BBlockTransferSrcAccessOrder": order}, limit=1)
     assert instance.family.name.startswith(family)
+
+
+def test_a_conflict_among_few_parameters_is_found_without_the_others():
+    pins = {"BBlockTransferDstScalarPerVector_BK1": 16}
+    with pytest.raises(ConflictError) as raised:
+        Space(op="gemm", arch="gfx1201", family="wmma-v3", pins=pins)
+    rules = {violation.rule for violation in raised.value.violations}
+    assert {"half-packs", "b-store-divides"} <= rules and len(rules) <= 4

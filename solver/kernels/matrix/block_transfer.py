@@ -113,6 +113,10 @@ class Copy(Transfer):
         """The parameters that are solved as one part. The other two belong to the mode."""
         return self.cluster, self.arrange_order, self.access_order, self.load, self.store
 
+    @cached_property
+    def can_be_in_lds(self) -> bool:
+        return bool(self.route.over) or evaluate(self.route, {}).way is not Way.REGISTERS
+
     def by(self, rules: RuleBook, *ways: Way) -> RuleBook:
         """For the rules that apply only where the operand takes one of `ways`."""
         return rules.where([self.route], lambda route: route.way in ways)
@@ -133,8 +137,7 @@ class Copy(Transfer):
         longest = WIDEST_ACCESS // size
         read_bytes = min(values.get(self.k1, longest), longest) * size
         if self.dim not in values:
-            is_in_lds = bool(self.route.over) or evaluate(self.route, {}).way is not Way.REGISTERS
-            is_in_lds &= not (self.may_skip_lds and readers == 1)
+            is_in_lds = self.can_be_in_lds and not (self.may_skip_lds and readers == 1)
             loads, is_stored = elements / longest, self.routing is _plain_route
             is_short = problem.signature.runs_along_k(self.operand) and not self.own_run
             run = max(step * size, matrix_cost.LINE) if is_short else matrix_cost.BURST

@@ -23,6 +23,7 @@ from cktune.solver.model.parameter import Parameter, Values
 from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.rules import Complaint, Derived, RuleBook, Rules, evaluate, rule_set
 from cktune.solver.model.signature import Signature
+from cktune.solver.model.tensor import DTYPE_BYTES
 
 _IDEAL_GRIDWISE = matrix_cost.IDEAL_BUFFERS._replace(pipeline="gridwise")
 
@@ -172,5 +173,12 @@ def _rules(rules: RuleBook, kernel: Kernel) -> None:
             f"{buffers} x ({in_a} + {in_b}) {types} of A and B take {size} bytes of "
             f"LDS, but {target.name} has {target.lds_bytes}"
         )
+
+    for copy in (x for x in (a, b) if x.can_be_in_lds and not x.may_skip_lds):
+
+        @rules.target("lds-size", (copy.rows, copy.step, "signature", "target"), source)
+        def _(rows: int, k: int, signature: Signature, target: Target, x: Copy = copy) -> Complaint:
+            size = rows * k * DTYPE_BYTES[x.lds_dtype(signature)]
+            return size > target.lds_bytes and f"{x.matrix} alone takes {size} bytes of LDS"
 
     rules.include(shuffle.shuffle_rules(kernel.shuffle, loop.lds_buffers, source))
