@@ -54,6 +54,7 @@ class IdleExecutor:
         self.environment = Environment(target.name, backend, "none", 0, "", "", "", "", "")
         self.processes, self._ck = Processes(), CK.install(load_settings().cache)
         self.check_room = self.reference = self.has_draft = lambda _: False
+        self.kernels = lambda *_: None
         self.plan = lambda instance, problem: (instance, problem)
         self.first_build: tuple[float, int] | None = None
         self.runs = 0

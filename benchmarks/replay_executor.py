@@ -25,6 +25,7 @@ class ReplayExecutor:
         self.processes, self._times, self._stock = Processes(), times, stock
         self.built: set[Instance] = set()
         self.check_room = self.reference = self.has_draft = lambda _: False
+        self.kernels = lambda *_: None
         self.plan = lambda instance, _: instance
 
     def stock(self, family: Family, _: Problem) -> list[Instance]:

@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -78,6 +79,8 @@ class LocalExecutor:
         self._data = data
         self._gpus = GpuLocks(toolchain.cache, device.gpus, processes)
         self._cases = CaseFiles(data, self._write_cases, shutil.disk_usage(data).free // 3)
+        self._kernels: dict[tuple[Instance, Problem], Kernels] = {}
+        self._assembling: dict[Lowered, threading.Lock] = {}
         self._assembled: set[Lowered] = set()
         self._passed: dict[Plan, Measurement] = {}  # without a GPU, where layers share small shapes
         self.environment = Environment(
@@ -151,15 +154,21 @@ class LocalExecutor:
         does every build of a family that does not bear them. With `problems`, one for each
         instance, a full build need serve no other problem."""
         full = [i for i, x in enumerate(instances) if x.family.bears_inlining and not draft]
-        drafts = range(len(instances)) if problems else sorted({*range(len(instances))} - {*full})
-        built = dict(zip(drafts, self.drafter.build([instances[i] for i in drafts]), strict=True))
-        uses = [self._launched(built[i], problems[i]) if problems else ALL for i in full]
-        built.update(zip(full, self.builder.build([instances[i] for i in full], uses), strict=True))
-        return [built[i] for i in range(len(instances))]
+        drafts = [i for i in range(len(instances)) if i not in full]
+        uses = [self.kernels(instances[i], problems[i]) if problems else ALL for i in full]
+        built = self.builder.build([instances[i] for i in full], uses)
+        built += self.drafter.build([instances[i] for i in drafts])
+        by_place = dict(zip([*full, *drafts], built, strict=True))
+        return [by_place[i] for i in range(len(instances))]
 
-    def _launched(self, draft: Build | Failure, problem: Problem) -> Kernels:
-        launches = draft if isinstance(draft, Failure) else self._dry_run(_program(draft), problem)
-        return ALL if isinstance(launches, Failure) else Kernels(name for name, _ in launches)
+    def kernels(self, instance: Instance, problem: Problem) -> Kernels:
+        """Those that the instance's draft launches for the problem."""
+        if (instance, problem) not in self._kernels:
+            (draft,) = self.drafter.build([instance])
+            found = draft if isinstance(draft, Failure) else self._dry_run(_program(draft), problem)
+            names = ALL if isinstance(found, Failure) else Kernels(name for name, _ in found)
+            self._kernels[instance, problem] = names
+        return self._kernels[instance, problem]
 
     def has_draft(self, instance: Instance) -> bool:
         return self.drafter.cached(instance) is not None
@@ -205,11 +214,12 @@ class LocalExecutor:
     def _assemble(self, kernels: Sequence[Lowered]) -> None:
         """NVIDIA's driver takes seconds to compile PTX, and keeps the result on disk. Having it do
         so now keeps those seconds out of the turns on the GPU. The turn reports any failure."""
-        for kernel in set(kernels) - self._assembled:
-            with self._gpus.room():
-                task = partial(Session.bind, kernel=kernel)
-                self.runtimes.call(Backend.CUDA, "", task, seconds=600, aside=True)
-            self._assembled.add(kernel)
+        for kernel in kernels:
+            with self._assembling.setdefault(kernel, threading.Lock()), self._gpus.room():
+                if kernel not in self._assembled:
+                    task = partial(Session.bind, kernel=kernel)
+                    self.runtimes.call(Backend.CUDA, "", task, seconds=600, aside=True)
+                    self._assembled.add(kernel)
 
     def _dry_run(self, program: Program, problem: Problem) -> list[tuple[str, int]] | Failure:
         task = partial(Session.dry_run, program=program, problem=problem)

@@ -67,6 +67,9 @@ class FakeExecutor:
     def reference(self, problem):
         pass
 
+    def kernels(self, instance, problem):
+        pass
+
     def has_draft(self, instance):
         return False
 

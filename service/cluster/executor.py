@@ -59,6 +59,9 @@ class RemoteExecutor:
     def reference(self, problem: Problem) -> None:
         """Each worker computes its own reference, when it first needs one."""
 
+    def kernels(self, instance: Instance, problem: Problem) -> None:
+        """Every build has all of its kernels, since the draft that names them may be elsewhere."""
+
     def has_draft(self, instance: Instance) -> bool:
         return isinstance(self._built.get((instance, True)), RemoteBuild)
 
@@ -69,7 +72,6 @@ class RemoteExecutor:
         draft: bool = False,
         problems: Sequence[Problem] = (),
     ) -> list[RemoteBuild | Failure]:
-        """Every build has all of its kernels, since the draft that names them may be elsewhere."""
         if new := [each for each in instances if (each, draft) not in self._built]:
             refs = self._call(Tasks.build, list(map(InstanceRecord.of, new)), draft)
             for x, ref in zip(new, refs, strict=True):

@@ -1,6 +1,6 @@
 """What the tuner asks of an executor, and the pools that give a server's jobs their executors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Protocol
 
@@ -36,6 +36,8 @@ class Executor(Protocol):
         draft: bool = False,
         problems: Sequence[Problem] = (),
     ) -> Sequence[Handle | Failure]: ...
+
+    def kernels(self, instance: Instance, problem: Problem) -> Hashable: ...
 
     def has_draft(self, instance: Instance) -> bool: ...
 

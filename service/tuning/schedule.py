@@ -16,6 +16,7 @@ from cktune.service.tuning.rows import Row
 from cktune.solver import Instance
 
 _SPLITS = 3  # of K, for a row on a layer
+_ROWS_TOGETHER = 8  # that may always be under way
 _Pair = tuple[Instance, ProblemHistory]
 
 
@@ -48,6 +49,8 @@ class Schedule:
         own = (x for x, each in earlier if x not in each.stock and x not in each.baseline)
         self.tried = dict.fromkeys(map(Row.of, own))
         self._trials_left = max(trials - len(self.tried), 0)
+        # Rows that start together cannot learn from each other's times.
+        self._most_rows = max(trials // 2, _ROWS_TOGETHER) if is_timed else trials
         untuned_first = sorted(self._layers, key=lambda each: bool(each.results))
         self._ready: dict[str, list[_Pair]] = {}  # instances of one C++ type go together
         self._cpp_type = cache(cpp_type)
@@ -116,6 +119,9 @@ class Schedule:
         return True
 
     def _next_row(self) -> bool:
+        under_way = {Row.of(x) for own in self._pending.values() for x in own} & self.tried.keys()
+        if len(under_way) >= self._most_rows:
+            return False
         if not (self._trials_left and (row := self._proposer.ask())):
             self._trials_left = 0
             return False

@@ -105,7 +105,7 @@ class Tuner:
                 keeping_studies(self._studies, layers, environment) as add_trial,
                 processes.pool(self._workers) as pool,
             ):
-                builds = FullBuilds(self._executor, pool)
+                builds = FullBuilds(self._executor, pool, self._workers)
                 with processes.until(budget and budget - self._reserve(budget) - self._seconds()):
                     self._search(add_trial, builds)
                 picked = self._pick()
@@ -198,7 +198,7 @@ class Tuner:
                 schedule.tell(history, result)
                 if self._has_final and result.instance in history.stock and schedule.has_all_stock:
                     best = ((x.best_of(x.stock), x.problem) for x in network.histories)
-                    builds.start(((x.instance, own) for x, own in best if x), self._workers // 4)
+                    builds.start([(x.instance, own) for x, own in best if x], early=True)
                 if not result.ok and network.layers[1:]:
                     failure = f"{result.outcome} on {history.problem}: {result.message}"
                     log.warning("%s is %s", result.instance.row, failure)

@@ -148,6 +148,18 @@ def test_the_best_stock_instance_is_built_in_full_while_the_search_goes_on(execu
     assert report.layers[0].answer.stock.instance.row == STOCK.row
 
 
+def test_half_of_the_trials_wait_for_results_however_many_workers_there_are(executor, store):
+    blind = set()
+
+    def note(progress, result):
+        if result and result.instance.row != STOCK.row:
+            blind.add(progress.trials)
+
+    job = {"settings": BuildSettings(jobs=32), "listener": note}
+    tune(store, NETWORK.splitlines()[0], job, trials=20)
+    assert (min(blind), max(blind)) == (10, 20)
+
+
 def test_the_trials_go_where_the_time_is(executor, database):
     def narrow_rows(narrow, wide):
         executor.pairs.clear()
