@@ -21,15 +21,19 @@ class StockSearch:
     alone, or by the estimate as the measured times have corrected it."""
 
     def __init__(self, instances: Sequence[Instance], cost: Callable[[Instance], float]) -> None:
-        costs = {instance: cost(instance) for instance in instances}
-        self.instances = tuple(sorted(costs, key=costs.__getitem__))
-        self._log_costs = np.log([costs[instance] for instance in self.instances])
+        costs = np.array(list(map(cost, instances)), float)
+        order = costs.argsort(kind="stable")
+        self.instances = tuple(instances[i] for i in order.tolist())
+        self._log_costs = np.log(costs[order])
 
     def open(
         self, times: Mapping[Instance, float | None], pending: Collection[Instance] = ()
     ) -> list[Instance]:
         """The most promising first. `times` has None for a failure. The `pending` instances are
         left out, but count as explored."""
+        if not (times or pending):  # as on each of thousands of layers, before a job's first build
+            limit = self._log_costs.min(initial=np.inf) + np.log(_LOOK_ALIKE)
+            return list(self.instances[: np.count_nonzero(self._log_costs <= limit)])
         rows = dict(enumerate(self.instances))
         known = [i for i, each in rows.items() if times.get(each)]
         waiting = [i for i, each in rows.items() if each in pending and each not in times]
