@@ -136,7 +136,7 @@ def routes(inputs: Inputs) -> Iterator[Case]:
         "/v1/jobs": job,
     }
     paths = ["/v1/model", "/metrics", "/v1/winners?limit=200", "/v1/winners?search=M%3D1+K%3D7168"]
-    paths += ["/v1/jobs", *["/v1/jobs?brief=true"] * 2, f"/v1/best?arch={ARCH}&problem={NEAR}"]
+    paths += ["/v1/jobs", "/v1/jobs?brief=true", f"/v1/best?arch={ARCH}&problem={NEAR}"]
     ends = ("", "?format=header", "/report", "/report?format=html", "/report?format=csv")
     with start_blocking_portal() as portal:
         ask("POST", "/v1/solve", json=arch)
