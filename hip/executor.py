@@ -7,11 +7,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from math import ceil, gcd, inf
+from math import gcd, inf
 from pathlib import Path
 from typing import TypeVar
-
-import psutil
 
 from cktune.hip.builds.builder import Build, Builder
 from cktune.hip.builds.code_object import read_kernels
@@ -28,7 +26,7 @@ from cktune.hip.results import (
     Resources,
     SetupError,
 )
-from cktune.hip.run import timing
+from cktune.hip.run import limits, timing
 from cktune.hip.run.devices import Device, choose_device
 from cktune.hip.run.gpu_lock import GpuLocks
 from cktune.hip.run.hip_api import Lowered, Program, Session
@@ -45,9 +43,6 @@ T = TypeVar("T")
 
 _MOST_CUDA_THREADS = 256  # `MostThreads` in emulation/native/instructions.hpp
 _SLIGHT_BYTES = 64 * 2**20  # of a problem that can be verified while others are
-LEAST_LAUNCH_SECONDS = 20  # a first launch also loads the code
-# Of one compute unit, or of the whole host. On a GPU it is under 1% of the slowest unit's peak.
-_SLOWEST_FLOPS = {Backend.ROCM: 1e9, Backend.CUDA: 1e9, Backend.CPU: 2e7, Backend.EMULATOR: 2e5}
 
 
 @dataclass(frozen=True)
@@ -76,7 +71,6 @@ class LocalExecutor:
         builder = partial(Builder, toolchain, device.target, flags, cache, processes)
         self.builder, self.drafter = builder(draft=False), builder(draft=True)
         self.runtimes = Runtimes(toolchain, cache, processes, device.hip_runtime)
-        self._data = data
         self._gpus = GpuLocks(toolchain.cache, device.gpus, processes)
         self._cases = CaseFiles(data, self._write_cases, shutil.disk_usage(data).free // 3)
         self._kernels: dict[tuple[Instance, Problem], Kernels] = {}
@@ -126,19 +120,8 @@ class LocalExecutor:
 
     def check_room(self, problem: Problem) -> None:
         """Refuse at once a problem that would run out of memory after minutes of compiling."""
-        if not self.device.backend.is_gpu:
-            return
-        size, memory = sum(problem.tensor_bytes), min(gpu.free_bytes for gpu in self.device.gpus)
-        for what, needed, free in (
-            (f"{self.device.name}'s memory", timing.device_bytes(problem), memory),
-            ("host memory for its reference", 10 * size, psutil.virtual_memory().available),
-            (f"disk under {self.toolchain.cache}", 10 * size, shutil.disk_usage(self._data).free),
-        ):
-            if needed > free:
-                raise SetupError(
-                    f"the problem needs {needed / 2**30:.1f} GiB of {what}, "
-                    f"and {free / 2**30:.1f} GiB is free"
-                )
+        if self.device.backend.is_gpu:
+            limits.check_room(problem, self.device, self.toolchain.cache)
 
     def stock(self, family: Family, problem: Problem) -> list[Instance]:
         return stock_instances(self.toolchain.ck, family, problem)
@@ -187,7 +170,8 @@ class LocalExecutor:
             fewer = self._dry_run(program, smaller) if smaller != problem else launches
             if not isinstance(fewer, Failure) and set(fewer) == set(launches):
                 problem = smaller
-        program = replace(program, launch_seconds=self._launch_seconds(build.instance, problem))
+        seconds = limits.launch_seconds(build.instance, problem, self.device)
+        program = replace(program, launch_seconds=seconds)
         facts = read_kernels(build.code_object)
         for name, threads in launches:
             if threads > facts[name].launch_bound:
@@ -281,20 +265,7 @@ class LocalExecutor:
             return self.runtimes.call(backend, arch, task, seconds, aside=is_aside, gpu=selector)
 
     def _time_limit(self, plan: Plan) -> float:
-        """For a whole task: its launches, and its work on the host."""
-        launches = 10 * self._launch_seconds(plan.instance, plan.problem)
-        return 60 + launches + sum(plan.problem.tensor_bytes) / 1e7
-
-    def _launch_seconds(self, instance: Instance, problem: Problem) -> int:
-        """The time for the padded work at a rate that only a hang falls below."""
-        m, n, k = (
-            -(-whole // part) for whole, part in zip(problem.gemm, instance.tile, strict=True)
-        )
-        blocks = problem.gemms * m * n
-        busy_units = max(min(blocks * instance.split, self.device.compute_units), 1)
-        rate = _SLOWEST_FLOPS[self.device.backend] * busy_units
-        step = instance.tile.m * instance.tile.k * (instance.tile.n + problem.inner_k)
-        return ceil(LEAST_LAUNCH_SECONDS + 2 * blocks * k * step / rate)
+        return limits.task_seconds(plan.instance, plan.problem, self.device)
 
 
 def _program(build: Build) -> Program:

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -26,7 +27,9 @@ LARGEST_BATCH = 8
 _HARNESS_HEADERS = ("ck/config.h", "launch.hpp", "op_launch.hpp")
 # Newer clangs default to version 6, which HIP 6.2 cannot load. The machine code is the same.
 CODE_OBJECT = "-mcode-object-version=5"
-_RECIPE = "4"  # raise this when `_compile` changes what it makes
+# The host side compiles beside the device side, with this text in place of the code object.
+_PLACEHOLDER = "CKTUNE_CODE_OBJECT"
+_RECIPE = "5"  # raise this when `_compile` changes what it makes
 
 
 @dataclass(frozen=True)
@@ -151,32 +154,43 @@ class Builder:
         self, folder: Path, complete: Callable[[list[str]], list[str]], kernels: Kernels = ALL
     ) -> None:
         """The steps of a plain HIP compile, taken one by one to keep the IR between them."""
-        clang, arch = self._toolchain.clang, self._target.name
         hip = [*compile_flags(self._target, self._flags), *self._toolchain.search_flags]
         hip += [CODE_OBJECT, "-w"]
 
         def run(*arguments: str) -> None:
-            run_compiler(self._processes, [clang, *arguments], folder)
+            run_compiler(self._processes, [self._toolchain.clang, *arguments], folder)
 
+        def compile_host() -> str:
+            """The host side only fills in the kernel's arguments, so it is not worth optimising."""
+            (folder / "placeholder").write_text(_PLACEHOLDER)
+            embed = ["-Xclang", "-fcuda-include-gpubinary", "-Xclang", "placeholder", "-fno-lto"]
+            host = complete([*hip, "--cuda-host-only", "-O0", "-fPIC"])
+            run(*host, *embed, "-S", "harness.hip", "-ohost.s")
+            return (folder / "host.s").read_text("utf-8")
+
+        with ThreadPoolExecutor(1) as beside:
+            assembly = beside.submit(compile_host)
+            self._compile_device(run, complete([*hip, "--cuda-device-only"]), folder, kernels)
+        code = bundle((folder / "device.co").read_bytes(), self._target.name)
+        (folder / "device.hipfb").write_bytes(code)
+        before, after = assembly.result().split(f'.ascii\t"{_PLACEHOLDER}"')
+        (folder / "host.s").write_text(f'{before}.incbin "device.hipfb"{after}', "utf-8")
+        run("--driver-mode=g++", *LINK_SHARED, "-s", "host.s", "-ohost.so")
+        for name in ("all.ll", "some.ll", "device.bc", "device.hipfb", "placeholder", "host.s"):
+            (folder / name).unlink(missing_ok=True)
+
+    def _compile_device(
+        self, run: Callable[..., None], flags: list[str], folder: Path, kernels: Kernels
+    ) -> None:
         # The order of use lists decides ties in code generation, so the IR keeps it.
         as_ir = ["-emit-llvm", "-Xclang", "-emit-llvm-uselists"]
-        unoptimised = ["-Xclang", "-disable-llvm-passes"]
-        device = [*complete([*hip, "--cuda-device-only"]), "harness.hip"]
-        amdgcn = ["--target=amdgcn-amd-amdhsa", f"-mcpu={arch}", "-nogpulib", "-O3", CODE_OBJECT]
-        amdgcn += [*backend_flags(self._target, self._flags), "-w"]
+        unoptimised, source = ["-Xclang", "-disable-llvm-passes"], [*flags, "harness.hip"]
+        amdgcn = ["--target=amdgcn-amd-amdhsa", f"-mcpu={self._target.name}", "-nogpulib", "-O3"]
+        amdgcn += [CODE_OBJECT, *backend_flags(self._target, self._flags), "-w"]
         if kernels:
-            run(*device, *as_ir, *unoptimised, "-S", "-oall.ll")
+            run(*source, *as_ir, *unoptimised, "-S", "-oall.ll")
             keep_only(kernels, folder / "all.ll", folder / "some.ll")
-            device = [*amdgcn, "-mllvm", "-amdgpu-internalize-symbols", "some.ll"]
-        run(*device, *as_ir, "-c", "-odevice.bc")
-        amdgcn += [*unoptimised, "device.bc"]
-        run(*amdgcn, "-odevice.co")
-        run(*amdgcn, "-emit-llvm", "-S", "-odevice.ll")
-        (folder / "device.hipfb").write_bytes(bundle((folder / "device.co").read_bytes(), arch))
-        # The host side only fills in the kernel's arguments, so it is not worth optimising.
-        embed = ["-Xclang", "-fcuda-include-gpubinary", "-Xclang", "device.hipfb"]
-        host = complete([*hip, "--cuda-host-only", "-O0", "-fPIC"])
-        run(*host, *embed, "-c", "harness.hip", "-ohost.o")
-        run("--driver-mode=g++", *LINK_SHARED, "-s", "host.o", "-ohost.so")
-        for name in ("all.ll", "some.ll", "device.bc", "device.hipfb", "host.o"):
-            (folder / name).unlink(missing_ok=True)
+            source = [*amdgcn, "-mllvm", "-amdgpu-internalize-symbols", "some.ll"]
+        run(*source, *as_ir, "-c", "-odevice.bc")
+        run(*amdgcn, *unoptimised, "device.bc", "-odevice.co")
+        run(*amdgcn, *unoptimised, "device.bc", "-emit-llvm", "-S", "-odevice.ll")

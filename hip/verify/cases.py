@@ -12,7 +12,7 @@ from cktune.hip.verify.dtypes import POISON, STORAGE, encode, logical, saturated
 from cktune.solver import Problem
 from cktune.solver.model.tensor import Tensor
 from cktune.solver.ops import OPS
-from cktune.solver.ops.reference import CHUNK, Array
+from cktune.solver.ops.reference import Array
 
 # Small integers must come out exactly, which shows one misplaced term. Random values must come
 # out to the type's precision, which shows arithmetic done in a narrower type.
@@ -23,6 +23,7 @@ _ULP = {"fp16": 2.0**-10, "bf16": 2.0**-7, "fp32": 2.0**-23, "fp8": 2.0**-3, "bf
 _SUBNORMAL = {"fp8": 2.0**-9, "bf8": 2.0**-16}  # the step between the smallest outputs
 _FP32_ROUNDING = 0.425 * 2.0**-24  # the rms relative error of one
 _ERROR_SAMPLE = 2**18  # outputs
+_CHUNK = 2**18  # outputs that are judged at a time, within a core's cache
 _PALETTE = 2**16  # random values; looking one up is quicker than rounding a new one
 
 
@@ -63,12 +64,12 @@ class Case:
 
         def wrong_in(start: int) -> tuple[int, int]:
             """How many, and the first."""
-            got = output[start : start + CHUNK].astype(np.float32)
-            right = self._is_right(got, self.expected[start : start + CHUNK], split, truncates)
+            got = output[start : start + _CHUNK].astype(np.float32)
+            right = self._is_right(got, self.expected[start : start + _CHUNK], split, truncates)
             return len(right) - int(np.count_nonzero(right)), start + int(right.argmin())
 
         with ThreadPoolExecutor(8) as pool:
-            wrong = [each for each in pool.map(wrong_in, range(0, len(output), CHUNK)) if each[0]]
+            wrong = [each for each in pool.map(wrong_in, range(0, len(output), _CHUNK)) if each[0]]
         if not wrong:
             return None
         i, total = wrong[0][1], sum(count for count, _ in wrong)

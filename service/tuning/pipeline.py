@@ -63,7 +63,7 @@ def stream(
         def pool(size: int) -> Pool:
             return pools.enter_context(executor.processes.pool(size))
 
-        referees, builders = pool(max(workers // 8, 1)), pool(workers)
+        referees, builders = pool(max(workers // 5, 1)), pool(workers)
         planners, runners = (pool(workers), pool(workers)) if is_gpu else (builders, builders)
         is_worth_asking = True
         while True:

@@ -11,6 +11,7 @@ from cktune.hip.run import gpu_lock
 from cktune.hip.run.devices import Gpu
 from cktune.hip.run.gpu_lock import GpuLocks
 from cktune.hip.run.hip_api import Program
+from cktune.hip.run.limits import launch_seconds
 from cktune.solver import read_problem
 from samples import GEMM_XDL, SMALL
 
@@ -87,7 +88,7 @@ def test_a_hung_launch_has_a_limit_of_its_own(machine, built):
     executor = machine(MI300X)
     assert measure(executor, built, "hangs", launch_seconds=1).outcome is Outcome.HUNG
     large = read_problem("gemm fp16 M=8192 N=8192 K=8192 layout=rcr")
-    assert executor._launch_seconds(GEMM_XDL, large) < 30
+    assert launch_seconds(GEMM_XDL, large, executor.device) < 30
 
 
 def test_a_gpu_has_one_lock_on_its_machine_and_none_on_another(tmp_path, monkeypatch):
