@@ -1,9 +1,10 @@
 """The CPU time of cktune's builds, beside one plain host-and-device compile for each instance.
 
-    python benchmarks/builds.py [--each 8]
+    python benchmarks/builds.py [--each 8] [--final]
 
 It builds the first instances that `solve` proposes for a convolution, in four families, into an
-empty cache. It fails if the machine code of any kernel differs from the plain compile's.
+empty cache. It fails if the machine code of any kernel differs from the plain compile's. The
+builds are drafts, or with `--final` full builds of the kernels that the convolution launches.
 """
 
 import argparse
@@ -47,7 +48,9 @@ def spend(work: Callable[[Any], Any], items: Iterable[Any]) -> tuple[float, list
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--each", type=int, default=8, help="instances of each family")
-    each = parser.parse_args().each
+    parser.add_argument("--final", action="store_true", help="with CK's inlining options")
+    options = parser.parse_args()
+    each, is_draft = options.each, not options.final
     instances = {f: solve(PROBLEM, arch=arch, family=f, limit=each) for f, arch in FAMILIES.items()}
     starts = range(0, each, LARGEST_BATCH)
     batches = [own[at : at + LARGEST_BATCH] for own in instances.values() for at in starts]
@@ -64,7 +67,12 @@ def main() -> None:
 
         def build(batch: list[Instance]) -> list[dict[str, bytes]]:
             with on_executor(batch[0]) as executor:
-                return [machine_code(built.code_object) for built in executor.drafter.build(batch)]
+                builds = executor.build(batch, draft=is_draft, problems=[PROBLEM] * len(batch))
+                return [machine_code(built.code_object) for built in builds]
+
+        def launched(instance: Instance) -> frozenset[str]:
+            with on_executor(instance) as executor:
+                return executor.kernels(instance, PROBLEM)
 
         def verify(batch: list[Instance]) -> bool:
             with on_executor(batch[0]) as executor:
@@ -73,12 +81,10 @@ def main() -> None:
         def compile_plainly(instance: Instance) -> dict[str, bytes]:
             with on_executor(instance) as executor, TemporaryDirectory() as own:
                 Path(own, "user.hip").write_text(harness([instance]))
-                flags = [
-                    *compile_flags(
-                        executor.device.target, draft_flags(shlex.split(executor.environment.flags))
-                    ),
-                    *executor.toolchain.search_flags,
-                ]
+                own_flags = shlex.split(executor.environment.flags)
+                own_flags = draft_flags(own_flags) if is_draft else own_flags
+                flags = compile_flags(executor.device.target, own_flags)
+                flags += executor.toolchain.search_flags
                 command = [executor.toolchain.clang, *flags, "-w", "-c", "user.hip"]
                 # The driver's two halves, since not every clang has the bundler that joins them.
                 device = ["--cuda-device-only", "--no-gpu-bundle-output", "-ouser.co"]
@@ -87,6 +93,9 @@ def main() -> None:
                 return machine_code(Path(own, "user.co"))
 
         plain, theirs = spend(compile_plainly, everything)
+        if options.final:  # a job has its drafts by then
+            names = map(launched, everything)
+            theirs = [{x: code[x] for x in own} for code, own in zip(theirs, names, strict=True)]
         building, ours = spend(build, batches)
         verifying, right = spend(verify, batches)
     pairs = zip(theirs, (code for batch in ours for code in batch), strict=True)
