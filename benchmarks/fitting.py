@@ -1,26 +1,23 @@
-"""Fitting the estimate's constants to a table of contests: each a problem, the terms of the
-instances that competed, the winner and its time."""
+"""Fitting the estimate to a table of contests: the physical constants alone, and from there the
+constants and the residual together."""
 
-import zlib
-from array import array
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-import autograd.numpy as anp
+import jax
+import jax.numpy as jnp
 import numpy as np
-from amd_results import Result
-from autograd import value_and_grad
-from autograd.extend import defvjp, primitive
+from contest_table import Table
+from jax.flatten_util import ravel_pytree
+from jax.ops import segment_max, segment_sum
 from scipy.optimize import minimize
 
-from cktune.solver.model import estimate
-from cktune.solver.model.calibration import PIPELINES, Constants, error_class
-from cktune.solver.model.estimate import Terms
+from cktune.solver.model.calibration import PIPELINES, Calibration, Constants, Pipeline
+from cktune.solver.model.estimate import UNCALIBRATED_MARGIN, cycles
+from cktune.solver.model.residual import PROBLEM_BOUND, TILE_BOUND, Residual
 
-FOLDS = 4
+jax.config.update("jax_enable_x64", True)  # the norms overflow a float
+
 # The fit starts from these, is drawn back to them, and stays within a factor of 30.
 PRIOR = Constants(
     matrix=1.1,
@@ -28,14 +25,18 @@ PRIOR = Constants(
     instruction=0.4,
     lds=1,
     cache=0.5,
-    unused_line=0.3,
+    unused=0.3,
+    evicted=0.3,
+    colliding=0.3,
     memory=1,
     miss=0.2,
     atomic=3,
     transpose=2,
     load=4,
     image_load=8,
+    lds_store=4,
     scaling=0.7,
+    scale_line=1,
     burst=1,
     wave=50,
     output=4,
@@ -45,165 +46,202 @@ PRIOR = Constants(
     start=1000,
     stalling=0.3,
     idle_loop=0.3,
-    idle_lds=0.2,
     idle_ends=1.5,
     evening=0.3,
     tail=0.4,
     throttling=0.2,
+    hiding=0.15,
     loop_norm=2.5,
+    unit_norm=2.5,
     kernel_norm=2.5,
     launch_us=3,
     clearing_us=2,
     transposes_us=15,
-    pipelines=(0, *[0.1] * len(PIPELINES[1:])),
 )
+_PIPELINE = Pipeline(loop=1.1)
 # No kernel beats the data sheet's arithmetic, and no cost falls as a count grows.
-_LIMITS = {
-    "matrix": (1, 4),
-    "small_matrix": (0.01, 0.5),
-    "memory": (0.5, 4),
-    "evening": (0.01, 0.95),
-    "tail": (0.01, 1),
-    "loop_norm": (1, 8),
-    "kernel_norm": (1, 8),
-}
-_SCALARS = [name for name in Constants._fields if name != "pipelines"]
-_SPREAD = (
-    0.025  # the share by which an instance's time strays from its estimate, beside its rivals'
-)
-_TIME_WEIGHT, _PULL = 8, 0.0015
-_RIVALS = 16
+_LIMITS = {"matrix": (1, 4), "loop": (1, 2), "small_matrix": (0.01, 0.5), "memory": (0.3, 4)}
+_LIMITS |= {"evening": (0.01, 0.95), "tail": (0.01, 1), "hiding": (0.01, 1)}
+_LIMITS |= dict.fromkeys(("loop_norm", "unit_norm", "kernel_norm"), (1, 8))
+_SPREAD = 0.03  # the share by which a time strays from its estimate, beside its rivals'
+_TIME_WEIGHT = 8
+_PULL, _PIPELINE_PULL, _RESIDUAL_PULL = 0.002, 6, 15
+_UNITS = 6
+_STEP = 0.1  # what a weight of 1 does to a time, so that all unknowns have like scales
+_RIVAL = 1.6  # by the prior, a candidate within this factor of the best is a rival
+
+jax.tree_util.register_dataclass(Residual)
 
 
-@dataclass(frozen=True)
-class Table:
-    """`rows` has an entry for each result. The rest have one for each pair of a result and a
-    candidate, in the order of the results."""
+class Fitted(NamedTuple):
+    constants: Constants
+    pipelines: Pipeline  # each field has an entry for each of `PIPELINES`
+    residual: Residual | None = None
 
-    rows: dict[str, Any]
-    row: Any
-    terms: Terms
-    tile: Any  # as a number
-    won: Any
-    has_ever_won: Any
-
-    def where(self, kept: Any) -> "Table":
-        pairs = self.row[kept], Terms(*(each[kept] for each in self.terms))
-        return Table(self.rows, *pairs, self.tile[kept], self.won[kept], self.has_ever_won[kept])
-
-    @cached_property
-    def _runs(self) -> Any:
-        return np.unique(self.row, return_index=True, return_inverse=True)
-
-    starts = property(lambda self: self._runs[1])  # each result's first pair
-    index = property(lambda self: self._runs[2])  # each pair's place among the results
-
-    def each(self, column: str) -> Any:
-        """For each result that has pairs."""
-        return self.rows[column][self._runs[0]]
-
-    def by_pair(self, column: str) -> Any:
-        return self.rows[column][self.row]
-
-    def least(self, values: Any, among: Any = True) -> Any:
-        return np.minimum.reduceat(np.where(among, values, np.inf), self.starts)
-
-    def microseconds(self, constants: Constants) -> Any:
-        if isinstance(constants.pipelines, tuple | list):
-            constants = constants._replace(pipelines=np.array(constants.pipelines))
-        return estimate.cycles(self.terms, constants) / self.terms.microsecond
-
-
-def tile_number(m: int, n: int) -> int:
-    return 1000 * m + n
-
-
-def tables(results: Iterable[Result]) -> dict[tuple[str, str], Table]:
-    """By architecture and kind of kernel."""
-    rows: dict[Any, list[dict[str, Any]]] = defaultdict(list)
-    pairs: dict[Any, array[float]] = defaultdict(lambda: array("f"))
-    numbers: dict[Any, int] = {}
-    for result in results:
-        problem, target = result.problem, result.target
-        moved = 2 * sum(problem.tensor_bytes) * result.has_transposes
-        for instance, won in zip(result.candidates, result.winners, strict=True):
-            work = replace(instance.work(problem, target, target.chip), transposed_bytes=moved)
-            key = target.name, estimate.kind(work, problem)
-            same = [x for name, x in instance.params.items() if name != "KBatch"]
-            number = numbers.setdefault((instance.family, *same), len(numbers))
-            facts = len(rows[key]), tile_number(*instance.tile[:2]), won, number
-            pairs[key].extend((*facts, *estimate.terms(work, problem, target.chip)))
-        rows[key].append(
-            {name: getattr(result, name) for name in ("kind", "time_us", "weight", "trust")}
-            | {"product": target.product, "tile": tile_number(*result.tile)}
-            | {"fold": zlib.crc32(result.group.encode()) % FOLDS}
-            | {"class": error_class(problem.signature.size, result.has_transposes)}
+    def to_json(self) -> dict[str, Any]:
+        constants, pipelines, residual = jax.tree.map(
+            np.vectorize(lambda x: float(f"{x:.4g}")), self
         )
-    return {key: _table(rows[key], pairs[key]) for key in rows}
+        by_name = zip(PIPELINES, np.transpose(pipelines).tolist(), strict=True)
+        return {
+            "constants": jax.tree.map(float, constants)._asdict(),
+            "pipelines": {name: Pipeline(*own)._asdict() for name, own in by_name},
+        } | ({"residual": {x: y.tolist() for x, y in vars(residual).items()}} if residual else {})
+
+    @classmethod
+    def of(cls, own: Calibration) -> "Fitted":
+        pipelines = Pipeline(*np.transpose([own.pipelines[name] for name in PIPELINES]))
+        residual = own.residual and Residual(*map(np.array, vars(own.residual).values()))
+        return cls(own.constants, pipelines, residual)
 
 
-def _table(rows: list[dict[str, Any]], pairs: "array[float]") -> Table:
-    columns = np.frombuffer(pairs, "f").reshape(-1, 4 + len(Terms._fields)).T
-    (row, tile, won, number), terms = (
-        columns[:4].astype(int),
-        Terms(*columns[4:].astype(float, order="C")),
+UNFITTED = Fitted(Constants(), Pipeline(*np.ones((len(_PIPELINE), len(PIPELINES)))))
+_START = Fitted(PRIOR, Pipeline(*np.outer(_PIPELINE, np.ones(len(PIPELINES)))))
+_BOUNDS = [
+    np.log(_LIMITS.get(name, (start / 30, start * 30)))
+    for name, starts in (*_START.constants._asdict().items(), *_START.pipelines._asdict().items())
+    for start in np.ravel(starts)
+]
+
+
+def _features(table: Table) -> Any:
+    return np.hstack([table.entries["features"], table.by_entry("features")])
+
+
+def _microseconds(fitted: Fitted, terms: Any, pipeline: Any, features: Any) -> Any:
+    factor = 1
+    if own := fitted.residual:
+        level = features[:, -len(own.level) :] @ own.level
+        tile = features @ own.linear + jnp.tanh(features @ own.hidden.T) @ own.output
+        bounded = PROBLEM_BOUND * jnp.tanh(level / PROBLEM_BOUND)
+        factor = jnp.exp(bounded + TILE_BOUND * jnp.tanh(tile / TILE_BOUND))
+    pipeline = Pipeline(*(each[pipeline] for each in fitted.pipelines))
+    return cycles(terms, fitted.constants, pipeline, factor) / terms.microsecond
+
+
+def microseconds(table: Table, fitted: Fitted) -> Any:
+    """For each entry."""
+    given = table.terms, table.entries["pipeline"], _features(table)
+    is_plain = table.entries["is_calibrated"] | (fitted is UNFITTED)
+    return np.asarray(_microseconds(fitted, *given)) * np.where(is_plain, 1, UNCALIBRATED_MARGIN)
+
+
+def _soft_max(values: Any, index: Any, count: int) -> Any:
+    most = jax.lax.stop_gradient(jnp.maximum(segment_max(values, index, count), -1e4))
+    return most + jnp.log(segment_sum(jnp.exp(values - most[index]), index, count) + 1e-30)
+
+
+def _weights(table: Table) -> tuple[Any, Any]:
+    """Of each row's choice, and of its time. Repeats of a problem count by the root of their
+    number, and for the choice so do the problems of one (N, K). A time with transposes says little
+    of the kernel, and counts little where there are enough others."""
+    contest, trust = table.rows["contest"], table.by_row("trust")
+    repeats, level = np.bincount(contest)[contest] ** -0.5, np.unique(trust).searchsorted(trust)
+    group = np.unique(np.char.add(table.by_row("group"), level.astype(str)), return_inverse=True)[1]
+    even = repeats * (table.by_row("weight") / np.bincount(group, repeats)[group]) ** 0.5
+    choice, time = (
+        each * trust * (np.bincount(level, repeats) / np.bincount(level, each))[level]
+        for each in (even, even * table.by_row("weight") ** 0.5)
     )
-    by_name = {name: np.array([each[name] for each in rows]) for name in rows[0]}
-    terms = terms._replace(pipeline=terms.pipeline.astype(int))
-    return Table(by_name, row, terms, tile, won > 0, np.isin(number, number[won > 0]))
+    is_transposed = table.by_row("has_transposes")
+    others = min(2 * choice[~is_transposed].sum() / choice.sum(), 0.9)
+    return choice, time * np.where(is_transposed, 1 - others, 1)
 
 
-@primitive
-def _sums(values: Any, table: Table) -> Any:
-    return np.add.reduceat(values, table.starts)
+class Fitter:
+    """Compiles the loss once, for fits to several parts of one table."""
 
+    def __init__(self, table: Table, has_residual: bool) -> None:
+        # The backward results are from a CK with fewer instances, so there a candidate that never
+        # wins counts as no loser.
+        is_backward = np.char.startswith(table.by_entry("kind"), "conv-bwd")
+        table = table.where(table.entries["has_ever_won"] | ~is_backward)
+        times = microseconds(table, _START)
+        kept = times < _RIVAL * table.of_firsts(times)[table.entries["contest"]]
+        kept |= times == table.of_tiles(times)[table.tiles[1]]
+        kept[table.wins[1]] = True
+        self._table = table = table.where(kept)
+        self._weights, features = _weights(table), _features(table)
+        # Centred, a feature that never varies in the results gets no weight.
+        self._means = np.append(features.mean(0)[:-1], 0)
+        features = features - self._means
+        self._given = jax.device_put((table.terms, table.entries["pipeline"], features))
+        rng, count = np.random.default_rng(0), features.shape[1]
+        residual = Residual(
+            level=np.zeros(table.contests["features"].shape[1]),
+            linear=np.zeros(count),
+            hidden=rng.normal(0, 0.3, (_UNITS, count)) * (abs(features).max(0) > 1e-6),
+            output=rng.normal(0, 0.02, _UNITS),
+        )
+        start = jax.tree.map(np.log, _START)._replace(residual=residual if has_residual else None)
+        self._start, self._unravel = ravel_pytree(start)
+        self._slope = jax.jit(jax.value_and_grad(self._objective))
 
-defvjp(_sums, lambda _, values, table: lambda gradient: gradient[table.index])
+    def fit(self, rows: Any, without_tile: int = 0) -> Fitted:
+        """To these rows. A tile that is left out is neither a winner nor a loser."""
+        table, (logs, weights) = self._table, np.split(self._start, [len(_BOUNDS)])
+        kept = rows & (table.rows["tile"] != without_tile), table.entries["tile"] != without_tile
+        for limits in [(0, 0), (None, None)] if len(weights) else [(0, 0)]:
+            flat = minimize(
+                self._slope,
+                np.append(logs, weights),
+                (self._given, *kept),
+                "L-BFGS-B",
+                jac=True,
+                bounds=[*_BOUNDS, *[limits] * len(weights)],
+                options={"maxiter": 100, "maxcor": 30, "ftol": 1e-6},
+            ).x
+            logs = flat[: len(_BOUNDS)]
+        fitted = jax.tree.map(np.asarray, self._fitted(flat))
+        if own := fitted.residual:
+            uncentred = map(self._uncentred, (own.level, own.linear, own.hidden))
+            return fitted._replace(residual=Residual(*uncentred, own.output))
+        return fitted
 
+    def _uncentred(self, weights: Any) -> Any:
+        means = self._means[-weights.shape[-1] :]
+        return weights - np.multiply.outer(weights @ means, np.eye(len(means))[-1])
 
-def _constants(logs: Any) -> Constants:
-    pipelines = anp.concatenate([anp.zeros(1), anp.exp(logs[len(_SCALARS) :])])
-    scalars = {name: anp.exp(logs[i]) for i, name in enumerate(_SCALARS)}
-    return Constants(**scalars, pipelines=pipelines)
+    def _fitted(self, flat: Any) -> Fitted:
+        *logs, own = self._unravel(flat)
+        scaled = own and replace(jax.tree.map(lambda x: _STEP * x, own), hidden=own.hidden)
+        return Fitted(*jax.tree.map(jnp.exp, logs), scaled)
 
+    def _objective(self, flat: Any, given: Any, rows: Any, entries: Any) -> Any:
+        away, (_, logs, own) = (flat - self._start)[: len(_BOUNDS)], self._unravel(flat)
+        # The fewer the results, the closer the pipelines stay to each other, and the residual to 0.
+        size = _PIPELINE_PULL * (away[len(PRIOR) :] ** 2).sum()
+        if own:
+            squares = sum(x @ x for x in (own.level, own.linear, own.output))
+            size += _RESIDUAL_PULL * (squares + 0.1 * (own.hidden**2).sum())
+        pull = _PULL * away @ away + size / (rows @ self._weights[0])
+        # Only v3 and later win where arithmetic is the limit. The results thus say how far those
+        # stay below the peak, and v1 and v2 must not look better for having no such results.
+        simple, v3 = np.array([PIPELINES.index("v1"), PIPELINES.index("v2")]), PIPELINES.index("v3")
+        leads = (jnp.maximum(x[v3] - x[simple], 0) for x in (logs.loop, logs.stalling))
+        loss = self._loss(_microseconds(self._fitted(flat), *given), rows, entries)
+        return loss + pull + 10 * sum(x @ x for x in leads)
 
-def _loss(logs: Any, prior: Any, table: Table) -> Any:
-    """How unlikely the winners' tiles, the winners and their times are. Each part is bounded or
-    grows slowly, since some rows are from a busy machine or another version of CK."""
-    times, winners = anp.log(table.microseconds(_constants(logs))), _sums(table.won * 1.0, table)
-    winning = _sums(times * table.won, table) / winners
-    odds = anp.exp(anp.minimum((winning[table.index] - times) / _SPREAD, 40))
-    total = _sums(odds, table)
-    tile = _sums(odds * (table.tile == table.by_pair("tile")), table) / total
-    choice = -anp.log(tile + 0.02) - 0.3 * anp.log(winners / total + 0.01)
-    time = anp.sqrt((winning - np.log(table.each("time_us"))) ** 2 + 0.03**2)
-    mean = anp.sum((choice + _TIME_WEIGHT * time) * table.each("trust")) / table.each("trust").sum()
-    return mean + _PULL * anp.sum((logs - prior) ** 2)
-
-
-def fit(table: Table) -> Constants:
-    """The backward results are from a CK with fewer instances, so there a candidate that never
-    wins counts as no loser. To save time, each pass keeps the closest rivals and a few others."""
-    has_competed = table.has_ever_won | ~np.char.startswith(table.by_pair("kind"), "conv-bwd")
-    table = table.where(has_competed & (_sums(table.won * 1, table) > 0)[table.index])
-    start = [*(getattr(PRIOR, name) for name in _SCALARS), *PRIOR.pipelines[1:]]
-    names = [*_SCALARS, *PIPELINES[1:]]
-    limits = [_LIMITS.get(name, (x / 30, x * 30)) for name, x in zip(names, start, strict=True)]
-    logs = prior = np.log(start)
-    for seed in range(3):
-        order = np.lexsort((table.microseconds(_constants(logs)), table.row))
-        rank = np.argsort(order) - table.starts[table.index]
-        drawn = np.random.default_rng(seed).random(len(rank)) < 0.04
-        close = table.where(table.won | (rank < _RIVALS) | drawn)
-        logs = minimize(
-            value_and_grad(_loss),
-            logs,
-            (prior, close),
-            "L-BFGS-B",
-            jac=True,
-            bounds=np.log(limits),
-            options={"maxiter": 35, "maxcor": 30},
-        ).x
-    fitted = _constants(logs)
-    rounded = {name: float(f"{getattr(fitted, name):.3g}") for name in _SCALARS}
-    return Constants(**rounded, pipelines=[round(float(x), 3) for x in fitted.pipelines])
+    def _loss(self, times: Any, rows: Any, entries: Any) -> Any:
+        """How unlikely the winners' tiles, the winners and their times are. Each part is bounded or
+        grows slowly, since some rows are from a busy machine or another version of CK."""
+        table, (tile_contest, tile, won) = self._table, self._table.tiles
+        (row, entry), contest, count = (
+            table.wins,
+            table.rows["contest"],
+            len(table.contests["fold"]),
+        )
+        scores = -jnp.log(times) / _SPREAD - 1000 * ~entries
+        tiles = _soft_max(3 * scores, tile, len(tile_contest)) / 3
+        chance = jnp.exp(
+            tiles[won] - _soft_max(tiles, tile_contest, count)[contest] - 1e3 * (won < 0)
+        )
+        is_known = np.isin(np.arange(len(won)), row)
+        winner = jnp.where(is_known, _soft_max(3 * scores[entry], row, len(won)) / 3, 0)
+        lead = winner - _soft_max(scores, table.entries["contest"], count)[contest]
+        own = jnp.log(jnp.exp(jnp.minimum(lead, 0)) + 0.01)
+        choice = -jnp.log(jnp.where(won < 0, 1, chance) + 0.02) - 0.3 * own * is_known
+        miss = jnp.hypot(winner * _SPREAD + np.log(table.rows["time_us"]), 0.03)
+        time = _TIME_WEIGHT * 0.3 * jnp.log1p(miss / 0.3) * is_known
+        of_choice, of_time = (rows * each for each in self._weights)
+        return (choice @ of_choice + time @ of_time) / of_choice.sum()

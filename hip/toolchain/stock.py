@@ -87,7 +87,9 @@ def supporting(space: Space) -> list[Instance]:
             raise SetupError(f"CKTUNE_CK is {ck}, which has no folder library")
         found = [x for family in space.asked_families for x in stock_instances(ck, family, problem)]
     wanted = (
-        x for x in dict.fromkeys(found) if space.honours_pins(x) and space.allows_split(x.split)
+        x
+        for x in dict.fromkeys(found)
+        if space.honours_pins(x) and space.allows_split(x.rounded_shares)
     )
     return sorted((x for x in wanted if is_legal(x, space.target, problem)), key=space.cost)
 

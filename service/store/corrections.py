@@ -1,5 +1,6 @@
 """Correcting the estimated time by a store's own times from the same AMD GPU."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 from math import exp, log
 from operator import sub
@@ -15,9 +16,13 @@ _OTHER_KIND = 2  # the distance between two signatures
 
 
 def correction(store: Store, problem: Problem, target: Target) -> Correction:
-    """The median ratio of time to estimate holds for every shape, and the ratios of near shapes
-    refine it."""
     ratios = _log_ratios(store, store.mark(), problem.op, target) if target.chip.calibration else {}
+    return from_ratios(ratios, problem)
+
+
+def from_ratios(ratios: Mapping[Problem, float], problem: Problem) -> Correction:
+    """`ratios` are the logarithms of time over estimate. Their median holds for every shape, and
+    the ratios of near shapes refine it."""
     if not ratios:
         return Correction()
     middle = median(ratios.values())

@@ -1,15 +1,15 @@
 """What one block of a matrix-core kernel does, for the cost estimate. The WMMA, XDL and CK Tile
 kernels each describe their block as a `BlockPlan`, and share the formula."""
 
+from math import sqrt
 from typing import NamedTuple
 
 from cktune.solver.hardware.targets import Chip, Target
 from cktune.solver.kernels import common
-from cktune.solver.model.estimate import Work
 from cktune.solver.model.problem import Mnk, Problem
+from cktune.solver.model.work import LINE, Work
 
 SECTOR = 32  # bytes that the cache serves at once
-LINE = 128  # bytes that it fetches at once
 BURST = 256  # bytes that lie together in one channel of memory
 IN_FLIGHT = 32768  # bytes of loads that the pipelines for memory-bound problems keep under way
 
@@ -58,9 +58,10 @@ class BlockPlan(NamedTuple):
     buffers: Buffers
     store: int  # elements in one store of the output
     rounds: int  # of the output through LDS
-    atomic_bytes: int = 0  # these three are as in `Work`
+    atomic_bytes: int = 0  # the rest are as in `Work`
     transposed_bytes: int = 0
     ideal_split: int = 1
+    is_calibrated: bool = True
 
 
 def work(plan: BlockPlan, problem: Problem, target: Target, chip: Chip) -> Work:
@@ -76,7 +77,7 @@ def work(plan: BlockPlan, problem: Problem, target: Target, chip: Chip) -> Work:
         # Without LDS to share an operand through, each wave that needs the operand loads it.
         again, run = 1 if operand.is_in_lds else operand.readers, operand.run_bytes
         loads += (own := operand.loads * again / chip.wave)
-        if signature.is_image(index) and signature.specialization != "Filter1x1Stride1Pad0":
+        if signature.is_image(index) and signature.has_windows:
             image_loads += own * max(signature.ndim / 2, 1)
         copying = operand.loads * again * common.load_cost(index, problem) + operand.stores
         instructions += (copying + read / operand.read_bytes) / chip.wave
@@ -88,6 +89,7 @@ def work(plan: BlockPlan, problem: Problem, target: Target, chip: Chip) -> Work:
         bursts += tile_bytes / min(max(run, SECTOR), BURST)
         staged = operand.is_staged * buffers.staged * tile_bytes
         registers += (staged + buffers.operands * read) / plan.threads / 4
+    a, b = plan.operands
     return Work(
         gemms=plan.gemms,
         gemm=plan.gemm,
@@ -105,13 +107,18 @@ def work(plan: BlockPlan, problem: Problem, target: Target, chip: Chip) -> Work:
         step_loads=loads,
         step_image_loads=image_loads,
         step_scalings=signature.scalings_per_k * m * n * step / chip.wave,
+        step_lds_stores=(a.stores + b.stores) / chip.wave,
+        # Each wave loads the scales of its own rows, which lie apart. No measured kernel has more
+        # waves along M than along N, so that layout gets no credit here.
+        step_scale_lines=m * max(a.readers, sqrt(waves)) if signature.scalings_per_k else 0,
         step_unused_bytes=unused,
         step_bursts=bursts,
         has_small_instruction=plan.instruction < 32 * 32,
+        wave_aspect=a.readers / b.readers,
+        is_calibrated=plan.is_calibrated,
         store=plan.store,
         pipeline=buffers.pipeline,
         loads_ahead=buffers.ahead,
-        reads_ahead=buffers.pipeline in ("ideal", "v3", "v4", "v5"),
         atomic_bytes=plan.atomic_bytes,
         transposed_bytes=plan.transposed_bytes,
         ideal_split=plan.ideal_split,

@@ -6,11 +6,12 @@ from functools import cached_property
 from operator import attrgetter
 
 from cktune.solver.hardware.targets import Chip, Target
-from cktune.solver.model.estimate import Estimate, Work, estimate
+from cktune.solver.model.estimate import Estimate, estimate
 from cktune.solver.model.parameter import Parameter, Value, Values
 from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.rules import Rule
 from cktune.solver.model.signature import Signature
+from cktune.solver.model.work import Work
 
 _TABLE_TYPES = {"fp16": "F16", "bf16": "BF16", "fp32": "F32", "int8": "int8_t"}
 _TABLE_TYPES |= {"fp8": "F8", "bf8": "BF8"}
@@ -35,7 +36,6 @@ class Family:
     definition: tuple[str, ...] = ()
     # Further template arguments, for a build that runs with these values alone.
     harness_arguments: Callable[[Values], tuple[str, ...]] = lambda _: ()
-    is_calibrated: bool = True  # whether the estimate's constants were fitted to such kernels
     truncates: bool = False  # a bf16 output, where the others round it
     rounds_shares: bool = True  # of a split K, each to the output's type; or else adds them in fp32
     # Whether a vector can start at an odd address although the problem's tensors are packed.
@@ -176,8 +176,7 @@ class Instance:
         return self.family.work({**self.params, **facts}, problem, chip)
 
     def estimate(self, problem: Problem, target: Target) -> Estimate:
-        found = estimate(self.work(problem, target, target.chip), problem, target.chip)
-        return found if self.family.is_calibrated else Estimate(found.cost)
+        return estimate(self.work(problem, target, target.chip), problem, target.chip)
 
     def stages(self, target: Target) -> int:
         return self.family.stages({**self.params, "signature": self.signature, "target": target})

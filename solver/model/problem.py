@@ -92,6 +92,11 @@ class Problem(ABC):
     def gemm(self) -> Mnk:
         """The lengths of one such GEMM. In a chain of GEMMs, those of the last."""
 
+    @cached_property
+    def kernel_kind(self) -> str:
+        """The problems of one kind run on like kernels, and share the estimate's constants."""
+        return self.op
+
     @property
     def inner_k(self) -> int:
         """Where the kernel first computes that GEMM's A: the terms in each element of A."""

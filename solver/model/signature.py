@@ -156,6 +156,11 @@ class Signature(ABC):
         """What else a table's row may be for, if its layouts and specialisation are left open."""
         return ()
 
+    @property
+    def has_windows(self) -> bool:
+        """Whether a row of the GEMM is a window of an image, and no plain row of a matrix."""
+        return False
+
     def is_image(self, operand: int) -> bool:
         """Whether a load must work out a pixel and a filter tap."""
         return False

@@ -139,3 +139,14 @@ def test_stock_ranks_only_the_stock_instances_that_support_the_problem(tmp_path,
     assert {each["row"] for each in listed} <= {x.row for x in own if x.tile.m == 128}
     with pytest.raises(NotFoundError, match="no stock instance"):
         queries.solve(ASKED, arch="gfx942", stock=True, pins={"MPerBlock": 32})
+
+
+def test_max_error_limits_no_split_of_a_stock_instance_that_sums_in_fp32(monkeypatch, tmp_path):
+    problem = "conv-bwd-weight fp16 N=32 C=128 K=128 input=28x28 filter=3 pad=1"
+    own = [solve(problem, arch="gfx942", family=x, limit=1)[0] for x in ("xdl", "xdl-two-stage")]
+    (tmp_path / "library").mkdir()
+    monkeypatch.setattr(stock, "load_settings", lambda: SimpleNamespace(ck=tmp_path))
+    monkeypatch.setattr(stock, "_rows", lambda _, family: [x for x in own if x.family is family])
+    found = queries.solve(problem, arch="gfx942", stock=True, limit=100).selection.instances
+    rounding, exact = (max(x.split for x in found if x.family is y.family) for y in own)
+    assert rounding < 16 <= exact

@@ -1,12 +1,15 @@
 import random
 from dataclasses import replace
 from itertools import islice
+from math import exp
 
 import pytest
 
 from cktune.solver import Space, find_target, read_problem
 from cktune.solver.model import estimate
 from cktune.solver.model.calibration import CALIBRATIONS, Constants
+from cktune.solver.model.residual import TILE_BOUND, factor
+from cktune.solver.model.work import terms as count_terms
 from samples import MATRIX_INSTANCES, SMALL, arch_of
 
 CONV = "fp16 N=32 C=128 K=128 input=28x28 filter=3 pad=1"
@@ -62,6 +65,7 @@ def test_no_estimate_beats_the_data_sheet(problem, arch):
         (f"conv-fwd {CONV}", "gfx90a", "xdl"),
         (f"conv-fwd {CONV}", "gfx942", "dl"),
         (f"conv-bwd-weight {CONV}", "gfx950", "xdl"),
+        (f"conv-bwd-weight {CONV}", "gfx942", "xdl-two-stage"),
         ("gemm fp16 M=512 N=512 K=512 layout=rcr", "gfx942", "tile"),
     ],
 )
@@ -85,14 +89,44 @@ def test_the_estimate_reads_no_parameter_that_ranking_skips(instance):
 
 def test_no_count_that_grows_lowers_the_cost():
     space = Space(BLOCK_SCALED, arch="gfx942")
-    others = {"pipeline", "extra_blocks"}  # an index, and a part of `blocks`
+    others = {"extra_blocks"}  # a part of `blocks`
     for instance in islice(space.ranked(), 5):
-        work = instance.work(space.problem, space.target, space.chip)
-        terms = estimate.terms(work, space.problem, space.chip)
+        own = instance.work(space.problem, space.target, space.chip)
+        terms = count_terms(own, space.problem, space.chip)
         for constants in (Constants(), *(each.constants for each in CALIBRATIONS.values())):
             for name in set(terms._fields) - others:
                 more = terms._replace(**{name: 2 * getattr(terms, name) + 1})
                 assert estimate.cycles(more, constants) >= estimate.cycles(terms, constants)
+
+
+@pytest.mark.parametrize(("problem", "arch"), CASES[:-1])
+def test_the_residual_sets_no_two_tiles_far_apart(problem, arch):
+    problem, chip, rng = read_problem(problem), find_target(arch).chip, random.Random(0)
+    for fitted in filter(lambda each: each.residual, CALIBRATIONS.values()):
+        lengths = ([16 * rng.randint(1, 64) for _ in "MN"] for _ in range(50))
+        blocks = [(*x, 64 << rng.randrange(3), x[0] < 64, 2 ** rng.randint(-2, 2)) for x in lengths]
+        factors = [factor(fitted.residual, problem, chip, block) for block in blocks]
+        assert 1 < max(factors) / min(factors) <= exp(2 * TILE_BOUND)
+
+
+def test_a_kernel_with_no_measured_times_loses_a_near_tie():
+    problem, target = read_problem(CASES[0][0]), find_target("gfx942")
+    tile = next(Space(problem, arch=target, family="tile").ranked())
+    work = tile.work(problem, target, target.chip)
+    measured = replace(work, is_calibrated=True)
+    for chip, margin in (target.chip, 1.1), (find_target("gfx90a").chip, 1):
+        own, other = (estimate.cost(each, problem, chip) for each in (work, measured))
+        assert own == pytest.approx(margin * other)
+
+
+def test_the_gridwise_kernels_spill_where_the_others_take_a_whole_simd():
+    space = Space(f"conv-fwd {CONV}", arch="gfx942", family="xdl")
+    work = next(space.ranked()).work(space.problem, space.target, space.chip)
+    fitting, gridwise, v3 = (
+        count_terms(replace(work, registers=count, pipeline=name), space.problem, space.chip).cache
+        for count, name in ((256, "gridwise"), (300, "gridwise"), (300, "v3"))
+    )
+    assert fitting == v3 < gridwise
 
 
 def test_each_wave_along_m_loads_a_preshuffled_b_again():

@@ -5,11 +5,11 @@ from cktune.solver.kernels import matrix_cost, split_k
 from cktune.solver.kernels.ck_tile import epilogue, tile_distribution, warp_gemm
 from cktune.solver.kernels.common import WIDEST_ACCESS
 from cktune.solver.kernels.matrix_cost import BlockPlan, Buffers, OperandPlan
-from cktune.solver.model.estimate import Work
 from cktune.solver.model.parameter import Values
 from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.rules import derived, evaluate
 from cktune.solver.model.signature import Signature
+from cktune.solver.model.work import Work
 
 _LONGEST_STEP = 256  # that `solve` proposes
 _IDEAL = matrix_cost.IDEAL_BUFFERS._replace(ahead=8)
@@ -65,5 +65,6 @@ def work(values: Values, problem: Problem, chip: Chip) -> Work:
         rounds=m * n // (rows * columns * readers[0] * readers[1]),  # a warp tile at a time
         atomic_bytes=split_k.atomic_bytes.compute(problem, split // ideal_split),
         ideal_split=ideal_split,
+        is_calibrated=False,
     )
     return matrix_cost.work(plan, problem, target, chip)

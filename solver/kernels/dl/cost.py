@@ -7,10 +7,10 @@ from cktune.solver.hardware.targets import Chip
 from cktune.solver.kernels import common
 from cktune.solver.kernels.common import WIDEST_ACCESS, widest_vector
 from cktune.solver.kernels.dl.block_transfer import OUT_VECTOR, Copy
-from cktune.solver.model.estimate import Work
 from cktune.solver.model.parameter import Lengths, Values
 from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.tensor import DTYPE_BYTES
+from cktune.solver.model.work import Work
 
 
 class _Traffic(NamedTuple):

@@ -21,6 +21,7 @@ from cktune.solver.model.problem import Problem
 from cktune.solver.model.rules import Complaint, Derived, RuleBook, derived, evaluate, rule_set
 from cktune.solver.model.signature import Signature
 from cktune.solver.model.tensor import DTYPE_BYTES
+from cktune.solver.model.work import LINE
 
 _GROUP = "thread_group_tensor_slice_transfer_v4r1.hpp"
 _THREAD = "threadwise_tensor_slice_transfer_v3r1.hpp"
@@ -140,7 +141,7 @@ class Copy(Transfer):
             is_in_lds = self.can_be_in_lds and not (self.may_skip_lds and readers == 1)
             loads, is_stored = elements / longest, self.routing is _plain_route
             is_short = problem.signature.runs_along_k(self.operand) and not self.own_run
-            run = max(step * size, matrix_cost.LINE) if is_short else matrix_cost.BURST
+            run = max(step * size, LINE) if is_short else matrix_cost.BURST
             return OperandPlan(loads, loads * is_stored, run, readers, read_bytes, False, is_in_lds)
         way, k1 = evaluate(self.route, values).way, values[self.k1]
         by_threads, along_rows = way in (Way.PLAIN, Way.SWIZZLED), values[self.dim] == ROWS

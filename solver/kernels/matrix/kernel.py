@@ -17,13 +17,13 @@ from cktune.solver.kernels.matrix.waves import MatrixTile
 from cktune.solver.kernels.matrix_cost import BlockPlan, Buffers
 from cktune.solver.kernels.type_support import ONE_TYPE, TypeSupport, type_rules
 from cktune.solver.model.element_types import Pair
-from cktune.solver.model.estimate import Work
 from cktune.solver.model.family import Family, Instance
 from cktune.solver.model.parameter import Parameter, Values
 from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.rules import Complaint, Derived, RuleBook, Rules, evaluate, rule_set
 from cktune.solver.model.signature import Signature
 from cktune.solver.model.tensor import DTYPE_BYTES
+from cktune.solver.model.work import Work
 
 _IDEAL_GRIDWISE = matrix_cost.IDEAL_BUFFERS._replace(pipeline="gridwise")
 
@@ -58,6 +58,7 @@ class Kernel:
     types: TypeSupport = ONE_TYPE
     other_bytes: Derived = common.ZERO  # of memory traffic, in launches before and after this one
     least_other_bytes: Derived | None = None  # of any mode, where `other_bytes` reads the mode
+    is_calibrated: bool = True  # as in `Work`
 
     def family(
         self,
@@ -138,6 +139,7 @@ class Kernel:
             atomic_bytes=others[0],
             transposed_bytes=others[1],
             ideal_split=others[2],
+            is_calibrated=self.is_calibrated,
         )
         return matrix_cost.work(plan, problem, values["target"], chip)
 

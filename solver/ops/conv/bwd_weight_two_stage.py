@@ -117,6 +117,7 @@ kernel = Kernel(
         introduction=_SPLIT,
     ),
     other_bytes=channels_first.transposed_bytes(channels_first.applies),
+    is_calibrated=False,  # AMD's results have it only with transposes, and with small tiles
 )
 rules = RuleBook(
     xdl.v3_rules(),
@@ -211,7 +212,6 @@ _USUAL_NAMES = kernel.family(
     rules,
     name="xdl-two-stage",
     op="conv-bwd-weight",
-    is_calibrated=False,
     device_op="DeviceGroupedConvBwdWeightTwoStage_Xdl_CShuffle",
     introduction=(
         f"{__doc__}\n{backward.WEIGHT_AS_GEMM}",

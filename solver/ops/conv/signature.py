@@ -143,6 +143,10 @@ class ConvSignature(Signature):
     def _in_order(self, layout: str, ndim: int) -> tuple[str, str, str]:
         return as_operands(self.direction, *layout_name(layout, ndim).split("_"))
 
+    @property
+    def has_windows(self) -> bool:
+        return self.specialization != "Filter1x1Stride1Pad0"
+
     def is_image(self, operand: int) -> bool:
         return operand == (self.direction == "bwd_weight")
 

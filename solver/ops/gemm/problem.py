@@ -90,6 +90,14 @@ class Gemm(Problem):
             preshuffle=self.preshuffle,
         ).with_types(self.dtype, self.b_dtype or self.dtype, self.out_dtype, self.compute_dtype)
 
+    @cached_property
+    def kernel_kind(self) -> str:
+        scales, pieces = (
+            ", block scales" * (self.scale == "block"),
+            ", preshuffled" * self.preshuffle,
+        )
+        return self.op + scales + pieces
+
     @property
     def gemms(self) -> int:
         return self.batch

@@ -210,8 +210,7 @@ FAMILY = Family(
         ("false", "true") if values["KBatch"] > 1 else ("true", "false")
     ),
     truncates=True,
-    bears_inlining=False,
-    is_calibrated=False,  # with those options, clang 21 takes over ten minutes instead of 20 s
+    bears_inlining=False,  # with those options, clang 21 takes over ten minutes instead of 20 s
     stock=(),
     fixed=("ALayout", "BLayout", "CLayout", "ADataType"),
     parameters=PARAMETERS,

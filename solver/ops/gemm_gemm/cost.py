@@ -5,10 +5,10 @@ from dataclasses import replace
 from cktune.solver.hardware.targets import Chip
 from cktune.solver.kernels import common, matrix_cost
 from cktune.solver.kernels.matrix_cost import BlockPlan, OperandPlan
-from cktune.solver.model.estimate import Work
 from cktune.solver.model.parameter import Values
 from cktune.solver.model.problem import Mnk, Problem
 from cktune.solver.model.rules import evaluate
+from cktune.solver.model.work import Work
 from cktune.solver.ops.gemm_gemm import kernel
 from cktune.solver.ops.gemm_gemm.kernel import COLUMNS, D0_LOAD, KERNEL, ROWS, a0, b0, b1
 from cktune.solver.ops.gemm_gemm.signature import D0, E1

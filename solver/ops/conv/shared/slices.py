@@ -149,6 +149,6 @@ def sliced(
         optional=tuple(name for name in whole.optional if name not in ones),
         rules=(*_own_rules(source), *own, *map(_for_each_slice, inner.rules)),
         stock=(),
-        is_calibrated=False,
+        work=lambda *given: replace(inner.work(*given), is_calibrated=False),
         is_fallback=True,
     )
