@@ -79,7 +79,8 @@ _RDNA4 = replace(_RDNA3_WIDE, matrix="gfx12", matrix_rate=512)
 # Each product's compute units, boost clock in GHz and memory bandwidth in GB/s, from AMD's and
 # TechPowerUp's tables. Where those have no figure, the target's first product supplies it. An
 # integrated GPU's bandwidth is that of typical system memory. An MI250's figures are one die's.
-# The MI308X's clock is in no data sheet; the estimate's constants for gfx942 were fitted with it.
+# The MI308X's clock is in no data sheet, and is unconfirmed. The fit to that GPU's times of 8-bit
+# GEMMs makes up for an error in it, but the estimate of a convolution rests on it.
 _Figures = tuple[int, float, float]
 _PRODUCTS: dict[str, tuple[Chip, dict[str, _Figures]]] = {
     "gfx906": (_GCN, {"MI50": (60, 1.7, 1024), "MI60": (64, 1.8, 1024), "VII": (60, 1.75, 1024)}),

@@ -104,11 +104,13 @@ def terms(work: Work, problem: Problem, chip: Chip) -> Terms:
     waves = ceil(work.threads / chip.wave)
     bound = _BOUND_REGISTERS if work.pipeline == "gridwise" else chip.thread_registers
     spilled = max(work.registers - bound, 0)
-    in_a_simd = chip.registers // ((work.registers - spilled) * chip.simds * chip.wave)
+    fitting = chip.registers / ((work.registers - spilled) * chip.wave)  # waves
+    if chip.calibration:  # each SIMD holds whole waves; only AMD's results have tested this step
+        fitting -= fitting % chip.simds
     room = min(
         chip.max_waves // waves,
         chip.lds_bytes // max(work.lds_bytes, 1),
-        in_a_simd * chip.simds // waves,
+        fitting // waves,
     )
     resident = max(min(room, most), 1)
     running = min(blocks, resident * chip.compute_units)
