@@ -6,11 +6,13 @@ python benchmarks/large.py --device cpu --input 5x6x7 --channels 8
 
 import argparse
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from types import SimpleNamespace
 
 import torch
-from torch.nn import functional, grad
+from torch.nn import functional
 
 from cktune.hip.executor import LocalExecutor
 from cktune.hip.export import export
@@ -35,6 +37,16 @@ def recorded(problem, family, device):
     return Replay(ops._driver(device, cpu_code, target.wave), steps, code)
 
 
+def weight_gradient(image, gradient):
+    """Of one image, as a matmul for each tap of the filter."""
+    padded, (size, d, h, w) = functional.pad(image, (1,) * 6), image.shape
+    windows = (
+        padded[:, z : z + d, y : y + h, x : x + w] for z, y, x in product(range(3), repeat=3)
+    )
+    taps = [(gradient.flatten(1) @ each.flatten(1).T).float() for each in windows]
+    return torch.stack(taps, -1).view(size, size, 3, 3, 3)
+
+
 def check(problem, replay, device):
     def random(*shape):
         return torch.empty(shape, dtype=torch.half, device=device).uniform_(-1, 1)
@@ -48,18 +60,21 @@ def check(problem, replay, device):
     b = random(*x.shape) if problem.direction == "bwd_weight" else weight
     result = torch.full_like(weight if problem.direction == "bwd_weight" else x, torch.nan)
     workspace = torch.empty(problem.workspace_bytes, dtype=torch.uint8, device=device)
+    started = time.monotonic()
     replay.run(0, *(each.data_ptr() for each in (x, b, bias, result, workspace)))
-    if problem.direction == "bwd_weight":  # one image at a time, which PyTorch takes
-        images = zip(b.split(1), x.split(1), strict=True)
-        pairs = [
-            (result, sum(grad.conv3d_weight(i, weight.shape, o, 1, 1).float() for i, o in images))
-        ]
-    elif problem.direction == "bwd_data":
-        pairs = (
-            (result[i], functional.conv_transpose3d(x[i], b, None, 1, 1)) for i in range(len(x))
+    result.flatten()[0].item()  # waits for the GPU
+    print(f"CK's kernels took {time.monotonic() - started:.1f} s", flush=True)
+    if problem.direction == "bwd_weight":
+        pairs = [(result, sum(map(weight_gradient, b, x)))]
+    elif problem.direction == "bwd_data":  # with stride 1, a convolution with the mirrored filter
+        mirrored = b.flip(2, 3, 4).transpose(0, 1).contiguous()
+        pairs = zip(
+            result, (functional.conv3d(each, mirrored, None, 1, 1) for each in x), strict=True
         )
     else:
-        pairs = ((result[i], functional.conv3d(x[i], b, bias, 1, 1).relu_()) for i in range(len(x)))
+        pairs = zip(
+            result, (functional.conv3d(each, b, bias, 1, 1).relu_() for each in x), strict=True
+        )
     errors = [((ours - theirs).abs_().max() / theirs.max()).item() for ours, theirs in pairs]
     said = f"{problem}: off by {max(errors):.1e} of the largest output"
     assert all(error < _TOLERANCE for error in errors), errors
