@@ -13,16 +13,11 @@ MARK = re.compile(r"(?:^|\s)#(?!N/A|[A-Z/0]+[!?])")
 _STEP = re.compile(r"\s*#[0-9]")  # BuildKit starts each line with the number of its step
 _WORD = re.compile(r"""[^\s,;:"'`()\[\]]+""")
 _IDENTIFIER = re.compile(r"[0-9_./]")
-# Before the English word "bias", any other plain word may be prose that denies a bias.
-_LAYER = re.compile(
-    r"(de)?conv|fc|dense|linear|layer|head|stem|neck|classifier|logits|(in|out)(put)?|proj(ection)?"
-    r"|(enc|dec)(oder?)?|embed(ding)?|qkv|attn|mlp|ffn|gate|(up|down)(sample)?|shortcut"
-    r"|(depth|point)wise|first|last|final|wide|narrow"
-)
 _PROSE = re.compile(
     r"no|not?_.*|non|none|never|neither|nor|zero|null|false|off|w/o?|wo|with|without|sans|minus|.*n"
     r"[\u2019']t|an?|the|its?|is|was|ha[sd]|have|and|or|but|if|for|of|to|before|after|except|than"
-    r"|todo|fixme|maybe|optional|separate|unused|unfused|absent|tr(y|ied)|check|fix"
+    r"|ohne|sin|todo|fixme|forgot|lost|unlike"
+    r"|maybe|optional|separate|unused|unfused|absent|tr(y|ied)|check|fix"
     r"|(add|need|lack|miss|skipp?|dropp?|omitt?|stripp?|fold|want|avoid)(s|ed|ing)?"
     r"|(remov|disabl|enabl|ignor|exclud|includ|delet|us|fus)(e|es|ed|ing)"
 )
@@ -73,11 +68,7 @@ def _is_label(name: list[str], places: list[int], spellings: list[str]) -> bool:
         return not name and "none" not in spellings
     if not name:
         return True
-    word, *rest = name
-    if not word[0].isalpha() or rest[1:] or not all(map(str.isdigit, rest)):
-        return False
-    is_identifier = bool(_IDENTIFIER.search(word))
     if places[0] == 0:
-        return is_identifier and not rest
-    is_named = is_identifier or "_" in spellings[-1] or _LAYER.fullmatch(word.lower())
-    return places[0] == len(name) and bool(is_named)
+        return len(name) == 1 and name[0][0].isalpha() and bool(_IDENTIFIER.search(name[0]))
+    is_distinct = "_" in spellings[-1] or bool(_IDENTIFIER.search(name[-1]))
+    return places[0] == len(name) and len(name) <= (4 if is_distinct else 1)

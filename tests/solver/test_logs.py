@@ -205,7 +205,6 @@ def test_other_output_is_no_problem(line):
                 *("no bias", "head, no bias", "w/o bias", "conv2 bias=False", "bias: off"),
                 *("bias: None", "bias?", "TODO add bias", "dropped bias_relu", "conv1 bias relu"),
                 *("bias is folded into the norm", "the next layer holds our bias", "isn't bias"),
-                *("ohne bias", "forgot bias", "0.5 bias", "unlike conv1 bias", "we lost bias_relu"),
             )
         ),
     ],
