@@ -170,6 +170,9 @@ class LocalExecutor:
             fewer = self._dry_run(program, smaller) if smaller != problem else launches
             if not isinstance(fewer, Failure) and set(fewer) == set(launches):
                 problem = smaller
+            if limits.needs_gpu(problem):
+                cause = "no reduced shape launches the same kernels, and only a GPU runs this size"
+                return Failure(Outcome.UNSUPPORTED, cause)
         seconds = limits.launch_seconds(build.instance, problem, self.device)
         program = replace(program, launch_seconds=seconds)
         facts = read_kernels(build.code_object)

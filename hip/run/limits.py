@@ -11,6 +11,7 @@ from cktune.hip.run import timing
 from cktune.hip.run.devices import Device
 from cktune.solver import Instance, Problem
 
+_MOST_HOST_BYTES, _MOST_HOST_FLOPS = 2**30, 10**11  # on the CPU and on the emulator
 _LEAST_LAUNCH_SECONDS = 20  # a first launch also loads the code
 # Of one compute unit, or of the whole host. On a GPU it is under 1% of the slowest unit's peak.
 _SLOWEST_FLOPS = {Backend.ROCM: 1e9, Backend.CUDA: 1e9, Backend.CPU: 2e7, Backend.EMULATOR: 2e5}
@@ -28,6 +29,10 @@ def check_room(problem: Problem, device: Device, cache: Path) -> None:
                 f"the problem needs {needed / 2**30:.1f} GiB of {what}, "
                 f"and {free / 2**30:.1f} GiB is free"
             )
+
+
+def needs_gpu(problem: Problem) -> bool:
+    return sum(problem.tensor_bytes) > _MOST_HOST_BYTES or problem.flops > _MOST_HOST_FLOPS
 
 
 def launch_seconds(instance: Instance, problem: Problem, device: Device) -> int:

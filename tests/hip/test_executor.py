@@ -154,6 +154,13 @@ def test_the_shortcuts_of_a_draft_leave_its_machine_code_alone(executor, builds,
     assert len(plain) == 4 and plain.items() <= machine_code(builds[SMALL].code_object).items()
 
 
+def test_the_cpu_refuses_a_large_problem_that_cannot_be_reduced(executor, builds, monkeypatch):
+    large = replace(DENOISER, N=8)
+    assert executor.plan(builds[SMALL], large).problem.flops < large.flops
+    monkeypatch.setattr("cktune.hip.executor.reduced", lambda problem, *_: problem)
+    assert "only a GPU" in executor.plan(builds[SMALL], large).message
+
+
 def test_the_bundle_is_what_clangs_bundler_writes(executor, builds, tmp_path):
     bundler = shutil.which("clang-offload-bundler", path=executor.toolchain.clang.resolve().parent)
     if not bundler:
