@@ -46,7 +46,8 @@ class Package(ABC):
                 self._remove_leftovers(cache)
                 try:
                     with TemporaryDirectory(dir=folder.parent) as downloads:
-                        self._fetch(folder, Path(downloads))
+                        # conda writes this path into clang's settings, and a link may not last.
+                        self._fetch(folder.resolve(), Path(downloads))
                     (folder / ".complete").touch()
                 finally:
                     self._remove_leftovers(cache)

@@ -206,3 +206,16 @@ def test_a_deadline_ends_its_block_and_no_more():
         processes.run(["sleep", "600"])
         pytest.fail("the block went on")
     assert processes.run([sys.executable, "-c", "print(1)"]).stdout == "1\n"
+
+
+def test_a_part_that_is_set_up_through_a_link_learns_its_lasting_path(tmp_path):
+    class Part(download.Package):
+        def _fetch(self, folder, downloads):
+            folder.mkdir()
+            (folder / "prefix").write_text(str(folder))
+
+    for name in ("lasting", "passing"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "passing/toolchain").symlink_to(tmp_path / "lasting")
+    folder = Part("part", "a part", 1, "").install(tmp_path / "passing")
+    assert (folder / "prefix").read_text() == str(tmp_path.resolve() / "lasting/part")
