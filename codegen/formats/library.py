@@ -60,7 +60,9 @@ def library_row(instance: Instance) -> str:
     opened = _TABLE_PARAMETERS.get(
         f"{family.op} {family.name}", _TABLE_PARAMETERS.get(family.op, {})
     )
-    arguments = template_arguments(instance).items()
+    # Inductor has no default for the pipeline.
+    pipeline = [name for name in family.optional if name.startswith("BlkGemmPipe")]
+    arguments = template_arguments(instance, pipeline).items()
     return f"{family.device_op}<{', '.join(opened.get(x) or _short(cpp) for x, cpp in arguments)}>"
 
 

@@ -41,6 +41,8 @@ def test_inductor_reads_the_rows(ck, monkeypatch, package, problem, family, fiel
     monkeypatch.syspath_prepend(ck / "python")
     monkeypatch.setattr("sys.dont_write_bytecode", True)
     instances = solve(problem, arch="gfx942", family=family, limit=4)
+    default = {"BlkGemmPipeSched": "Intrawave", "BlkGemmPipelineVer": "v1"}
+    instances += solve(problem, arch="gfx942", family=family, pins=default, limit=1)
     parser = import_module(f"ck4inductor.{package}.gen_instances")
     ops = parser.parse_instances(written(instances).text.splitlines())
     for instance, op in zip(instances, ops, strict=True):
