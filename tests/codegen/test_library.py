@@ -40,9 +40,12 @@ def written(instances, **more):
 def test_inductor_reads_the_rows(ck, monkeypatch, package, problem, family, fields):
     monkeypatch.syspath_prepend(ck / "python")
     monkeypatch.setattr("sys.dont_write_bytecode", True)
-    instances = solve(problem, arch="gfx942", family=family, limit=4)
-    default = {"BlkGemmPipeSched": "Intrawave", "BlkGemmPipelineVer": "v1"}
-    instances += solve(problem, arch="gfx942", family=family, pins=default, limit=1)
+    pipelines = ({"BlkGemmPipeSched": "Intrawave", "BlkGemmPipelineVer": x} for x in ("v1", "v3"))
+    instances = [
+        each
+        for pins in pipelines  # the first is CK's default
+        for each in solve(problem, arch="gfx942", family=family, pins=pins, limit=2)
+    ]
     parser = import_module(f"ck4inductor.{package}.gen_instances")
     ops = parser.parse_instances(written(instances).text.splitlines())
     for instance, op in zip(instances, ops, strict=True):
