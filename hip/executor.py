@@ -202,11 +202,13 @@ class LocalExecutor:
         """NVIDIA's driver takes seconds to compile PTX, and keeps the result on disk. Having it do
         so now keeps those seconds out of the turns on the GPU. The turn reports any failure."""
         for kernel in kernels:
-            with self._assembling.setdefault(kernel, threading.Lock()), self._gpus.room():
-                if kernel not in self._assembled:
+            with self._assembling.setdefault(kernel, threading.Lock()):
+                if kernel in self._assembled:
+                    continue
+                with self._gpus.room():
                     task = partial(Session.bind, kernel=kernel)
                     self.runtimes.call(Backend.CUDA, "", task, seconds=600, aside=True)
-                    self._assembled.add(kernel)
+                self._assembled.add(kernel)
 
     def _dry_run(self, program: Program, problem: Problem) -> list[tuple[str, int]] | Failure:
         task = partial(Session.dry_run, program=program, problem=problem)

@@ -6,26 +6,24 @@ The macros are in `native/fast_descriptors.hpp` and `native/fast_calls.hpp`.
 import re
 import shutil
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 Change = Callable[[str], str]
 
 
-def _replace(pattern: str, new: str | Callable[[re.Match[str]], str], text: str) -> str:
-    text, found = re.subn(pattern, new, text, flags=re.S)
-    assert found, pattern
-    return text
+def _code(pattern: str, new: str | Callable[[re.Match[str]], str], *, once: bool = False) -> Change:
+    def change(text: str) -> str:
+        text, found = re.subn(pattern, new, text, flags=re.S)
+        assert found == 1 if once else found, pattern
+        return text
 
-
-def _code(pattern: str, new: str | Callable[[re.Match[str]], str]) -> Change:
-    return partial(_replace, pattern, new)
+    return change
 
 
 def _body(declaration: str, new: str) -> Change:
     """A new body for a function. `{}` stands for CK's own."""
     definition = rf"(\s{re.escape(declaration)}\n( *){{\n)(.*?)(\n\2}})"
-    return _code(definition, r"\1" + new.format(r"\3") + r"\4")
+    return _code(definition, r"\1" + new.format(r"\3") + r"\4", once=True)
 
 
 def _with_loops(constant: re.Match[str]) -> str:

@@ -69,7 +69,7 @@ class Schedule:
     @property
     def has_all_stock(self) -> bool:
         """Whether no stock instance is under way, or is yet to start."""
-        is_under_way = any(not own.isdisjoint(x.stock) for x, own in self._pending.items())
+        is_under_way = any(x in layer.stock for layer, own in self._pending.items() for x in own)
         return not (is_under_way or any(self._open_stock().values()))
 
     def next_batch(self) -> Batch:
@@ -118,9 +118,11 @@ class Schedule:
                 return False
         return True
 
+    def _rows_under_way(self) -> set[Row]:
+        return {Row.of(x) for own in self._pending.values() for x in own} & self.tried.keys()
+
     def _next_row(self) -> bool:
-        under_way = {Row.of(x) for own in self._pending.values() for x in own} & self.tried.keys()
-        if len(under_way) >= self._most_rows:
+        if self._trials_left and len(self._rows_under_way()) >= self._most_rows:
             return False
         if not (self._trials_left and (row := self._proposer.ask())):
             self._trials_left = 0

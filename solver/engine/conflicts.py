@@ -86,10 +86,8 @@ def broken_outright(model: StagedProblem, by: frozenset[str] | None = None) -> l
 
 def widened(usual: StagedProblem) -> StagedProblem:
     listed = (value for name in usual.listed for value in usual.domains[name])
-    numbers, by_name = (
-        (*related_numbers([*pins_of(usual).values(), *listed]),),
-        usual.family.by_name,
-    )
+    numbers = tuple(related_numbers([*pins_of(usual).values(), *listed]))
+    by_name = usual.family.by_name
     return replace(
         usual,
         rules=tuple(rule for rule in usual.rules if rule.kind is not Kind.ADVICE),

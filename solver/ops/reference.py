@@ -16,14 +16,15 @@ from cktune.solver.model.problem import Problem
 
 Array = NDArray[Any]
 CHUNK = 2**22  # elements worked on at a time
-_THREADS = 4
+THREADS = 4
 T = TypeVar("T")
+R = TypeVar("R")
 
 
-def side_by_side(work: Callable[[T], object], parts: Iterable[T]) -> None:
+def side_by_side(work: Callable[[T], R], parts: Iterable[T]) -> list[R]:
     """BLAS's own threads would wait for each other while compilers have the cores."""
-    with threadpool_limits(1), ThreadPoolExecutor(_THREADS) as pool:
-        list(pool.map(work, parts))
+    with threadpool_limits(1), ThreadPoolExecutor(THREADS) as pool:
+        return list(pool.map(work, parts))
 
 
 def finish(problem: Problem, total: Array, extra: Array) -> Array:

@@ -1,6 +1,7 @@
 """What a convolution computes."""
 
 from collections.abc import Iterator, Mapping
+from functools import reduce
 from itertools import product
 from math import prod
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cktune.solver.ops.conv.problem import Conv
-from cktune.solver.ops.reference import Array, finish, side_by_side
+from cktune.solver.ops.reference import THREADS, Array, finish, side_by_side
 
 _CACHED = 2**17  # elements that stay in a core's cache from one filter tap to the next
 
@@ -75,15 +76,18 @@ def _convolve(problem: Conv, source: Array, weight: Array, extra: Array, out: Ar
 def _correlate(problem: Conv, gradient: Array, image: Array, extra: Array, out: Array) -> None:
     """Backward to the weights."""
     gradient, image = (np.moveaxis(array, 2, -1) for array in (gradient, image))
-    total: Array = np.zeros(out.shape)
+    chunks = list(_chunks(problem, problem.output))
 
-    def correlate(tap: tuple[int, ...]) -> None:
-        weights: Any = (..., *tap)
-        for pixels in _chunks(problem, problem.output):
+    def correlate(share: list[range]) -> Array:
+        total: Array = np.zeros(out.shape)
+        for pixels in share:
             at = _indices(problem, problem.output, pixels)
             where: Any = (slice(None), *at)
             left = gradient[where].astype(np.float64).swapaxes(1, 2)
-            total[weights] += left @ _gather(problem, image, at, tap)
+            for tap in _taps(problem):
+                weights: Any = (..., *tap)
+                total[weights] += left @ _gather(problem, image, at, tap)
+        return total
 
-    side_by_side(correlate, _taps(problem))
-    out[...] = finish(problem, total, extra)
+    shares = (chunks[i::THREADS] for i in range(min(THREADS, len(chunks))))
+    out[...] = finish(problem, reduce(np.add, side_by_side(correlate, shares)), extra)

@@ -22,7 +22,7 @@ applies = derived("signature")(lambda signature: signature.is_channels_first)
 
 @derived("signature")
 def may_exchange(signature: ConvSignature) -> bool:
-    return signature.is_channels_first and signature.specialization == "Filter1x1Stride1Pad0"
+    return signature.is_channels_first and not signature.has_windows
 
 
 @derived(may_exchange, A_DIM)
